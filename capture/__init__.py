@@ -1,0 +1,1 @@
+"""Recording from an UnrealCV server."""

@@ -1,0 +1,1 @@
+"""What every stage needs: errors, progress, geometry, images, devices and the cluster."""

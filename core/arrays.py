@@ -1,0 +1,12 @@
+"""Names for the arrays that pass between stages. docs/conventions.md gives their meaning."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Rgb = NDArray[np.uint8]  # height x width x 3
+Depth = NDArray[np.float32]  # height x width, metres; 0 is no measurement, infinity is sky
+Pose = NDArray[np.float64]  # 4 x 4, camera to world, metres
+Size = tuple[int, int]  # height, width

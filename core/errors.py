@@ -1,0 +1,13 @@
+"""The error that users are meant to see."""
+
+
+class DepthcueError(Exception):
+    """A problem that the user can mend. The CLI shows it without a traceback."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        super().__init__(problem, fix)  # both in args, so that it survives the trip from a worker
+        self.problem = problem
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.problem}\n{self.fix}"

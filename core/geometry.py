@@ -1,0 +1,44 @@
+"""The pinhole camera. Axes follow OpenCV, and pixel centres lie at whole numbers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array, Depth, Pose, Size
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """Focal lengths and principal point, in pixels."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    @classmethod
+    def from_fov(cls, size: Size, horizontal_degrees: float) -> "Intrinsics":
+        height, width = size
+        focal = width / (2 * math.tan(math.radians(horizontal_degrees) / 2))
+        return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
+
+
+def unproject(depth: Depth, camera: Intrinsics) -> Array:
+    """Each pixel's point in camera coordinates, height x width x 3; NaN for holes and sky."""
+    rows, columns = np.indices(depth.shape)
+    z = np.where(np.isfinite(depth) & (depth > 0), depth, np.nan)
+    x, y = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy
+    return np.stack([x * z, y * z, z], axis=-1)
+
+
+def project(points: Array, camera: Intrinsics) -> Array:
+    """The pixel (column, row) of each point in camera coordinates."""
+    pixels: Array = points[..., :2] / points[..., 2:] * (camera.fx, camera.fy)
+    return np.add(pixels, (camera.cx, camera.cy))
+
+
+def transform(points: Array, pose: Pose) -> Array:
+    """Points moved by a 4 x 4 rigid transform."""
+    moved: Array = points @ pose[:3, :3].T + pose[:3, 3]
+    return moved
