@@ -1,0 +1,173 @@
+"""Running one task a shard on dask.distributed."""
+
+import logging
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import cv2
+
+from .errors import DepthcueError
+from .progress import Report, Status
+
+if TYPE_CHECKING:
+    from distributed import Client, Worker
+
+Task = TypeVar("Task")
+
+_SMALL_JOB_FRAMES = 100  # done sooner than a cluster would start
+_WORKER_BYTES = 2 * 2**30  # room for a shard and a network
+_MOST_FAILURES = 10
+_CONNECT_SECONDS = 5
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where tasks run: a scheduler's address, so many local workers, or what suits the job."""
+
+    scheduler: str | None = None
+    workers: int | None = None
+
+
+AUTOMATIC = Cluster()
+
+
+def run_shards(
+    work: Callable[[Task], int],
+    tasks: Sequence[Task],
+    *,
+    title: str,
+    frames: int,
+    cluster: Cluster,
+    report: Report,
+    gpus: int = 0,
+) -> None:
+    """Run `work`, which returns how many of the `frames` it did, and is safe to repeat.
+
+    A shard with bad input does not stop the others; its error is raised once they are stored.
+    """
+    if not tasks:
+        return
+    here = cluster == AUTOMATIC and (frames <= _SMALL_JOB_FRAMES or len(tasks) == 1)
+    done, failures = 0, []
+    report(Status(title, done, frames))
+    outcomes = (
+        (_attempt(work, task) for task in tasks)
+        if here
+        else _on_workers(work, tasks, cluster, gpus, report)
+    )
+    with closing(outcomes):
+        for outcome in outcomes:
+            if isinstance(outcome, int):
+                done += outcome
+                report(Status(title, done, frames))
+            else:
+                failures.append(outcome)
+                if len(failures) == _MOST_FAILURES:
+                    break
+    if failures:
+        problems = sorted({failure.problem for failure in failures})
+        raise DepthcueError("\n".join(problems), failures[0].fix)
+
+
+def _attempt(work: Callable[[Task], int], task: Task) -> int | DepthcueError:
+    try:
+        return work(task)
+    except DepthcueError as error:
+        return error
+
+
+def _attempt_on_worker(work: Callable[[Task], int], task: Task) -> int | DepthcueError:
+    # Unlike the other libraries, OpenCV ignores the variable and takes every core.
+    cv2.setNumThreads(int(os.environ.get("OMP_NUM_THREADS", "1")))
+    return _attempt(work, task)
+
+
+def _on_workers(
+    work: Callable[[Task], int], tasks: Sequence[Task], cluster: Cluster, gpus: int, report: Report
+) -> Generator[int | DepthcueError, None, None]:
+    from distributed import KilledWorker, as_completed
+
+    with (
+        _connect(cluster.scheduler, report)
+        if cluster.scheduler
+        else _start(min(cluster.workers or gpus or _workers_that_fit(), len(tasks)), gpus)
+    ) as client:
+        futures = client.map(_attempt_on_worker, [work] * len(tasks), tasks, pure=False)
+        for future in as_completed(futures):
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield DepthcueError(
+                    "Workers died on a shard again and again, most likely for lack of memory.",
+                    "Run the command again with fewer --workers: finished shards are kept.",
+                )
+
+
+def _connect(address: str, report: Report) -> "Client":
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise DepthcueError(
+            f"No dask scheduler answers at {address}.",
+            "Start one with `dask scheduler`, check its HOST:PORT, or leave out --scheduler.",
+        ) from None
+    if not client.nthreads():
+        report(Status(f"Waiting for workers to join {address} (`dask worker {address}`)."))
+    return client
+
+
+def _workers_that_fit() -> int:
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
+    return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // _WORKER_BYTES)))
+
+
+@contextmanager
+def _start(workers: int, gpus: int) -> Iterator["Client"]:
+    import dask.config
+    from dask.system import CPU_COUNT
+    from distributed import Client, LocalCluster
+
+    threads = dict.fromkeys(_THREAD_VARIABLES, max(1, CPU_COUNT // workers))
+    with (
+        _restoring_thread_variables(),
+        dask.config.set({"distributed.nanny.pre-spawn-environ": threads}),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,  # there are no results to spill, so pausing a worker frees nothing
+            silence_logs=logging.CRITICAL,
+        ) as local,
+        Client(local, set_as_default=False) as client,
+    ):
+        if gpus:
+            client.run(_take_one_gpu, gpus)
+        yield client
+
+
+@contextmanager
+def _restoring_thread_variables() -> Iterator[None]:
+    """Dask sets its workers' variables in this process too, which would slow what comes next."""
+    before = {name: os.environ[name] for name in _THREAD_VARIABLES if name in os.environ}
+    try:
+        yield
+    finally:
+        for name in _THREAD_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _take_one_gpu(gpus: int, dask_worker: "Worker") -> None:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))
+    number: Any = dask_worker.name  # a local cluster numbers its workers from 0
+    os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[number % gpus]

@@ -1,0 +1,44 @@
+"""Settings are frozen dataclasses. This builds them from what users type and files hold."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from .errors import DepthcueError
+
+Settings = TypeVar("Settings")
+
+
+def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """Settings of that kind, with each value converted to its field's type and checked."""
+    known = [field.name for field in fields(kind) if not field.kw_only]  # type: ignore[arg-type]
+    if unknown := sorted(values.keys() - known):
+        raise DepthcueError(
+            f"There is no setting {unknown[0]!r}.", f"Choose from: {', '.join(known) or 'none'}."
+        )
+    try:
+        return TypeAdapter(kind).validate_python(values)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        raise DepthcueError(
+            f"{error['input']!r} will not do for the setting {error['loc'][0]}.", f"{error['msg']}."
+        ) from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str | None]:
+    """`["batch-size=4", "crop=none"]` as a dictionary that `build` takes."""
+    values: dict[str, str | None] = {}
+    for assignment in assignments:
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise DepthcueError(f"{assignment!r} sets nothing.", "Write it as NAME=VALUE.")
+        values[name.lower().replace("-", "_")] = None if value.lower() == "none" else value
+    return values
+
+
+def look_up(table: Mapping[str, Settings], name: str, what: str) -> Settings:
+    if name.lower() not in table:
+        raise DepthcueError(f"There is no {what} {name!r}.", f"Choose from: {', '.join(table)}.")
+    return table[name.lower()]

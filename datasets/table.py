@@ -1,0 +1,189 @@
+"""Arrays with one row a frame, written a shard at a time. Frames and cues are both stored so."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import fsspec
+import google_crc32c
+import numpy as np
+import zarr
+from numcodecs import blosc
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from ..core.arrays import Array
+from ..core.errors import DepthcueError
+
+# The values of `status`. Each of its chunks is the completion marker of one shard.
+UNWRITTEN, KEPT, LEFT_OUT = 0, 1, 2
+
+_CHECKSUM_BYTES = 4
+_INDEX_ENTRY_BYTES = 16  # a chunk's offset and length
+_FLAT_KEYS: Any = {"name": "default", "separator": "."}  # one listing finds an array's shards
+_SHARD_FILE = re.compile(r"c\.(\d+)(\.0)*")
+
+
+@dataclass(frozen=True)
+class Column:
+    """The form of one row of an array."""
+
+    dtype: str
+    axes: dict[str, int]
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.axes.values())
+
+
+@dataclass(frozen=True)
+class Table:
+    """A Zarr group of such arrays. It holds no open files, so it can be sent to a worker."""
+
+    location: str
+    rows: int
+    shard_size: int
+    columns: dict[str, Column]
+
+    @classmethod
+    def open(cls, location: str) -> "Table | None":
+        layout = read_attributes(location).get("table")
+        if layout is None:
+            return None
+        columns = {name: Column(**column) for name, column in layout["columns"].items()}
+        return cls(location, layout["rows"], layout["shard_size"], columns)
+
+    def create(self, attributes: Mapping[str, Any] | None = None) -> None:
+        """Make the arrays, then the attributes by which `open` knows that they are all there."""
+        group = zarr.open_group(self.location, mode="a", use_consolidated=False)
+        for name, column in self.columns.items():
+            group.create_array(
+                name,
+                shape=(self.rows, *column.shape),
+                dtype=column.dtype,
+                chunks=(1, *column.shape),
+                shards=(self.shard_size, *column.shape),
+                compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+                chunk_key_encoding=_FLAT_KEYS,
+                dimension_names=("frame", *column.axes),
+                attributes=column.attributes,
+                overwrite=True,
+            )
+        group.create_array(
+            "status",
+            shape=(self.rows,),
+            dtype="uint8",
+            chunks=(self.shard_size,),
+            compressors=Crc32cCodec(),
+            chunk_key_encoding=_FLAT_KEYS,
+            dimension_names=("frame",),
+            attributes={"unwritten": UNWRITTEN, "kept": KEPT, "left_out": LEFT_OUT},
+            overwrite=True,
+        )
+        layout = {key: value for key, value in asdict(self).items() if key != "location"}
+        group.update_attributes({**(attributes or {}), "table": layout})
+
+    def shard_rows(self, shard: int) -> range:
+        return range(self.rows)[shard * self.shard_size : (shard + 1) * self.shard_size]
+
+    def empty_shard(self, shard: int) -> dict[str, Array]:
+        """Zeros in the form that `write_shard` takes."""
+        rows = len(self.shard_rows(shard))
+        return {name: np.zeros((rows, *c.shape), c.dtype) for name, c in self.columns.items()}
+
+    def missing_shards(self, holding: Array | None = None) -> list[int]:
+        """The shards, of all rows or of those given, that are unfinished or have lost a file."""
+        rows = np.arange(self.rows) if holding is None else holding
+        whole = set.intersection(*(self._shards_of(name) for name in [*self.columns, "status"]))
+        return sorted(set(np.unique(rows // self.shard_size).tolist()) - whole)
+
+    def kept(self) -> Array:
+        """Which rows hold a frame."""
+        return np.asarray(zarr.open_array(f"{self.location}/status", mode="r")[:]) == np.uint8(KEPT)
+
+    def write_shard(self, shard: int, data: Mapping[str, Array], kept: Array | None = None) -> None:
+        """Write every column of one shard, then its marker. Doing so twice does no harm."""
+        span = self.shard_rows(shard)
+        for name, column in self.columns.items():
+            wanted = (len(span), *column.shape), np.dtype(column.dtype)
+            if (data[name].shape, data[name].dtype) != wanted:  # zarr would cast and broadcast
+                raise ValueError(f"{name} must be {wanted}: {data[name].shape, data[name].dtype}")
+        files, folder = self._files
+        with suppress(FileNotFoundError):  # or a kill could leave old and new columns marked whole
+            files.rm_file(f"{folder}/status/c.{shard}")
+        status = np.where(np.ones(len(span), bool) if kept is None else kept, KEPT, LEFT_OUT)
+        for name, values in [*((name, data[name]) for name in self.columns), ("status", status)]:
+            array = zarr.open_array(f"{self.location}/{name}", mode="r+")
+            # Zarr skips chunks of zeros by default, which would look like vanished ones.
+            array.with_config({"write_empty_chunks": True})[span.start : span.stop] = values
+
+    def read(self, name: str, row: int) -> Array:
+        """One row, straight from its shard: zarr would read a vanished shard as zeros."""
+        column = self.columns[name]
+        shard, slot = divmod(row, self.shard_size)
+        files, folder = self._files
+        key = f"{name}/c.{shard}" + ".0" * len(column.shape)
+        try:
+            if shard not in self._seen_finished:
+                files.info(f"{folder}/status/c.{shard}")
+                self._seen_finished.add(shard)
+            index_bytes = self.shard_size * _INDEX_ENTRY_BYTES + _CHECKSUM_BYTES
+            index = _checked(files.cat_file(f"{folder}/{key}", start=-index_bytes))
+            start, length = np.frombuffer(index, "<u8").reshape(-1, 2)[slot].tolist()
+            chunk = _checked(files.cat_file(f"{folder}/{key}", start, start + length))
+        except FileNotFoundError:
+            raise DepthcueError(
+                f"Shard {shard} of {self.location} is unfinished, or its file has vanished.",
+                "Run the command that wrote it again: it adds only what is missing.",
+            ) from None
+        except _Damaged:
+            raise DepthcueError(
+                f"{self.location}/{key} is damaged: its checksum is wrong.",
+                "Delete that file, and run the command that wrote it again.",
+            ) from None
+        values = np.empty(column.shape, column.dtype)
+        blosc.decompress(chunk, values.reshape(-1))
+        return values
+
+    @cached_property
+    def _files(self) -> tuple[Any, str]:
+        files, folder = fsspec.url_to_fs(self.location)
+        return files, folder
+
+    @cached_property
+    def _seen_finished(self) -> set[int]:
+        return set()
+
+    def _shards_of(self, name: str) -> set[int]:
+        files, folder = self._files
+        files.invalidate_cache()
+        paths = files.ls(f"{folder}/{name}", detail=False)
+        matches = (_SHARD_FILE.fullmatch(path.rpartition("/")[2]) for path in paths)
+        return {int(match[1]) for match in matches if match}
+
+
+def read_attributes(location: str) -> dict[str, Any]:
+    """The attributes of the group at `location`; none if there is no group."""
+    try:
+        return dict(zarr.open_group(location, mode="r", use_consolidated=False).attrs)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except ValueError as error:
+        raise DepthcueError(
+            f"{location}/zarr.json does not describe a Zarr group: {error}",
+            "Check the path. If it is right, restore that file from a copy.",
+        ) from None
+
+
+class _Damaged(Exception):
+    pass
+
+
+def _checked(data: bytes) -> bytes:
+    body, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+    if not body or google_crc32c.value(body) != int.from_bytes(checksum, "little"):
+        raise _Damaged
+    return body
