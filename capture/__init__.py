@@ -1,1 +1,20 @@
-"""Recording from an UnrealCV server."""
+"""Recording RGB and depth from Unreal Engine, or from the built-in city, through UnrealCV."""
+
+from .instances import read_instances
+from .plan import Camera, Condition, Plan, Route
+from .plan_file import load_plan
+from .presets import city_plan
+from .recorder import Summary, check, record
+
+__all__ = [
+    "Camera",
+    "Condition",
+    "Plan",
+    "Route",
+    "Summary",
+    "check",
+    "city_plan",
+    "load_plan",
+    "read_instances",
+    "record",
+]

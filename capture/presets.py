@@ -1,0 +1,152 @@
+"""Plans to start from: as data for the built-in city, and as commented TOML for any level."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..core.arrays import Size
+from ..core.errors import DepthcueError
+from .plan import EYE_HEIGHT, Plan
+from .plan_file import build_plan
+from .profiles import PROFILES, condition
+
+
+def _street(name: str, split: str, *waypoints: tuple[int, int]) -> dict[str, Any]:
+    return {"name": name, "split": split, "waypoints": [[x, y, 0] for x, y in waypoints]}
+
+
+# The city's streets lie every 80 m, from 0 to 480. The splits are two blocks from one another.
+_AVENUES = [
+    _street("first-avenue", "train", (80, 40), (80, 440)),
+    _street("second-avenue", "train", (160, 440), (160, 40)),
+    _street("third-avenue", "train", (240, 40), (240, 440)),
+]
+_STREETS = [
+    _street("second-street", "train", (40, 160), (240, 160)),
+    _street("fourth-street", "train", (240, 320), (40, 320)),
+    _street("first-street", "train", (240, 80), (40, 80)),
+    _street("fifth-street", "train", (40, 400), (240, 400)),
+]
+_VALIDATION = _street("market", "val", (400, 20), (400, 160), (460, 160))
+_TEST = _street("harbour", "test", (460, 320), (400, 320), (400, 460))
+
+
+@dataclass(frozen=True)
+class _Preset:
+    note: str
+    spacing: float
+    yaws: list[int]
+    conditions: list[str]
+    paths: list[dict[str, Any]]
+
+
+_PRESETS = {
+    "starter": _Preset(
+        "A plan to start from.",
+        spacing=4,
+        yaws=[0, 60, 180, 315],
+        conditions=["day", "fog", "night"],
+        paths=[_AVENUES[0], _VALIDATION, _TEST],
+    ),
+    "thesis": _Preset(
+        "The thesis's camera, steps and counts of paths and yaws, with a validation path added.\n"
+        "# Its waypoints were not published: its training paths were about 1.6 km each.",
+        spacing=1,
+        yaws=list(range(0, 360, 36)),
+        conditions=["day", "haze", "fog", "night", "night-fog"],
+        paths=[*_AVENUES, *_STREETS, _VALIDATION, {**_TEST, "yaws": list(range(0, 360, 45))}],
+    ),
+}
+
+_TEMPLATE = """\
+# {preset.note}
+# Metres and degrees. docs/capture.md lists every key.
+
+yaws = {preset.yaws}  # each path is walked once a yaw; 0 looks ahead
+seed = 0  # deals one condition to each walk; every_condition = true records them all
+instances = false  # also store object masks, classes and dimensions
+wait = {wait}  # seconds for the level to stream in after a jump
+
+[camera]
+width = 853
+height = 480
+fov = 90  # horizontal
+pitch = 0
+settle = {settle}  # captures thrown away before each frame, so that lighting converges
+{camera}
+# {profile.note}
+# A condition's commands must bring it about from any other. {{ClassName}} stands for the first
+# actor of that class. `brightness` is the range in which the picture's mean grey level must lie.
+{conditions}
+# Waypoints lie on the ground: Unreal's X, Y and Z, divided by 100.
+# To add a path by walking it: depthcue capture plan FILE --walk NAME --engine HOST:PORT
+{paths}"""
+
+
+def city_plan(
+    size: Size = (144, 256),
+    spacing: float = 8.0,
+    yaws: Sequence[float] = (0, 60, 180, 315),
+    **settings: Any,
+) -> Plan:
+    """2 km of the built-in city, with every split by day, by night and in fog.
+
+    The defaults give about 1,000 frames. `settings` replace top-level keys of the plan.
+    """
+    paths = [*_AVENUES, *_STREETS[:2], _VALIDATION, _TEST]
+    conditions = [condition(PROFILES["city"], name) for name in ("day", "fog", "night")]
+    defaults = {
+        "camera": {"height": size[0], "width": size[1], "settle": 0},
+        "paths": [{**path, "spacing": spacing} for path in paths],
+        "yaws": tuple(yaws),
+        "conditions": conditions,
+        "every_condition": len(yaws) < len(conditions),
+        "wait": 0,
+    }
+    return build_plan(defaults | settings)
+
+
+def plan_text(preset_name: str = "starter", level: str = "city", *, with_paths: bool = True) -> str:
+    preset, profile = _choose(_PRESETS, preset_name, "preset"), _choose(PROFILES, level, "level")
+    paths = [{**path, "spacing": preset.spacing, "height": EYE_HEIGHT} for path in preset.paths]
+    listed = "# These are streets of the built-in city.\n" + toml_tables("paths", paths)
+    return _TEMPLATE.format(
+        preset=preset,
+        profile=profile,
+        wait=5 if profile.is_unreal else 0,
+        settle=2 if profile.is_unreal else 0,
+        camera=_toml_line("commands", list(profile.camera)) if profile.camera else "",
+        conditions=toml_tables("conditions", [condition(profile, c) for c in preset.conditions]),
+        paths=listed if with_paths else "",
+    )
+
+
+def write_plan(file: Path, text: str) -> None:
+    try:
+        with file.open("x", encoding="utf-8") as opened:
+            opened.write(text)
+    except FileExistsError:
+        raise DepthcueError(
+            f"{file} exists already.", "Choose another name, or leave out --preset and --level."
+        ) from None
+
+
+def toml_tables(name: str, tables: Sequence[Mapping[str, object]]) -> str:
+    bodies = ("".join(_toml_line(*item) for item in table.items()) for table in tables)
+    return "\n".join(f"[[{name}]]\n{body}" for body in bodies)
+
+
+def _toml_line(key: str, value: object) -> str:
+    """JSON spells strings, numbers and lists as TOML does."""
+    line = f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
+    if len(line) > 80 and isinstance(value, list):
+        return f"{key} = [\n" + "".join(f"  {json.dumps(item)},\n" for item in value) + "]\n"
+    return line
+
+
+def _choose(options: Mapping[str, Any], name: str, kind: str) -> Any:
+    if name.lower() not in options:
+        raise DepthcueError(f"There is no {kind} {name!r}.", f"Choose from: {', '.join(options)}.")
+    return options[name.lower()]

@@ -1,0 +1,146 @@
+"""How passes lie in a data set, and whether a data set was begun with this plan."""
+
+import re
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import fsspec
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import DepthcueError
+from ..core.files import fingerprint
+from ..datasets.frames import SKY, Sequence, SequenceInfo
+from ..datasets.store import open_sequence
+from ..datasets.table import Table
+from ..datasets.writer import POSE, DatasetWriter
+from .instances import Register, instance_columns
+from .passes import Pass, list_passes
+from .plan import Plan
+from .rig import Shot
+from .weather import Looks
+
+DEPTH_UNITS = 256
+
+
+class Progress:
+    """What a data set holds of a plan on one level. Making it writes nothing."""
+
+    def __init__(self, location: str, plan: Plan, level: str) -> None:
+        self.plan, self.level = plan, level
+        self.passes = list_passes(plan)
+        self._prefix = re.sub(r"[^\w-]", "_", level).lstrip("_-") + "."
+        planned = {self.name(each): each for each in self.passes}
+        self.begun: dict[Pass, Sequence] = {}
+        self.looks: Looks = {}
+        for sequence in _sequences_starting_with(self._prefix, location):
+            each, origin = planned.get(sequence.info.name), sequence.info.origin
+            expected = self.origin(each or self.passes[0])
+            changed = [key for key in expected if origin.get(key) != expected[key]]
+            if each is None or changed:
+                named = [key for key in changed if each or key != "commands"]
+                raise DepthcueError(
+                    f"{location} was begun with another plan: "
+                    f"its {' and '.join(named) or 'passes'} differ.",
+                    "Record into a new data set, or go back to that plan.",
+                )
+            self.begun[each] = sequence
+            self.looks[each.condition.name] = np.frombuffer(bytes.fromhex(origin["look"]), np.uint8)
+
+    def name(self, each: Pass) -> str:
+        return self._prefix + each.name
+
+    def origin(self, each: Pass) -> dict[str, Any]:
+        """What decides a pass's frames. Commands that have not been used yet may still change."""
+        plan = self.plan.model_dump(mode="json")
+        settings = ["camera", "yaws", "seed", "every_condition", "instances", "clearance"]
+        return {
+            **{key: plan[key] for key in settings},
+            "paths": fingerprint(plan["paths"]),
+            "conditions": [condition.name for condition in self.plan.conditions],
+            "commands": list(each.condition.commands),
+        }
+
+    def frames_left(self, each: Pass) -> int:
+        if each not in self.begun:
+            return each.path.steps
+        table = self.begun[each].table
+        return sum(len(table.shard_rows(shard)) for shard in table.missing_shards())
+
+
+class Archive:
+    """Adds passes to a data set, from any engine's thread."""
+
+    def __init__(self, writer: DatasetWriter, progress: Progress) -> None:
+        self._writer, self._progress = writer, progress
+        self._lock = threading.Lock()
+        self.tables = {each: sequence.table for each, sequence in progress.begun.items()}
+
+    def begin(self, each: Pass, look: Array) -> Table:
+        if each not in self.tables:
+            progress, name = self._progress, self._progress.name(each)
+            info = SequenceInfo(
+                name,
+                scene=f"{progress.level}/{each.path.name}",
+                size=progress.plan.camera.size,
+                source="capture",
+                intrinsics=progress.plan.camera.intrinsics,
+                depth_units=DEPTH_UNITS,
+                condition=each.condition.name,
+                origin={**progress.origin(each), "look": look.tobytes().hex()},
+            )
+            frame_ids = [f"{name}/{row:06d}" for row in range(each.path.steps)]
+            extra = instance_columns(info.size) if progress.plan.instances else {}
+            self.tables[each] = self._writer.add_sequence(info, frame_ids, {"pose": POSE, **extra})
+        return self.tables[each]
+
+    def publish(self, finished: Iterable[Pass]) -> None:
+        """Splits list every pass from the start, so that readers know what is still missing."""
+        splits: dict[str, dict[str, range]] = {}
+        for each in sorted(self._progress.passes, key=lambda each: each.name):
+            members = splits.setdefault(each.path.split, {})
+            members[self._progress.name(each)] = range(each.path.steps)
+        with self._lock:
+            self._writer.publish([self._progress.name(each) for each in finished], splits)
+
+
+class Shard:
+    """The frames of one shard, held until all are there. Rows that are left out stay zero."""
+
+    def __init__(self, table: Table, number: int, register: Register) -> None:
+        self._table, self.number, self._register = table, number, register
+        self.rows = table.shard_rows(number)
+        self._kept = np.zeros(len(self.rows), bool)
+        self._data = {
+            name: np.zeros((len(self.rows), *column.shape), column.dtype)
+            for name, column in table.columns.items()
+        }
+
+    def keep(self, row: int, shot: Shot) -> None:
+        slot = row - self.rows.start
+        self._kept[slot] = True
+        self._data["rgb"][slot] = shot.rgb
+        self._data["depth"][slot] = np.rint(shot.depth * DEPTH_UNITS).clip(0, SKY)
+        self._data["pose"][slot] = shot.view.pose
+        if shot.mask is not None:
+            self._data["instances"][slot], self._data["objects"][slot] = self._register.label(
+                shot.mask
+            )
+
+    def write(self) -> None:
+        try:
+            self._table.write_shard(self.number, self._data, self._kept)
+        except OSError as error:
+            raise DepthcueError(
+                f"Frames could not be written to {self._table.location}: {error}.",
+                "Free some disk space, then repeat the command: it resumes.",
+            ) from None
+
+
+def _sequences_starting_with(prefix: str, location: str) -> list[Sequence]:
+    """Unpublished ones too, which the catalogue does not list."""
+    files, folder = fsspec.url_to_fs(f"{location}/sequences")
+    paths = files.ls(folder, detail=False) if files.isdir(folder) else []
+    names = [name for path in paths if (name := path.rpartition("/")[2]).startswith(prefix)]
+    return [sequence for name in sorted(names) if (sequence := open_sequence(location, name))]

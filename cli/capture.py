@@ -1,0 +1,131 @@
+"""`depthcue capture`: plan, check and record."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .output import JsonFlag, print_json, print_table, reporting, say
+
+app = typer.Typer(
+    help="Record RGB and depth from Unreal Engine or the built-in city.", no_args_is_help=True
+)
+
+PlanOption = Annotated[
+    Path | None, typer.Option("--plan", help="A plan file. By default, a small one for the city.")
+]
+EnginesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--engine",
+        metavar="HOST:PORT",
+        help="An UnrealCV server, or unix:PATH; may be repeated. By default, the built-in city.",
+    ),
+]
+
+
+@app.command()
+def plan(
+    file: Annotated[Path, typer.Argument(help="The plan. It is written if it does not exist.")],
+    preset: Annotated[str | None, typer.Option(help="For a new file: starter or thesis.")] = None,
+    level: Annotated[
+        str | None, typer.Option(help="For a new file: city (built in), plain or city-sample.")
+    ] = None,
+    walk: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Add a path by walking it in the level.")
+    ] = None,
+    split: Annotated[str, typer.Option(help="Of that path: train, val or test.")] = "train",
+    engine: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where you walk.")
+    ] = "127.0.0.1:9000",
+    json: JsonFlag = False,
+) -> None:
+    """Write a plan, or add a path to one. Show what it will cost, and draw its map."""
+    from ..capture import load_plan, overview, presets, walking
+    from ..core.images import write_png
+
+    if preset or level or not file.exists():
+        level = level or ("plain" if walk else "city")
+        presets.write_plan(file, presets.plan_text(preset or "starter", level, with_paths=not walk))
+        say(f"Wrote {file}.")
+    if walk:
+        with reporting() as report:
+            walking.walk_path(file, walk, split, engine, report)
+    chosen = load_plan(file)
+    cost, map_file = overview.estimate(chosen), file.with_suffix(".map.png")
+    write_png(map_file, overview.draw_map(chosen))
+    if json:
+        print_json({**asdict(cost), "map": str(map_file)})
+        return
+    rows = [
+        (
+            p.name,
+            p.split,
+            p.metres,
+            p.frames,
+            ", ".join(f"{n} {c}" for c, n in p.conditions.items()),
+        )
+        for p in cost.paths
+    ]
+    print_table(str(file), ["path", "split", "metres", "frames", "passes"], rows)
+    say(f"{cost.frames:,} frames and up to {cost.gigabytes:,.1f} GB. The map is in {map_file}.")
+    say(
+        f"Roughly {cost.unreal_minutes:,.0f} min on one Unreal engine, "
+        f"or {cost.city_minutes:,.0f} min on the built-in city."
+    )
+
+
+@app.command()
+def check(plan: PlanOption = None, engines: EnginesOption = None, json: JsonFlag = False) -> None:
+    """Check that an engine gives true pictures and depth, and that the plan's conditions work."""
+    from .. import capture
+
+    chosen = capture.load_plan(plan) if plan else capture.city_plan()
+    with reporting() as report:
+        findings = capture.check(chosen, engines or (), report)
+    if json:
+        print_json([asdict(finding) for finding in findings])
+        return
+    for engine in dict.fromkeys(finding.engine for finding in findings):
+        rows = [(f.check, f.outcome, f.detail) for f in findings if f.engine == engine]
+        print_table(engine, ["check", "outcome", "detail"], rows)
+
+
+@app.command()
+def run(
+    dataset: Annotated[str, typer.Argument(help="The data set to make, or to go on with.")],
+    plan: PlanOption = None,
+    engines: EnginesOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """Check the engine, then record a plan. After any interruption, the same command resumes."""
+    from .. import capture
+
+    chosen = capture.load_plan(plan) if plan else capture.city_plan()
+    with reporting() as report:
+        summary = capture.record(chosen, dataset, engines or (), report)
+    if json:
+        print_json(asdict(summary))
+        return
+    print_table(f"{summary.dataset}: {summary.level}", ["split", "frames"], summary.splits.items())
+    say(f"This run took {summary.recorded:,} frames in {summary.seconds:.0f} s.")
+    if summary.left_out:
+        say(f"{summary.left_out:,} were left out: inside a wall, or with nothing to see.", "yellow")
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 9000,
+    host: Annotated[str, typer.Option(help="The interface. There is no password.")] = "127.0.0.1",
+    seed: Annotated[int, typer.Option(min=0, help="Each seed builds another city.")] = 0,
+    tick_rate: Annotated[
+        float | None, typer.Option(min=1, help="Answer on this many ticks a second, as games do.")
+    ] = None,
+) -> None:
+    """Serve the built-in city to any UnrealCV client, until Ctrl-C."""
+    from ..capture.city import CityServer
+
+    server = CityServer(seed=seed, host=host, port=port, tick_rate=tick_rate)
+    say("The built-in city listens at {}:{}. Ctrl-C stops it.".format(*server.address))
+    server.serve_forever()
