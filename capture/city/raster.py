@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array, Size
-from .jit import Vector, affine, kernel, inline, mix, place, scale, vector
+from .jit import Vector, affine, inline, kernel, mix, place, scale, vector
 from .scene import City
 
 NEAR_PLANE = 0.1  # metres, as in Unreal

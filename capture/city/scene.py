@@ -15,7 +15,12 @@ from .placement import Placement
 from .view import axes
 
 ACTOR = np.dtype(
-    [("model", "i8"), ("to_world", "f8", (4, 4)), ("to_model", "f8", (4, 4)), ("paints", "f8", (4, 3))]
+    [
+        ("model", "i8"),
+        ("to_world", "f8", (4, 4)),
+        ("to_model", "f8", (4, 4)),
+        ("paints", "f8", (4, 3)),
+    ]
 )
 
 
