@@ -1,12 +1,13 @@
 """Buildings. The front stands on X = 0, and runs from Y = 0 to the building's width."""
 
-import math
+import itertools
 from dataclasses import replace
 from functools import cache
 from random import Random
 from typing import NamedTuple
 
 from ...core.arrays import Array
+from .jit import Vector
 from .meshes import Material, Mesh, Paint
 from .placement import colours
 from .textures import (
@@ -37,7 +38,7 @@ class Building(NamedTuple):
     mesh: Mesh
     width: float
     depth: float
-    wall_colours: list[tuple[float, float, float]]
+    wall_colours: list[Vector]
 
 
 def building(random: Random) -> Building:
@@ -148,6 +149,7 @@ def _ground_floor(shop: str | None) -> Texture:
         paint(canvas, 0.05, 0.95, 0.72, 0.735, BLACK)
         letter(canvas, shop, (0.5, 0.84), 0.1)
         _window(canvas, 0.08, 0.68, 0.16, 0.68, ACCENT * 0.4, (2, 1))
+        _display(canvas, Random(shop))
         _window(canvas, 0.73, 0.91, 0.04, 0.68, WHITE * 0.3, (1, 2))
     else:
         _window(canvas, 0.14, 0.42, 0.3, 0.74, WHITE * 0.65, (2, 2))
@@ -157,6 +159,16 @@ def _ground_floor(shop: str | None) -> Texture:
             paint(canvas, left, left + 0.07, low, low + 0.21, ACCENT * 0.55)
         _window(canvas, 0.65, 0.85, 0.62, 0.75, ACCENT, (1, 1))
     return Texture(canvas)
+
+
+def _display(canvas: Array, random: Random) -> None:
+    """Shelves of goods in a shop's window."""
+    for shelf, pane in itertools.product((0.19, 0.32, 0.45), (0.1, 0.4)):
+        paint(canvas, pane, pane + 0.26, shelf - 0.01, shelf, GLASS * 0.5 + WHITE * 0.2)
+        for x in (pane + 0.037 * place for place in range(7) if random.random() < 0.75):
+            goods = random.choice([ACCENT, COLOUR, WHITE]) * random.uniform(0.1, 0.6)
+            top = shelf + random.uniform(0.04, 0.1)
+            paint(canvas, x, x + 0.03, shelf, top, GLASS * 0.4 + goods)
 
 
 def _window(
@@ -170,7 +182,7 @@ def _window(
 ) -> None:
     paint(canvas, left, right, low, high, frame)
     width, height, bar = (right - left) / panes[0], (high - low) / panes[1], 0.009
-    for pane in range(math.prod(panes)):
-        x, y = left + pane % panes[0] * width, low + pane // panes[0] * height
+    for column, row in itertools.product(range(panes[0]), range(panes[1])):
+        x, y = left + column * width, low + row * height
         paint(canvas, x + bar, x + width - bar, y + bar, y + height - bar, GLASS)
     paint(canvas, left, right, high - 0.02, high, BLACK)  # the lintel's shadow

@@ -38,4 +38,4 @@ def normals(depth: Depth, view: View) -> Rgb:
     points: Array = view.pixel_rays() * np.minimum(depth, 1e4)[..., None]
     across, down = (np.diff(points, axis=k, append=points.take([-1], k)) for k in (1, 0))
     facing = normalised(np.cross(across, down)) * np.isfinite(depth)[..., None]
-    return np.rint(127.5 + 127.5 * facing).astype(np.uint8)
+    return np.asarray(np.rint(127.5 + 127.5 * facing), np.uint8)

@@ -1,6 +1,7 @@
 """Ways in which a real engine goes wrong, for tests of the recorder to switch on."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Faults:
 
     def annotated(self, city: City) -> City:
         """The city as depth and masks see it."""
-        return city.without(_UNSEEN) if self.blind_depth else city
+        return _emptied(city, city.edits) if self.blind_depth else city
 
     def depth(self, true: Depth, view: View) -> Depth:
         if self.constant_depth:
@@ -49,3 +50,8 @@ class Faults:
         if earlier_captures >= self.settling_captures:
             return settled
         return (settled * ((earlier_captures + 1) / (self.settling_captures + 1))).astype(np.uint8)
+
+
+@lru_cache(maxsize=1)
+def _emptied(city: City, edits: int) -> City:
+    return city.without(_UNSEEN)

@@ -1,6 +1,6 @@
 """What stands on pavements: trees, lamps, signs, traffic lights and smaller things.
 
-All face the road, which lies towards +X; oncoming drivers see the side towards +Y or -Y.
+The road lies towards +X, and runs along Y.
 """
 
 from functools import cache
@@ -33,7 +33,7 @@ def tree(random: Random) -> Mesh:
         reach = spread * (1.1 - height**2)
         end = np.add(fork, (reach * np.cos(angle), reach * np.sin(angle), 1.1 + rise * height))
         radius = random.uniform(0.75, 1.05)
-        mesh.tube([fork, end], [0.09, 0.04], bark, 4)
+        mesh.tube(np.array([fork, end]), [0.09, 0.04], bark, 4)
         lumps = scatter.uniform(0.7, 1.1, (*sphere(6).shape[:2], 1))
         mesh.loft(end + sphere(6) * lumps * radius, foliage)
         centres = normalised(scatter.normal(size=(48, 1, 3))) * scatter.uniform(

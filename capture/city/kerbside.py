@@ -17,6 +17,7 @@ from .roads import CROSSWALK
 from .vehicles import BUS_COLOURS, CAR_COLOURS
 
 _BUILDING_DEPTH = 13.0
+_SETBACKS = 0.1, 0.1, 0.4, 1.0, 2.2  # never 0, which is the plane of a corner house's side wall
 _FACING_THE_ROAD = -90.0
 _UNPAINTED = painted(GREY)
 
@@ -53,7 +54,7 @@ class Kerbside:
         alleys = [random.choice([0, 0, 0, 0, 3.5]) for _ in row]
         stretch = (length - sum(alleys)) / sum(building.width for building in row)
         for building, alley in zip(row, alleys, strict=True):
-            aside = self.street.frontage + random.choice([0, 0, 0.4, 1.0, 2.2])
+            aside = self.street.frontage + random.choice(_SETBACKS)
             paints = painted(random.choice(building.wall_colours), random.choice(SHOPFRONTS))
             scale = _BUILDING_DEPTH / building.depth, stretch, random.uniform(0.92, 1.1)
             self._put(building.mesh, along, aside, _FACING_THE_ROAD, scale, paints)

@@ -27,12 +27,13 @@ class Visible(NamedTuple):
 
 def rasterise(city: City, projection: Array, size: Size) -> Visible:
     order = _front_to_back(city, projection, size)
+    actors = city.actors.take(order)
     visible = Visible(np.full(size, -np.inf, np.float32), np.full(size, NOTHING, np.int64))
     models, vertices, triangles = city.geometry[:3]
     _draw(
         order,
-        models[city.actors["model"][order]],
-        projection @ city.actors["to_world"][order],
+        models.take(actors["model"]),
+        projection @ actors["to_world"],
         vertices,
         triangles,
         np.empty((np.iinfo(triangles.dtype).max, 4)),
@@ -124,8 +125,8 @@ def _is_hidden(box: Array, matrix: Array, nearness: Array) -> bool:
 @inline
 def _pixels(low: float, high: float, count: int) -> tuple[int, int]:
     """The range of pixels whose centres lie between two coordinates."""
-    first = max(math.ceil(low - _SEAM), 0)
-    return first, max(min(math.floor(high + _SEAM) + 1, count), first)
+    first = math.ceil(min(1.0 * count, max(0.0, low - _SEAM)))
+    return first, max(math.floor(min(count - 1.0, max(-1.0, high + _SEAM))) + 1, first)
 
 
 @inline

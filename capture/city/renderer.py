@@ -63,7 +63,7 @@ def render(city: City, view: View, weather: Weather) -> Picture:
     list(others)
     _blend_corners(rgb, centres.surfaces, corner_rgb, corners.surfaces)
     with np.errstate(divide="ignore"):
-        depth = 1 / np.maximum(centres.nearness, 0)
+        depth = np.reciprocal(np.maximum(centres.nearness, 0))
     return Picture(rgb, depth, (centres.surfaces >> ACTOR_SHIFT).astype(np.int32))
 
 

@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Collection
+from functools import cache, lru_cache
 
 import numpy as np
 
 from ...core.arrays import Array
-from .geometry import pack
+from .geometry import Geometry, pack
 from .ground import ground_maps
 from .jit import Vector
 from .layout import lay_out
@@ -30,11 +31,8 @@ class City:
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
         self.edits = 0  # what is cached about the city is valid for one value of this
-        self._cube = _cube()
-        self.placements = lay_out(seed)
-        meshes = dict.fromkeys([self._cube, *(placed.mesh for placed in self.placements)])
-        self._models = {mesh: model for model, mesh in enumerate(meshes)}
-        self.geometry = pack(list(meshes))
+        placements, self._models, self.geometry = _build(seed)
+        self.placements = list(placements)
         self.kinds = [placed.mesh.kind for placed in self.placements]
         self.present = np.ones(len(self.placements), bool)
         self.actors, self.bounds = self._pose(self.placements)  # bounds: low and high corners
@@ -44,7 +42,7 @@ class City:
     def dimensions(self, actor: int) -> Array:
         """Length, width and height in metres, along the actor's own axes."""
         low, high = self.geometry.models["box"][self.actors["model"][actor]]
-        return np.multiply(high - low, self.placements[actor].scale)
+        return np.asarray((high - low) * self.placements[actor].scale)
 
     def enclosing(self, point: Array) -> int | None:
         """The building or cube that a point lies in."""
@@ -68,8 +66,8 @@ class City:
 
     def add_cube(self) -> int:
         """Put a cube of one metre around the origin, and return its number."""
-        self.placements.append(Placement(self._cube, (0.0, 0.0, 0.0)))
-        self.kinds.append(self._cube.kind)
+        self.placements.append(Placement(_cube(), (0.0, 0.0, 0.0)))
+        self.kinds.append(_cube().kind)
         actors, bounds = self._pose(self.placements[-1:])
         self.actors = np.concatenate([self.actors, actors])
         self.bounds = np.concatenate([self.bounds, bounds])
@@ -103,6 +101,15 @@ class City:
         self.radii = np.linalg.norm(self.bounds[:, 1] - self.bounds[:, 0], axis=1) / 2
 
 
+@lru_cache(maxsize=2)
+def _build(seed: int) -> tuple[list[Placement], dict[Mesh, int], Geometry]:
+    """What cities of one seed share, and never change."""
+    placements = lay_out(seed)
+    meshes = list(dict.fromkeys([_cube(), *(placed.mesh for placed in placements)]))
+    return placements, {mesh: model for model, mesh in enumerate(meshes)}, pack(meshes)
+
+
+@cache
 def _cube() -> Mesh:
     corners = (-0.5, -0.5, -0.5), (0.5, 0.5, 0.5)
     cube = Mesh("StaticMeshActor", solid=corners)

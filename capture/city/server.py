@@ -55,7 +55,7 @@ class CityServer:
         self.level = Level(City(seed), faults or Faults(), self.address[1])
         self.ticks = 0  # that had work
         self._period = 1 / tick_rate if tick_rate else 0.0
-        self._last_tick = time.perf_counter()
+        self._next_tick = 0.0
         self._batch: list[Request] = []  # as in UnrealCV, an unfinished one outlives its client
         self._batch_size = 0
         self._client: socket.socket | None = None
@@ -117,8 +117,8 @@ class CityServer:
     def _run_ticks(self, client: socket.socket, inbox: Inbox) -> None:
         taken = 0
         while not self._stopping.is_set():
+            self._wait_for_tick(inbox)
             requests = [inbox.get()]
-            self._wait_for_tick()
             while len(requests) < _REQUESTS_PER_TICK and not inbox.empty():
                 requests.append(inbox.get())
             self.ticks += 1
@@ -132,12 +132,14 @@ class CityServer:
             finally:
                 self.level.end_tick()
 
-    def _wait_for_tick(self) -> None:
+    def _wait_for_tick(self, inbox: Inbox) -> None:
         """Ticks keep their beat while the server is idle; one that overruns delays the next."""
-        if self._period:
-            idle = time.perf_counter() - self._last_tick
-            self._last_tick += max(math.ceil(idle / self._period), 1) * self._period
-            self._stopping.wait(self._last_tick - time.perf_counter())
+        while self._period:
+            now = time.perf_counter()
+            self._stopping.wait(self._next_tick - now)
+            self._next_tick = max(self._next_tick, now) + self._period
+            if not inbox.empty():
+                return
 
     def _take(self, client: socket.socket, request: Request) -> None:
         if not self._batch_size and (asked := re.match(r"vbatch (\d{1,9})( |\Z)", request[1])):

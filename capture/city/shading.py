@@ -131,7 +131,7 @@ def _lit(stage: Stage, surface: Surface, point: Vector, heading: Vector) -> Vect
     arriving = scale(around, openness * (1 + 0.2 * facing))
 
     sunlit = 0.0
-    if facing > 0 and light.sun[0] > 0:
+    if facing > 0 and light.to_sun[2] > 0:
         sunlit = _sunlit(stage.fine_shadows, point, normal)
         if sunlit < 0:
             sunlit = abs(_sunlit(stage.coarse_shadows, point, normal))
@@ -198,7 +198,7 @@ def _bilinear(a: float, b: float, c: float, d: float, x: float, y: float) -> flo
 @inline
 def _cell(position: float, count: int) -> tuple[int, float]:
     """The first of the two cells to blend in a map that does not repeat, and the other's share."""
-    position = min(max(position, 0.0), count - 1.001)
+    position = min(position, count - 1.001) if position > 0 else 0.0
     return int(position), position - int(position)
 
 

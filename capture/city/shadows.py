@@ -1,7 +1,7 @@
 """Shadow maps: the city as the sun sees it, finely around the camera and coarsely everywhere."""
 
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from .raster import rasterise
 from .scene import City
 from .view import axes
 
-_CELL = 32.0  # cameras in one cube of this size share a fine map
+_CELL = 30.0  # cameras in one cube of this size share a fine map
 
 
 class ShadowMap(NamedTuple):
@@ -21,20 +21,27 @@ class ShadowMap(NamedTuple):
     texel: float  # metres
 
 
+# The coarse map and the fine one in use, each under the arguments that it was drawn for.
+_latest: WeakKeyDictionary[City, dict[object, ShadowMap]] = WeakKeyDictionary()
+_UNUSED = ShadowMap(np.zeros((2, 2), np.float32), np.eye(4), 1.0)
+
+
 def shadow_maps(city: City, sun: Vector, eye: Array) -> tuple[ShadowMap, ShadowMap]:
     """The fine map and the coarse one."""
+    if axes(sun)[2, 0] >= 0:  # the sun is down
+        return _UNUSED, _UNUSED
     x, y, z = np.rint(eye / _CELL) * _CELL
     middle = (STREETS[0] + STREETS[-1]) / 2 * BLOCK
-    return (
-        _shadow_map(city, city.edits, sun, (x, y, z), 0.11, 1024),
-        _shadow_map(city, city.edits, sun, (middle, middle, 0.0), 0.8, 1536),
-    )
+    old, new = _latest.get(city, {}), {}
+    for settings in (((x, y, z), 0.11, 1024), ((middle, middle, 0.0), 0.8, 1536)):
+        key: object = city.edits, sun, settings
+        new[key] = old.get(key) or _shadow_map(city, sun, *settings)
+    _latest[city] = new
+    fine, coarse = new.values()
+    return fine, coarse
 
 
-@lru_cache(maxsize=4)
-def _shadow_map(
-    city: City, edits: int, sun: Vector, centre: Vector, texel: float, side: int
-) -> ShadowMap:
+def _shadow_map(city: City, sun: Vector, centre: Vector, texel: float, side: int) -> ShadowMap:
     forward, right, up = axes(sun).T
     projection = np.eye(4)
     projection[:3, :3] = right / texel, -up / texel, -forward

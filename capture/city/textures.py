@@ -4,7 +4,7 @@ A texel is not a colour but a recipe: how much of the material's colour, of the 
 colour, of white and of glass to mix. One texture so serves walls of any colour.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
@@ -25,15 +25,16 @@ class Texture:
     """
 
     def __init__(self, canvas: Array) -> None:
-        self.ripmap = np.clip(canvas[::-1] * FULL, 0, 255).astype(np.uint8)
+        self.ripmap: Array = np.clip(canvas[::-1] * FULL, 0, 255).astype(np.uint8)
         for _ in range(2):
             copies = [self.ripmap]
             while len(last := copies[-1]) > 1:
                 size = (last.shape[1], len(last) // 2)
                 copies.append(cv2.resize(last, size, interpolation=cv2.INTER_AREA))
-            self.ripmap = np.concatenate(copies).swapaxes(0, 1).copy()
+            self.ripmap = cv2.transpose(np.concatenate(copies))
 
 
+@lru_cache(maxsize=16)
 def noise(seed: int, coarsest: int, finest: int, side: int = SIDE, falloff: float = 0.7) -> Array:
     """Fractal noise that tiles, with unit variance, from `coarsest` to `finest` cells a side."""
     random = np.random.default_rng(seed)

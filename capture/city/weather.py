@@ -41,14 +41,14 @@ class Light(NamedTuple):
     surroundings: Array  # a dome with a skyline, for reflections
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def light_of(weather: Weather, seed: int) -> Light:
     to_sun = -axes(weather.sun)[:, 0]
     day = float(_ramp(to_sun[2], -0.03, 0.2))
     noon = _ramp(to_sun[2], 0.05, 0.55)
     clear = math.exp(-45 * weather.extinction)
-    sun = _blend((2.3, 1.2, 0.5), (2.05, 1.87, 1.58), noon) * _ramp(to_sun[2], 0.0, 0.1)
-    skylight = _blend((0.85, 0.87, 0.9), (0.52, 0.6, 0.74), clear)
+    sun = _blend((2.3, 1.2, 0.5), (2.1, 1.9, 1.58), noon) * _ramp(to_sun[2], 0.0, 0.1)
+    skylight = _blend((0.95, 0.97, 1.0), (0.72, 0.79, 0.93), clear)
     horizon = _blend((0.95, 0.7, 0.52), (0.72, 0.85, 1.02), noon)
     haze = _blend((0.022, 0.021, 0.028), _blend((0.74, 0.77, 0.8), horizon, clear), day)
     sky = _sky(seed, to_sun, sun, haze, day)
@@ -56,7 +56,7 @@ def light_of(weather: Weather, seed: int) -> Light:
         to_sun=_vector(to_sun),
         sun=_vector(sun * clear),
         from_above=_vector(_blend((0.022, 0.028, 0.05), skylight, day)),
-        from_below=_vector(_blend((0.012, 0.011, 0.012), (0.4, 0.36, 0.31), day)),
+        from_below=_vector(_blend((0.012, 0.011, 0.012), (0.58, 0.52, 0.44), day)),
         haze=_vector(haze),
         extinction=_CLEAR_AIR + weather.extinction,
         sky_extinction=60.0 * weather.extinction,
@@ -82,7 +82,7 @@ def _sky(seed: int, to_sun: Array, sun: Array, horizon: Array, day: float) -> Ar
 
     overhead = directions[..., :2] / (height + 0.18) * 60 + 256  # a flat layer, seen from below
     layer = noise(abs(seed), 8, 256, side=512, falloff=0.55)
-    cloud = cv2.remap(layer, overhead, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)  # type: ignore[call-overload]
+    cloud = cv2.remap(layer, overhead, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
     cloud = cloud[..., None]
     lit = _blend((0.016, 0.016, 0.022), (0.75, 0.78, 0.85), day) + 0.45 * sun
     cover = _ramp(cloud, 0.1, 1.1) * _ramp(height, 0.0, 0.2)
