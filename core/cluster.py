@@ -26,7 +26,10 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where tasks run: a scheduler's address, so many local workers, or what suits the job."""
+    """Where tasks run: a scheduler's address, so many local workers, or what suits the job.
+
+    A single worker is this process.
+    """
 
     scheduler: str | None = None
     workers: int | None = None
@@ -51,7 +54,8 @@ def run_shards(
     """
     if not tasks:
         return
-    here = cluster == AUTOMATIC and (frames <= _SMALL_JOB_FRAMES or len(tasks) == 1)
+    is_small = frames <= _SMALL_JOB_FRAMES or len(tasks) == 1
+    here = not cluster.scheduler and (cluster.workers == 1 or (is_small and not cluster.workers))
     done, failures = 0, []
     report(Status(title, done, frames))
     outcomes = (
@@ -97,7 +101,7 @@ def _on_workers(
         else _start(min(cluster.workers or gpus or _workers_that_fit(), len(tasks)), gpus)
     ) as client:
         futures = client.map(_attempt_on_worker, [work] * len(tasks), tasks, pure=False)
-        for future in as_completed(futures):
+        for future in as_completed(futures, loop=client.loop):
             try:
                 yield future.result()
             except KilledWorker:

@@ -95,7 +95,9 @@ def read_catalogue(location: str) -> dict[str, Any] | None:
 def open_sequence(location: str, name: str) -> Sequence | None:
     folder = f"{location}/sequences/{name}"
     table = Table.open(folder)
-    return table and Sequence(SequenceInfo.from_plain(read_attributes(folder)["sequence"]), table)
+    if table is None:
+        return None
+    return Sequence(SequenceInfo.from_plain(read_attributes(folder)["sequence"]), table)
 
 
 def is_url(location: str) -> bool:

@@ -102,7 +102,7 @@ class Table:
 
     def kept(self) -> Array:
         """Which rows hold a frame."""
-        return np.asarray(zarr.open_array(f"{self.location}/status", mode="r")[:]) == np.uint8(KEPT)
+        return np.isin(np.asarray(zarr.open_array(f"{self.location}/status", mode="r")[:]), KEPT)
 
     def write_shard(self, shard: int, data: Mapping[str, Array], kept: Array | None = None) -> None:
         """Write every column of one shard, then its marker. Doing so twice does no harm."""

@@ -1,8 +1,15 @@
 import os
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
+
+from depthcue.core.cluster import Cluster
+from depthcue.core.images import write_png
+from depthcue.datasets.kitti import import_kitti
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -14,3 +21,75 @@ def sample_data():
     if "DEPTHCUE_SAMPLE_DATA" not in os.environ:
         pytest.skip("DEPTHCUE_SAMPLE_DATA is not set")
     return Path(os.environ["DEPTHCUE_SAMPLE_DATA"])
+
+
+def street(seed, size=(40, 96)):
+    """Flat ground, and a wall whose distance shows in where it stands and how bright it is."""
+    random = np.random.default_rng(seed)
+    height, width = size
+    depth = np.repeat(np.minimum(120 / np.arange(1, height + 1)[:, None], 60), width, axis=1)
+    distance, left = random.uniform(3, 6), random.integers(width // 2)
+    depth[: int(120 / distance), left : left + width // 2] = distance
+    rgb = 650 / depth[..., None] * random.uniform(0.9, 1.1, (height, width, 3))
+    depth[random.random(size) < 0.3] = 0
+    return rgb.astype(np.uint8), np.rint(depth * 256).astype(np.uint16)
+
+
+def write_kitti(root, drives):
+    """A tree in KITTI's layout. `drives` maps a drive's number to how many frames it has."""
+    for number, count in drives.items():
+        drive = f"2011_09_26_drive_{number:04}_sync"
+        images = root / "2011_09_26" / drive / "image_02/data"
+        depths = root / "train" / drive / "proj_depth/groundtruth/image_02"
+        for frame in range(count):
+            for folder, image in zip((images, depths), street([number, frame]), strict=True):
+                folder.mkdir(parents=True, exist_ok=True)
+                write_png(folder / f"{frame:010}.png", image)
+    return root
+
+
+@pytest.fixture(scope="session")
+def kitti_tree():
+    return write_kitti
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """DINOv2's architecture with random weights, for tests of all but R's quality."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    folder = tmp_path_factory.mktemp("backbone")
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=48, num_hidden_layers=1, num_attention_heads=2, image_size=56)
+    Dinov2Model(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def _streets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("streets")
+    drives = {1: 36, 5: 36, 11: 36, 2: 8}  # the last is one of Eigen's test drives
+    import_kitti(write_kitti(folder / "raw", drives), folder / "set", cluster=Cluster(workers=1))
+    return folder / "set"
+
+
+@pytest.fixture
+def streets(_streets, tmp_path):
+    """A small data set with train, val and test splits, and no cues yet."""
+    return shutil.copytree(_streets, tmp_path / "streets.zarr")
+
+
+@pytest.fixture(scope="session")
+def trained(_streets, tiny_backbone, tmp_path_factory):
+    """A copy of that data set with cues, and a run trained on them. For reading only."""
+    from depthcue.cues import extract_cues
+    from depthcue.cues.catalogue import configure_cues
+    from depthcue.training import make_recipe, train
+
+    folder = tmp_path_factory.mktemp("trained")
+    dataset = shutil.copytree(_streets, folder / "streets.zarr")
+    extract_cues(dataset, configure_cues("RLB", {"R.backbone": tiny_backbone}), Cluster(workers=1))
+    recipe = make_recipe("pix2pix", "small", {"steps": 100, "width": 8, "validations": 4})
+    train(dataset, folder / "run", recipe, "IRLB")
+    return SimpleNamespace(dataset=dataset, run=folder / "run", recipe=recipe)

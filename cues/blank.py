@@ -1,0 +1,23 @@
+"""Cue N: no information. A model that sees only this learns the mean depth map."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array, Rgb, Size
+from .base import Cue, Stored
+
+
+@dataclass(frozen=True)
+class Blank(Cue):
+    letter = "N"
+    name = "blank"
+    channels = 1
+    version = 1
+    is_stored = False
+
+    def encode(self, rgb: Rgb) -> Stored:
+        return {}
+
+    def decode(self, stored: Stored, size: Size) -> Array:
+        return np.full((1, 1, 1), 100, np.float32)
