@@ -1,0 +1,122 @@
+"""The thesis's pix2pix: a U-Net generator and a patch discriminator (its tables 6 to 8)."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .base import Architecture, DepthRange
+
+_LEAK = 0.2
+_DISCRIMINATOR_SIDE = 24  # the smallest that leaves it one patch
+
+
+@dataclass(frozen=True)
+class Pix2pix(Architecture):
+    """The defaults are the thesis's."""
+
+    name = "pix2pix"
+
+    width: Annotated[int, Field(ge=1, le=256)] = 64  # features of the first layer
+    levels: Annotated[int, Field(ge=2, le=10)] = 8  # how often the image is halved
+    log_depth: bool = False  # predict, and take the L1 loss on, log depth instead of metres
+
+    def build(self, channels: int, depth: DepthRange) -> nn.Module:
+        return Generator(self, channels, depth.mean)
+
+
+class Generator(nn.Module):
+    def __init__(self, settings: Pix2pix, channels: int, mean_depth: float) -> None:
+        super().__init__()
+        self.log_depth, self.mean_depth = settings.log_depth, mean_depth
+        widths = [settings.width * min(2**level, 8) for level in range(settings.levels)]
+        innermost = settings.levels - 1
+        self.down = nn.ModuleList(
+            _convolution(a, b, norm=0 < level < innermost)
+            for level, (a, b) in enumerate(pairwise([channels, *widths]))
+        )
+        # Each but the innermost also takes a skip connection, which doubles its input.
+        self.up = nn.ModuleList(
+            nn.Sequential(
+                nn.ConvTranspose2d(
+                    widths[level] * (1 if level == innermost else 2),
+                    widths[level - 1],
+                    kernel_size=4,
+                    stride=2,
+                    padding=1,
+                    bias=False,
+                ),
+                InstanceNorm(),
+                nn.Dropout(0.5) if level >= 5 else nn.Identity(),
+            )
+            for level in range(innermost, 0, -1)
+        )
+        self.head = nn.ConvTranspose2d(2 * settings.width, 1, kernel_size=4, stride=2, padding=1)
+        # The first prediction is the mean depth. One that starts at zero gives the
+        # discriminator an easy win, and leaves half the pixels dead behind the ReLU.
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        height, width = inputs.shape[-2:]
+        skips, x = [], inputs
+        for down in self.down:
+            skips.append(down(_pad_to_even(x)))
+            x = F.leaky_relu(skips[-1], _LEAK)
+        x = skips.pop()
+        for up in self.up:
+            skip = skips.pop()
+            x = torch.cat([up(F.relu(x))[..., : skip.shape[2], : skip.shape[3]], skip], dim=1)
+        with torch.autocast(x.device.type, enabled=False):  # bfloat16 steps by 25 cm at 40 m
+            change: Tensor = self.head(F.relu(x).float())[..., :height, :width]
+            factor = change.clamp(max=10).exp() if self.log_depth else F.relu(1 + change)
+            return self.mean_depth * factor
+
+
+class Discriminator(nn.Module):
+    """Scores patches of an image and a depth map as real or made up, in logits."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            _convolution(4, width, norm=False),
+            nn.LeakyReLU(_LEAK),
+            _convolution(width, 2 * width),
+            nn.LeakyReLU(_LEAK),
+            _convolution(2 * width, 4 * width),
+            nn.LeakyReLU(_LEAK),
+            _convolution(4 * width, 8 * width, stride=1),
+            nn.LeakyReLU(_LEAK),
+            _convolution(8 * width, 1, stride=1, norm=False),
+        )
+
+    def forward(self, image: Tensor, depth: Tensor) -> Tensor:
+        pair = torch.cat([image, depth], dim=1)
+        below, right = (max(0, _DISCRIMINATOR_SIDE - side) for side in pair.shape[-2:])
+        pair = F.pad(pair, (0, right, 0, below)).contiguous(memory_format=torch.channels_last)
+        logits: Tensor = self.layers(pair)
+        return logits
+
+
+class InstanceNorm(nn.Module):
+    """nn.InstanceNorm2d, but it keeps channels last and lets a single pixel through."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[2] * x.shape[3] == 1:
+            return x
+        return F.instance_norm(x).contiguous(memory_format=torch.channels_last)
+
+
+def _convolution(inputs: int, outputs: int, *, stride: int = 2, norm: bool = True) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, kernel_size=4, stride=stride, padding=1, bias=not norm)
+    return nn.Sequential(convolution, InstanceNorm()) if norm else convolution
+
+
+def _pad_to_even(x: Tensor) -> Tensor:
+    """So that halving rounds up: no pixel is dropped, and no side ever reaches zero."""
+    below, right = x.shape[2] % 2, x.shape[3] % 2
+    return F.pad(x, (0, right, 0, below)) if below or right else x
