@@ -1,0 +1,43 @@
+"""The `depthcue` command."""
+
+import sys
+
+import typer
+
+from ..core.errors import DepthcueError
+from . import capture, cues, dataset, demo, runs
+from .output import say
+
+app = typer.Typer(
+    help="Monocular depth estimation with biological depth cues, from capture to scores.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+)
+app.add_typer(capture.app, name="capture")
+app.add_typer(dataset.app, name="dataset")
+app.add_typer(cues.app, name="cues")
+for command in (demo.demo, runs.train, runs.evaluate, runs.predict):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except DepthcueError as error:
+        _fail(error.problem, error.fix)
+    except OSError as error:
+        _fail(str(error), "Check the path, its permissions and the free disk space, and try again.")
+    except ImportError as error:
+        if "libGL" not in str(error) and "libg" not in str(error):
+            raise
+        _fail(
+            f"OpenCV lacks a system library: {error}",
+            "On Debian or Ubuntu: apt-get install libgl1 libglib2.0-0",
+        )
+
+
+def _fail(problem: str, fix: str) -> None:
+    say(f"Error: {problem}", style="bold red")
+    say(fix)
+    sys.exit(1)

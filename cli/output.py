@@ -1,0 +1,102 @@
+"""What commands print. Results go to stdout, and all else to stderr."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from ..core.progress import Report, Status
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def _console(*, stderr: bool) -> Console:
+    # Without markup, a name such as "[red]" in a path stays text.
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(text: str, style: str | None = None) -> None:
+    _console(stderr=True).print(text, style=style)
+
+
+def print_json(data: Any) -> None:
+    typer.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    console = _console(stderr=False)
+    console.print(title, style="bold")
+    # A long line may wrap, but a cell cut short would lose digits.
+    console.width = console.measure(table, options=console.options.update_width(1000)).maximum
+    console.print(table)
+
+
+def print_records(title: str, records: Sequence[dict[str, Any]]) -> None:
+    if records:
+        print_table(title, list(records[0]), [list(record.values()) for record in records])
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict):
+        return "\n".join(f"{name}={each}" for name, each in value.items())
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+@contextmanager
+def reporting() -> Iterator[Report]:
+    """Progress bars on a terminal, and plain lines anywhere else."""
+    console = _console(stderr=True)
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=20),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[detail]}", markup=False),
+        console=console,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    current: progress.Task | None = None
+    printed_at = 0.0
+
+    def report(status: Status) -> None:
+        nonlocal current, printed_at
+        if status.total is None:
+            console.print(status.text)
+            return
+        if current is None or current.description != status.text:
+            if current is not None:
+                bars.remove_task(current.id)
+            bars.add_task(status.text, total=status.total, completed=status.done, detail="")
+            current, printed_at = bars.tasks[-1], 0.0
+        bars.update(current.id, completed=status.done, total=status.total)
+        rate = f"{current.speed:.1f} {status.unit}/s" if current.speed else ""
+        detail = ", ".join(filter(None, [rate, status.detail]))
+        bars.update(current.id, detail=detail)
+        finished = status.done == status.total
+        due = not console.is_terminal and time.monotonic() - printed_at > _SECONDS_BETWEEN_LINES
+        if finished or due:
+            left = f"{current.time_remaining:.0f} s left" if current.time_remaining else ""
+            count = f"{status.text}: {status.done}/{status.total} {status.unit}"
+            console.print(", ".join(filter(None, [count, detail, left])))
+            printed_at = time.monotonic()
+        if finished:
+            bars.remove_task(current.id)
+            current = None
+
+    if console.is_terminal:
+        with bars:
+            yield report
+    else:
+        yield report
