@@ -33,5 +33,5 @@ def ground_maps(placements: list[Placement], bounds: Array) -> GroundMaps:
             cells = SHADE_CELL / LAMP_CELL / 2
             lamps[round((low + high) * cells), round((left + right) * cells)] = 1
     bright, faint = (cv2.GaussianBlur(lamps, (0, 0), reach) for reach in (3.8, 10))
-    pools = 20_000 * bright + 14_000 * faint
+    pools = 15_000 * bright + 9_000 * faint
     return GroundMaps(cv2.GaussianBlur(shade, (5, 5), 0), np.minimum(pools, 255).astype(np.uint8))

@@ -2,7 +2,7 @@
 
 Kernels allocate nothing, so reference counting is off (`_nrt`): threads would fight over the
 counts of the arrays that they share. numba's cache watches only a kernel's own file, so delete
-`__pycache__` after changing this one.
+`__pycache__` after changing this one, or a constant that a kernel imports.
 """
 
 import math

@@ -1,6 +1,6 @@
 """The colour of each visible point: texture, sun, sky, lamps, reflections and fog.
 
-Everything that the kernel calls stays in this file, which is the one that numba's cache watches.
+The kernel's helpers stay in this file, which is the one that numba's cache watches.
 """
 
 import math
@@ -20,6 +20,7 @@ from .weather import Light
 Record = Any  # one element of a structured array
 Recipe = tuple[float, float, float, float]  # of colour, accent, white and glass
 
+_GLASS = (0.02, 0.026, 0.032)
 _LAMP = (1.0, 0.68, 0.36)
 _WARM_ROOM, _COOL_ROOM = (1.0, 0.6, 0.24), (0.7, 0.78, 0.75)
 _STAIN_TILE = 23.0  # metres
@@ -110,11 +111,12 @@ def _surface(
     glass = recipe[3]
     if glass > 0:
         room = _chance(seen >> ACTOR_SHIFT, math.floor(u), math.floor(v))
-        blind = v - math.floor(v) > 0.35 + 0.9 * (room * 7 % 1)
-        albedo = add(albedo, (0.02, 0.026, 0.032), glass * (7.0 if blind else 0.3 + room))
+        above_hem = v - math.floor(v) - (0.35 + 0.9 * _next_chance(room, 7))
+        blind = min(max(above_hem / v_span + 0.5, 0.0), 1.0)
+        albedo = add(albedo, _GLASS, glass * (0.3 + room + 6 * blind))
         if room < material.lit_windows:
-            lamp = mix(_WARM_ROOM, _COOL_ROOM, (room * 31 % 1) ** 3)
-            brightness = (0.15 + 0.7 * (room * 101 % 1)) * (0.6 if blind else 1.0)
+            lamp = mix(_WARM_ROOM, _COOL_ROOM, _next_chance(room, 31) ** 3)
+            brightness = (0.15 + 0.7 * _next_chance(room, 101)) * (1 - 0.4 * blind)
             glow = add(glow, lamp, brightness * glass * stage.light.lamps)
     return Surface(albedo, normal, material.gloss + 2.0 * glass, glow)
 
@@ -169,7 +171,7 @@ def _span(axis: Vector, across: Vector, down: Vector) -> float:
 def _texels(position: float, span: float) -> tuple[np.uint64, np.uint64, float]:
     """Along one axis of a ripmap: the two texels to blend, and the second one's share."""
     count = SIDE
-    while count > 1 and count * span > 1.3:
+    while count > 1 and count * span > 2:  # blending two texels then covers about a pixel
         count >>= 1
     exact = position * count - 0.5
     texel, start = math.floor(exact), 2 * (SIDE - count)
@@ -237,6 +239,11 @@ def _chance(actor: int, column: int, row: int) -> float:
     """A fixed random number from 0 to 1 for one tile of one actor."""
     mixed = (actor * 73856093 ^ column * 19349663 ^ row * 83492791) & 0xFFFFFFF
     return ((mixed ^ mixed >> 13) * 1274126177 >> 12 & 0xFFFF) / 0x10000
+
+
+@inline
+def _next_chance(chance: float, salt: int) -> float:
+    return chance * salt - math.floor(chance * salt)
 
 
 @inline
