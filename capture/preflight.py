@@ -1,21 +1,21 @@
 """Checks that an engine gives true pictures and depth, made before anything is stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.errors import DepthcueError
+from .agreement import reprojecting_share, unseen_share
 from .passes import views_ahead
-from .plan import Condition, Route
+from .plan import Camera, Condition, Route
 from .rig import Rig, Shot
 from .screening import check_picture_moved, is_blank, is_usable
-from .warping import agreement
 from .weather import Weather
 
-_PLACES_TRIED = 5
 _LEAST_AGREEMENT = 0.7
-_MOST_COLOUR_MISSES = 0.05
+_MOST_UNSEEN = 0.03
+_STEREO_CAMERA = Camera(width=320, height=180, fov=90)  # the limit above holds for this one
 _UPDATE = "Update the UnrealCV plugin to its 5.2 branch."
 
 
@@ -58,7 +58,7 @@ class _Failure(DepthcueError):
 
 
 def _check_pictures(rig: Rig) -> str:
-    first = _open_view(rig, rig.plan.paths[0])
+    first = _first_open_shot(rig)
     second = rig.take(first.view.moved(ahead=0.5).turned(yaw=30))
     check_picture_moved(first, second)
     if np.array_equal(first.depth, second.depth):
@@ -76,7 +76,7 @@ def _check_pictures(rig: Rig) -> str:
 def _check_units(rig: Rig) -> str:
     """Straight below, the ground comes nearer by as much as the camera sinks."""
     path = rig.plan.paths[0]
-    high = _open_view(rig, path).view.turned(pitch=-90)
+    high = _first_open_shot(rig).view.turned(pitch=-90)
     step = min(1.0, max(path.height / 2, 0.1))
     with rig.paused():
         shots = list(rig.follow([high, high.moved(up=-step)]))
@@ -97,11 +97,11 @@ def _check_planar(rig: Rig) -> str:
     rows, columns = np.indices(camera.size)
     k = camera.intrinsics
     ray_lengths = np.hypot(np.hypot((columns - k.cx) / k.fx, (rows - k.cy) / k.fy), 1)
-    view = _open_view(rig, rig.plan.paths[0]).view
+    view = _first_open_shot(rig).view
     with rig.paused():
         shots = list(rig.follow([view, view.turned(yaw=camera.fov / 3)]))
     flattened = [replace(shot, depth=(shot.depth / ray_lengths).astype("f4")) for shot in shots]
-    planar, radial = (agreement(first, second, k).depth for first, second in (shots, flattened))
+    planar, radial = (reprojecting_share(first, second, k) for first, second in (shots, flattened))
     if radial > max(planar, _LEAST_AGREEMENT):
         raise _Failure(
             "Depth is radial: it is the distance from the camera, not along its axis.",
@@ -111,12 +111,12 @@ def _check_planar(rig: Rig) -> str:
 
 
 def _check_reprojection(rig: Rig) -> str:
-    first = _open_view(rig, rig.plan.paths[0]).view
+    first = _first_open_shot(rig).view
     turn = rig.plan.camera.fov / 9
     second = first.moved(ahead=0.5, right=0.2, up=0.1).turned(pitch=-turn, yaw=turn, roll=15)
     with rig.paused():
         source, target = rig.follow([first, second])
-    share = agreement(source, target, rig.plan.camera.intrinsics).depth
+    share = reprojecting_share(source, target, rig.plan.camera.intrinsics)
     if share < _LEAST_AGREEMENT:
         raise _Failure(
             f"Two views do not reproject onto each other: {share:.0%} of their pixels agree.",
@@ -126,24 +126,25 @@ def _check_reprojection(rig: Rig) -> str:
 
 
 def _check_coverage(rig: Rig) -> str:
-    """After a step to the side, a thing that depth lacks shifts by more than depth predicts."""
-    misses = []
-    for path in rig.plan.paths:
-        view = _open_view(rig, path, from_end=True).view.turned(yaw=180)
-        rig.arrive(view)
-        with rig.paused():
-            source, target = rig.follow([view.moved(right=-0.4), view.moved(right=0.4)])
-        misses.append(agreement(source, target, rig.plan.camera.intrinsics).colour_misses)
-    worst = max(misses)
-    if worst > _MOST_COLOUR_MISSES:
+    """Stereo finds what the picture shows, and depth must not lie behind it."""
+    shares = {}
+    with rig.using(_STEREO_CAMERA):
+        for path in rig.plan.paths:
+            found = []
+            for centre in _open_shots(rig, path):
+                with rig.paused():
+                    left, right = rig.follow([centre.view.moved(right=s) for s in (-0.4, 0.4)])
+                found.append(unseen_share(left, right, _STEREO_CAMERA.intrinsics))
+            shares[path.name] = float(np.mean(found))
+    name = max(shares, key=shares.__getitem__)
+    if shares[name] > _MOST_UNSEEN:
         raise _Failure(
-            f"Depth is blind to things that the picture shows: on the path "
-            f"{rig.plan.paths[misses.index(worst)].name}, {worst:.1%} of pixels do not move "
-            "as their depth says.",
+            f"Depth is blind to things that the picture shows: on the path {name}, "
+            f"stereo finds {shares[name]:.0%} of pixels nearer than their depth.",
             "Set bIgnoreTransparentObjects to true in the plugin's DepthCamSensor.cpp, and "
             "rebuild it (docs/capture.md).",
         )
-    return f"at most {worst:.1%} of pixels do not move as their depth says, on any path"
+    return f"on no path does stereo find over {shares[name]:.1%} of pixels nearer than their depth"
 
 
 _DEPTH_CHECKS: dict[str, Callable[[Rig], str]] = {
@@ -154,13 +155,23 @@ _DEPTH_CHECKS: dict[str, Callable[[Rig], str]] = {
 }
 
 
-def _open_view(rig: Rig, path: Route, *, from_end: bool = False) -> Shot:
-    """The first of a few shots along a path that is not inside a wall."""
-    rows = sorted({round(row) for row in np.linspace(0, path.steps - 1, _PLACES_TRIED)})
-    for view in views_ahead(path, rows[::-1] if from_end else rows):
+def _first_open_shot(rig: Rig) -> Shot:
+    return next(_open_shots(rig, rig.plan.paths[0]))
+
+
+def _open_shots(rig: Rig, path: Route) -> Iterator[Shot]:
+    """Shots from a path's start, middle and end, but for those inside a wall."""
+    found = False
+    for view in views_ahead(path, sorted({0, path.steps // 2, path.steps - 1})):
         shot = rig.take(view)
         if is_usable(shot, rig.plan.clearance):
-            return shot
+            found = True
+            yield shot
+    if not found:
+        raise _why_unusable(shot, path)
+
+
+def _why_unusable(shot: Shot, path: Route) -> DepthcueError:
     on_the_path = f"Check that the waypoints of {path.name} are in metres, on the level's ground."
     if is_blank(shot):
         problem, fix = "The picture is blank", "See that the level has a light."
@@ -170,4 +181,6 @@ def _open_view(rig: Rig, path: Route, *, from_end: bool = False) -> Shot:
         problem, fix = "Depth is constant", _UPDATE
     else:
         problem, fix = "Depth is tiny", f"If they are, it is not in centimetres. {_UPDATE}"
-    raise DepthcueError(f"{problem} all along the path {path.name}.", f"{on_the_path} {fix}")
+    return DepthcueError(
+        f"{problem} at the start, middle and end of the path {path.name}.", f"{on_the_path} {fix}"
+    )

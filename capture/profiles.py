@@ -47,7 +47,7 @@ WEATHERS = {
     "night": (True, 0.0),
     "night-fog": (True, 0.05),
 }
-_DAYLIGHT = 60  # the mean grey level that parts day from night
+_DAYLIGHT = 88  # mean grey level; the built-in city's nights stay below it, and its days above
 
 
 def condition(profile: Profile, name: str) -> dict[str, object]:

@@ -13,7 +13,7 @@ from ..core.arrays import Depth, Rgb
 from ..core.errors import DepthcueError
 from .client import Address, Connection, command
 from .decoding import decode_depth, decode_numbers, decode_picture, decode_position, decode_view
-from .plan import Plan
+from .plan import Camera, Plan
 from .views import CENTIMETRES, View
 
 PLAYER = "/camera/0"
@@ -58,7 +58,9 @@ class Rig:
         self.on_exit([command("vset", f"/object/{self._actor}/destroy")])
         self._id = self._find_camera()
         self._camera = f"/camera/{self._id}"
-        self._set_up_camera()
+        # The plan's commands come first, as some only work before the first capture.
+        connection.ask_all(self.resolve(plan.camera.commands))
+        self._set_lens(plan.camera)
 
     def on_exit(self, commands: Sequence[str]) -> None:
         """Send these when the rig closes, before those that were given earlier."""
@@ -92,6 +94,13 @@ class Rig:
         finally:
             with suppress(DepthcueError):
                 self.connection.ask("vset", "/action/game/resume")
+
+    @contextmanager
+    def using(self, camera: Camera) -> Iterator[None]:
+        """Another size and field of view for a while."""
+        self._set_lens(camera)
+        yield
+        self._set_lens(self.plan.camera)
 
     def arrive(self, view: View) -> None:
         """Jump to a view, and wait until the level has loaded and the picture is steady."""
@@ -140,7 +149,7 @@ class Rig:
 
     def _decode(self, wanted: View, replies: list[bytes]) -> Shot:
         view = decode_view(*(reply.decode(errors="replace") for reply in replies[:2]))
-        size = self.plan.camera.size
+        size = self._size
         if not view.is_close_to(wanted):
             raise DepthcueError(
                 f"The camera is stuck: it was sent to {wanted}, and stands at {view}.",
@@ -151,7 +160,7 @@ class Rig:
 
     def _picture(self) -> Rgb:
         (bmp,) = self.connection.receive(self.connection.send([f"vget {self._camera}/lit bmp"]))
-        return decode_picture(bmp, self.plan.camera.size)
+        return decode_picture(bmp, self._size)
 
     def _move(self, view: View) -> list[str]:
         self._last_view = view
@@ -177,10 +186,8 @@ class Rig:
             "Restart the level, and update the UnrealCV plugin to its 5.2 branch.",
         )
 
-    def _set_up_camera(self) -> None:
-        camera, ask = self.plan.camera, self.connection.ask
-        # The plan's commands come first, as some only work before the first capture.
-        self.connection.ask_all(self.resolve(camera.commands))
+    def _set_lens(self, camera: Camera) -> None:
+        self._size, ask = camera.size, self.connection.ask
         settings: dict[str, Sequence[float]] = {"size": camera.size[::-1], "fov": [camera.fov]}
         for setting, wanted in settings.items():
             ask("vset", f"{self._camera}/{setting}", *wanted)

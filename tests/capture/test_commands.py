@@ -1,0 +1,86 @@
+"""`depthcue capture`, as a user types it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from depthcue.capture import load_plan, walking
+from depthcue.capture.client import Connection
+from depthcue.cli.capture import app
+from depthcue.core.errors import DepthcueError
+from depthcue.core.images import read_rgb
+from depthcue.datasets import open_dataset
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def capture(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False).stdout
+
+
+def test_the_starter_plan_can_be_edited_checked_and_recorded(tmp_path):
+    capture("plan plan.toml")
+    file = tmp_path / "plan.toml"
+    text = file.read_text().replace("= 853", "= 96").replace("= 480", "= 54")
+    file.write_text(text.replace("spacing = 4", "spacing = 100"))
+    cost = json.loads(capture("plan plan.toml --json"))
+    assert cost["frames"] == 4 * (5 + 3 + 3)
+    assert (read_rgb(tmp_path / cost["map"]) == (213, 94, 0)).all(axis=-1).sum() > 500
+    assert "reprojection" in capture("check --plan plan.toml")
+    summary = json.loads(capture("run city.zarr --plan plan.toml --json"))
+    assert summary["frames"] == len(open_dataset("city.zarr").frames()) == cost["frames"]
+
+
+def test_a_plan_is_not_overwritten(tmp_path):
+    (tmp_path / "plan.toml").write_text("mine")
+    with pytest.raises(DepthcueError, match="exists already"):
+        capture("plan plan.toml --preset thesis")
+    assert (tmp_path / "plan.toml").read_text() == "mine"
+
+
+def test_a_missing_server_leaves_no_store(nobody, tmp_path):
+    with pytest.raises(DepthcueError, match="No UnrealCV server answers"):
+        capture(f"run city.zarr --engine {nobody}")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_path_is_added_by_walking_it(engine, tmp_path, monkeypatch):
+    steps = [(x, 0) for x in range(11)] + [(10, y) for y in range(1, 6)]
+
+    def follow(connection, *words):
+        if not steps:
+            raise KeyboardInterrupt
+        x, y = steps.pop(0)
+        connection.ask_all([f"vset /camera/0/location {x}00 {y}00 170"])
+        connection.ask_all(["vget /level/name"])  # the player's camera lags by a tick
+        return connection.ask_all([" ".join(words)])[0]
+
+    monkeypatch.setattr(Connection, "ask", follow)
+    monkeypatch.setattr(walking, "_SECONDS_BETWEEN_POLLS", 0)
+    capture("plan plan.toml --walk stroll --split test --engine {}:{}".format(*engine.address))
+    (path,) = load_plan(tmp_path / "plan.toml").paths
+    assert (path.name, path.split) == ("stroll", "test")
+    assert path.waypoints == ((0, 0, 0), (10, 0, 0), (10, 5, 0))
+
+
+def test_a_taken_name_is_refused_before_the_walk(nobody):
+    capture("plan plan.toml")
+    with pytest.raises(DepthcueError, match="market is there 2 times"):
+        capture(f"plan plan.toml --walk market --engine {nobody}")
+
+
+def test_the_city_can_be_served():
+    script = "from depthcue.cli.capture import app; app('serve --port 0 --seed 3'.split())"
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as process:
+        try:
+            address = process.stderr.readline().decode().split("listens at ")[1].split(". ")[0]
+            with Connection(address) as connection:
+                assert connection.ask("vget", "/level/name") == "BuiltInCity_3"
+        finally:
+            process.kill()
