@@ -44,6 +44,8 @@ def pytest_terminal_summary(terminalreporter, config):
     for group, sides in groups.items():
         if len(sides) == 2:
             peer, ours = sides["peer"].stats.median, sides["ours"].stats.median
-            quality = "; ".join(f"{key}: {value}" for key, value in sides["ours"].extra_info.items())
+            quality = "; ".join(
+                f"{key}: {value}" for key, value in sides["ours"].extra_info.items()
+            )
             times = f"{peer * 1000:.1f} ms | {ours * 1000:.1f} ms | {peer / ours:.1f}x"
             terminalreporter.line(f"| {group} | {times} | {quality} |")

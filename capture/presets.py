@@ -8,6 +8,7 @@ from typing import Any
 
 from ..core.arrays import Size
 from ..core.errors import DepthcueError
+from ..core.settings import look_up
 from .plan import EYE_HEIGHT, Plan
 from .plan_file import build_plan
 from .profiles import PROFILES, condition
@@ -109,7 +110,7 @@ def city_plan(
 
 
 def plan_text(preset_name: str = "starter", level: str = "city", *, with_paths: bool = True) -> str:
-    preset, profile = _choose(_PRESETS, preset_name, "preset"), _choose(PROFILES, level, "level")
+    preset, profile = look_up(_PRESETS, preset_name, "preset"), look_up(PROFILES, level, "level")
     paths = [{**path, "spacing": preset.spacing, "height": EYE_HEIGHT} for path in preset.paths]
     listed = "# These are streets of the built-in city.\n" + toml_tables("paths", paths)
     return _TEMPLATE.format(
@@ -144,9 +145,3 @@ def _toml_line(key: str, value: object) -> str:
     if len(line) > 80 and isinstance(value, list):
         return f"{key} = [\n" + "".join(f"  {json.dumps(item)},\n" for item in value) + "]\n"
     return line
-
-
-def _choose(options: Mapping[str, Any], name: str, kind: str) -> Any:
-    if name.lower() not in options:
-        raise DepthcueError(f"There is no {kind} {name!r}.", f"Choose from: {', '.join(options)}.")
-    return options[name.lower()]
