@@ -53,7 +53,6 @@ class Connection:
         self.name = address if isinstance(address, str) else f"{address[0]}:{address[1]}"
         self._timeout = timeout
         self._socket = _open_socket(self.name, min(timeout, _GREETING_SECONDS))
-        self._inbox = bytearray()
         self._awaited: deque[tuple[int, str]] = deque()
         self._next_id = secrets.randbelow(_IDS)  # unlike the ids of an earlier client
         try:
@@ -146,21 +145,17 @@ class Connection:
     def _read_frame(self, seconds: float, subject: str) -> bytes:
         # Not SocketMessage.ReceivePayload: it has no deadline or size limit, and it prints.
         deadline = time.monotonic() + seconds
-        self._fill(_HEADER.size, deadline, subject)
-        magic, length = _HEADER.unpack_from(self._inbox)
+        magic, length = _HEADER.unpack(self._read(_HEADER.size, deadline, subject))
         if magic != SocketMessage.magic or not 0 < length <= _LARGEST_FRAME:
             raise self._lost(f"answered {subject} with something that is not an UnrealCV frame")
-        end = _HEADER.size + length
-        self._fill(end, deadline, subject)
-        payload = bytes(memoryview(self._inbox)[_HEADER.size : end])
-        del self._inbox[:end]
-        return payload
+        return self._read(length, deadline, subject)
 
-    def _fill(self, count: int, deadline: float, subject: str) -> None:
-        while len(self._inbox) < count:
+    def _read(self, count: int, deadline: float, subject: str) -> bytes:
+        parts = []
+        while count:
             try:
                 self._socket.settimeout(max(deadline - time.monotonic(), 1e-6))
-                received = self._socket.recv(2**21)
+                received = self._socket.recv(min(count, 2**22))
             except TimeoutError:
                 fix = f"If the engine is only slow, raise `timeout` in the plan. {_RESUME}"
                 raise self._lost(f"did not answer {subject} in {self._timeout:g} s", fix) from None
@@ -168,7 +163,9 @@ class Connection:
                 received = b""
             if not received:
                 raise self._lost(f"dropped the connection before it answered {subject}")
-            self._inbox += received
+            parts.append(received)
+            count -= len(received)
+        return b"".join(parts)
 
     def _lost(self, what: str, fix: str = _RESUME) -> ConnectionLost:
         self.close()  # a late reply must never be taken for the next request's

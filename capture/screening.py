@@ -9,7 +9,7 @@ _SAMPLE = np.s_[::4, ::4]
 
 
 def is_blank(shot: Shot) -> bool:
-    return bool(np.ptp(shot.rgb[_SAMPLE].reshape(-1, 3), axis=0).max() <= 2)
+    return bool(max(np.ptp(shot.rgb[_SAMPLE][..., colour]) for colour in range(3)) <= 2)
 
 
 def is_usable(shot: Shot, clearance: float) -> bool:

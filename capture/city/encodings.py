@@ -27,9 +27,13 @@ def bmp(rgb: Rgb) -> bytes:
 
 def npy(depth: Depth) -> bytes:
     """Centimetres that have passed through float16, whose largest value stands for the sky."""
-    rounded = np.minimum(depth * CENTIMETRES, np.finfo(np.float16).max).astype(np.float16)
+    centimetres = np.minimum(depth * CENTIMETRES, 65504, dtype=np.float32)
+    # Rounding off 13 bits, with ties to even, is what a cast does in several times as long.
+    bits = centimetres.view(np.uint32)
+    bits += 0xFFF + (bits >> 13 & 1)
+    bits &= 0xFFFFE000
     file = io.BytesIO()
-    np.save(file, rounded.astype("<f4"))
+    np.save(file, centimetres)
     return file.getvalue()
 
 
