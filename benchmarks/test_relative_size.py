@@ -11,7 +11,7 @@ import torch
 from depthcue.core.progress import silent
 from depthcue.cues.relative_size import RelativeSize
 from depthcue.datasets import open_dataset
-from depthcue.datasets.kitti import import_kitti
+from depthcue.datasets.importers import import_kitti
 
 pytestmark = pytest.mark.benchmark(group="R, two threads")
 

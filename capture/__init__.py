@@ -1,6 +1,5 @@
 """Recording RGB and depth from Unreal Engine, or from the built-in city, through UnrealCV."""
 
-from .instances import read_instances
 from .plan import Camera, Condition, Plan, Route
 from .plan_file import load_plan
 from .presets import city_plan
@@ -15,6 +14,5 @@ __all__ = [
     "check",
     "city_plan",
     "load_plan",
-    "read_instances",
     "record",
 ]

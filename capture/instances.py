@@ -1,46 +1,19 @@
-"""Which object each pixel shows, with its class and dimensions.
-
-The column `instances` numbers a frame's objects from 1, largest first; 0 is sky or unknown. The
-column `objects` holds their list as JSON, padded with spaces, so that each shard stands alone.
-"""
+"""Turning the engine's coloured masks into a frame's instances and its list of objects."""
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import product
 
 import numpy as np
 
-from ..core.arrays import Array, Rgb, Size
-from ..datasets.frames import Frame
-from ..datasets.table import Column
+from ..core.arrays import Array, Rgb
+from ..datasets.instances import LIST_BYTES, Thing
 from .client import Connection
 from .decoding import decode_numbers
 from .views import CENTIMETRES
 
-_LIST_BYTES = 2**17  # room for about 1,000 objects in a frame
 _OFF_BY_ONE = sorted(product((0, -1, 1), repeat=3), key=lambda step: sum(map(abs, step)))
-
-
-@dataclass(frozen=True)
-class Thing:
-    name: str
-    kind: str  # its class in the engine
-    size: list[float]  # metres along the world's X, Y and Z, when it was first listed
-
-
-def instance_columns(size: Size) -> dict[str, Column]:
-    return {
-        "instances": Column("uint16", {"y": size[0], "x": size[1]}),
-        "objects": Column("uint8", {"json_byte": _LIST_BYTES}),
-    }
-
-
-def read_instances(frame: Frame) -> tuple[Array, list[Thing]]:
-    """A recorded frame's mask and objects. Pixels of value k show object k - 1."""
-    table = frame.sequence.table
-    things = json.loads(table.read("objects", frame.row).tobytes())
-    return table.read("instances", frame.row), [Thing(**thing) for thing in things]
 
 
 class Register:
@@ -77,14 +50,14 @@ class Register:
         colours, colour_of_run = np.unique(packed[starts], return_inverse=True)
         numbers = np.zeros(len(colours), np.uint16)
         listed: dict[bytes, int] = {}
-        room = _LIST_BYTES - 2
+        room = LIST_BYTES - 2
         for index in np.argsort(-np.bincount(colour_of_run, lengths), kind="stable"):
             entry = self._find(*int(colours[index]).to_bytes(3))
             if entry and entry not in listed and len(entry) < room:
                 listed[entry] = len(listed) + 1
                 room -= len(entry) + 1
             numbers[index] = listed.get(entry, 0)
-        text = (b"[" + b",".join(listed) + b"]").ljust(_LIST_BYTES)
+        text = (b"[" + b",".join(listed) + b"]").ljust(LIST_BYTES)
         instances = np.repeat(numbers[colour_of_run], lengths).reshape(mask.shape[:2])
         return instances, np.frombuffer(text, np.uint8)
 

@@ -1,37 +1,21 @@
 """Reading a plan from TOML, with errors that name the key at fault."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from ..core.errors import DepthcueError
+from ..core.text import read_toml
 from .plan import Plan
-
-_LARGEST_FILE = 2_000_000
 
 
 def load_plan(file: Path) -> Plan:
-    return build_plan(read_toml(file), source=str(file))
-
-
-def read_toml(file: Path) -> dict[str, Any]:
     if not file.is_file():
         raise DepthcueError(
             f"There is no plan at {file}.", f"Write one with `depthcue capture plan {file}`."
         )
-    if file.stat().st_size > _LARGEST_FILE:
-        raise DepthcueError(f"{file} is too large to be a plan.", "Check the path.")
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise DepthcueError(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise DepthcueError(
-            f"{file} is not valid TOML: {error}.",
-            'Mend that line. Text stands in "straight quotes", and decimals take a point.',
-        ) from None
+    return build_plan(read_toml(file), source=str(file))
 
 
 def build_plan(data: dict[str, Any], source: str = "The plan") -> Plan:

@@ -5,17 +5,18 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-import fsspec
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint
 from ..datasets.frames import SKY, Sequence, SequenceInfo
-from ..datasets.store import open_sequence
+from ..datasets.instances import instance_columns
+from ..datasets.splits import Split
+from ..datasets.store import open_sequence, sequence_names
 from ..datasets.table import Table
 from ..datasets.writer import POSE, DatasetWriter
-from .instances import Register, instance_columns
+from .instances import Register
 from .passes import Pass, list_passes
 from .plan import Plan
 from .rig import Shot
@@ -102,7 +103,8 @@ class Archive:
             members = splits.setdefault(each.path.split, {})
             members[self._progress.name(each)] = range(each.path.steps)
         with self._lock:
-            self._writer.publish([self._progress.name(each) for each in finished], splits)
+            names = [self._progress.name(each) for each in finished]
+            self._writer.publish(names, {split: Split(rows) for split, rows in splits.items()})
 
 
 class Shard:
@@ -112,10 +114,7 @@ class Shard:
         self._table, self.number, self._register = table, number, register
         self.rows = table.shard_rows(number)
         self._kept = np.zeros(len(self.rows), bool)
-        self._data = {
-            name: np.zeros((len(self.rows), *column.shape), column.dtype)
-            for name, column in table.columns.items()
-        }
+        self._data = table.empty_shard(number)
 
     def keep(self, row: int, shot: Shot) -> None:
         slot = row - self.rows.start
@@ -139,8 +138,5 @@ class Shard:
 
 
 def _sequences_starting_with(prefix: str, location: str) -> list[Sequence]:
-    """Unpublished ones too, which the catalogue does not list."""
-    files, folder = fsspec.url_to_fs(f"{location}/sequences")
-    paths = files.ls(folder, detail=False) if files.isdir(folder) else []
-    names = [name for path in paths if (name := path.rpartition("/")[2]).startswith(prefix)]
-    return [sequence for name in sorted(names) if (sequence := open_sequence(location, name))]
+    names = [name for name in sequence_names(location) if name.startswith(prefix)]
+    return [sequence for name in names if (sequence := open_sequence(location, name))]

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..core.errors import DepthcueError
 from ..core.progress import Report, Status, silent
+from ..core.text import read_toml
 from . import polylines
 from .client import Address, Connection, ConnectionLost
 from .decoding import decode_position
 from .plan import EYE_HEIGHT
-from .plan_file import build_plan, read_toml
+from .plan_file import build_plan
 from .presets import toml_tables
 from .rig import PLAYER
 from .views import Point

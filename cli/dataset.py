@@ -6,51 +6,172 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from .options import DatasetArgument, Scheduler, Workers
-from .output import JsonFlag, print_json, print_records, print_table, reporting, say
+from ..core.errors import DepthcueError
+from . import importing
+from .options import (
+    DatasetArgument,
+    Overwrite,
+    Scheduler,
+    Standard,
+    TestList,
+    TrainList,
+    ValList,
+    Workers,
+    by_role,
+    numbers,
+)
+from .output import JsonFlag, print_json, print_records, reporting, say
 
-app = Typer(help="Import and inspect data sets.", no_args_is_help=True)
-importers = Typer(help="Copy a published data set into the store.", no_args_is_help=True)
-app.add_typer(importers, name="import")
+app = Typer(help="Import, divide, inspect and export data sets.", no_args_is_help=True)
+app.add_typer(importing.app, name="import")
 
-
-@importers.command()
-def kitti(
-    raw: Annotated[Path, Argument(help="The folder of raw drives, as PNG or JPEG.")],
-    dataset: DatasetArgument,
-    depth: Annotated[
-        Path | None, Option(help="The folder of annotated depth, if it is not under RAW.")
-    ] = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    json: JsonFlag = False,
-) -> None:
-    """Import KITTI's colour cameras, and hold out whole drives. Run it again to resume."""
-    from ..core.cluster import Cluster
-    from ..datasets.kitti import import_kitti
-
-    with reporting() as report:
-        imported = import_kitti(raw, dataset, depth, Cluster(scheduler, workers), report)
-    if json:
-        print_json(asdict(imported))
-    else:
-        print_table(
-            f"{dataset}: {imported.frames} frames, {imported.frames_with_depth} with depth",
-            ["split", "drives"],
-            [(split, "\n".join(drives)) for split, drives in imported.drives.items()],
-        )
-    if len(imported.drives) == 1 and "train" in imported.drives:
-        say("Nothing new was held out: a test split needs a second drive with depth.")
+Part = Annotated[
+    str | None, Option(metavar="10%|SCENE,...", help="Training scenes to hold out, whole.")
+]
+OnlySplit = Annotated[str | None, Option(help="By default, all frames.")]
 
 
 @app.command()
 def info(dataset: DatasetArgument, json: JsonFlag = False) -> None:
-    """List a data set's sequences, splits and cues."""
+    """List sequences, splits and cues with their sizes, and show how depth is spread."""
     from ..workflows.describe import describe_dataset
 
     description = describe_dataset(dataset)
     if json:
         print_json(description)
         return
+    for row in description["depth"]:
+        row[""] = "#" * round(40 * row["share"])
     for title, rows in description.items():
         print_records(title.capitalize(), rows)
+
+
+@app.command()
+def show(
+    dataset: DatasetArgument,
+    out: Annotated[Path, Option(help="A .png for a contact sheet, an .mp4 for a video.")] = Path(
+        "sheet.png"
+    ),
+    split: OnlySplit = None,
+    sequence: Annotated[
+        str | None, Option(help="By default all, or for a video the first.")
+    ] = None,
+    cues: Annotated[str, Option(help="Extracted cues to show too, by letter.")] = "",
+    frames: Annotated[int, Option(min=1, max=200, help="Rows of the sheet.")] = 8,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw frames beside their depth, on one metric scale, and their cues."""
+    from ..workflows.show import show_dataset
+
+    with reporting() as report:
+        show_dataset(
+            dataset,
+            out,
+            split=split,
+            sequence=sequence,
+            cues=cues,
+            count=frames,
+            overwrite=overwrite,
+            report=report,
+        )
+    say(f"Wrote {out}.")
+
+
+@app.command()
+def split(
+    dataset: DatasetArgument,
+    standard: Standard = None,
+    train_list: TrainList = None,
+    val_list: ValList = None,
+    test_list: TestList = None,
+    val: Part = None,
+    test: Part = None,
+    subsets: Annotated[
+        str, Option(metavar="10,25", help="Nested percentages of train, as train-10 and so on.")
+    ] = "",
+    seed: Annotated[int, Option(help="For the choice of scenes and subsets.")] = 0,
+    name: Annotated[
+        str | None, Option(help="Make NAME-train and so on, beside the others.")
+    ] = None,
+    replace: Annotated[bool, Option("--replace", help="Replace splits of the same name.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Apply a standard split or lists, hold out scenes, or make subsets."""
+    from ..datasets import open_dataset
+    from ..datasets.dividing import divide
+    from ..workflows.describe import describe_splits
+
+    divide(
+        dataset,
+        standard=standard,
+        lists=by_role(train_list, val_list, test_list),
+        hold_out=by_role(None, val, test),
+        subsets=numbers(subsets.replace("%", ""), "--subsets"),
+        name=name,
+        seed=seed,
+        replace=replace,
+    )
+    splits = describe_splits(open_dataset(dataset))
+    print_json(splits) if json else print_records("Splits", splits)
+
+
+@app.command()
+def verify(
+    dataset: DatasetArgument,
+    repair: Annotated[
+        bool, Option("--repair", help="Mark damaged shards, so that their command redoes them.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Find damaged and unfinished shards, of frames and of cues."""
+    from ..workflows.upkeep import verify_dataset
+
+    with reporting() as report:
+        result = asdict(verify_dataset(dataset, repair, report))
+    print_json(result) if json else print_records("Faults", result["faults"])
+    if result["faults"]:
+        must_repair = not repair and any(each["kind"] == "damaged" for each in result["faults"])
+        raise DepthcueError(
+            f"{dataset} has {len(result['faults'])} faults.",
+            "Add --repair. " * must_repair + "Then run the commands that wrote them again.",
+        )
+    say(f"All {result['shards']} shards are whole.")
+
+
+@app.command()
+def merge(
+    sources: Annotated[list[str], Argument(help="The data sets to copy.")],
+    out: Annotated[str, Option(help="The data set to make or add to.")],
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+) -> None:
+    """Copy data sets, with their splits and cues, into one. The same command resumes."""
+    from ..core.cluster import Cluster
+    from ..workflows.upkeep import merge_datasets
+
+    with reporting() as report:
+        frames = merge_datasets([*sources], out, Cluster(scheduler, workers), report)
+    say(f"{out} holds {frames} frames.")
+
+
+@app.command()
+def export(
+    dataset: DatasetArgument,
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    form: Annotated[
+        str, Option("--format", help="kitti for PNGs with BTS lists, or ply for point clouds.")
+    ] = "kitti",
+    split: OnlySplit = None,
+    every: Annotated[int, Option(min=1, help="Take one frame in so many.")] = 1,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+) -> None:
+    """Write frames for other tools. The same command resumes."""
+    from ..core.cluster import Cluster
+    from ..datasets.export import export_dataset
+
+    with reporting() as report:
+        frames = export_dataset(
+            dataset, out, form, split, every, Cluster(scheduler, workers), report
+        )
+    say(f"{out} holds {frames} frames.")

@@ -1,9 +1,14 @@
 """Arguments and options that several commands share."""
 
+import math
+import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
+
+from ..core.errors import DepthcueError
 
 DatasetArgument = Annotated[str, Argument(help="The data set: a folder or an fsspec URL.")]
 RunArgument = Annotated[Path, Argument(help="A run's folder, as `train --out` made it.")]
@@ -14,3 +19,27 @@ Workers = Annotated[
     int | None, Option(min=1, help="Local worker processes. By default, as many as help.")
 ]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default, the best here.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are there.")]
+Standard = Annotated[
+    str | None, Option("--standard", "--split", help="A published split: eigen, kitti or nyu.")
+]
+TrainList = Annotated[Path | None, Option(help="A BTS or monodepth2 list of training frames.")]
+ValList = Annotated[Path | None, Option(help="One of validation frames.")]
+TestList = Annotated[Path | None, Option(help="One of test frames.")]
+
+Value = TypeVar("Value")
+
+
+def by_role(train: Value | None, val: Value | None, test: Value | None) -> dict[str, Value]:
+    given = {"train": train, "val": val, "test": test}
+    return {role: value for role, value in given.items() if value is not None}
+
+
+def numbers(text: str, option: str, count: int | None = None) -> list[float]:
+    with suppress(ValueError):
+        values = [float(word) for word in re.findall(r"[^\s,;]+", text)]
+        if count in (None, len(values)) and all(map(math.isfinite, values)):
+            return values
+    raise DepthcueError(
+        f"{text!r} will not do for {option}.", f"Write {count or 'its'} numbers, joined by commas."
+    )

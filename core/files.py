@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,14 +15,44 @@ from .errors import DepthcueError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
     """A scratch path to write to, which takes the place of `path` only once it is whole."""
-    scratch = path.with_name(path.name + ".partial")
+    scratch = path.with_name(path.name + ".partial" + path.suffix * keep_suffix)
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def refuse_existing(*paths: Path, overwrite: bool) -> None:
+    if not overwrite and (taken := next((path for path in paths if path.exists()), None)):
+        raise DepthcueError(f"{taken} exists already.", "Choose another name, or add --overwrite.")
+
+
+def files_under(root: Path, skipping: Set[str] = frozenset()) -> list[Path]:
+    """All but hidden files, by absolute paths. It follows links, which big data sets often use."""
+    if not root.is_dir():
+        raise DepthcueError(f"There is no folder {root}.", "Check the path.")
+    files, seen = [], set()
+    for folder, subfolders, names in os.walk(os.path.abspath(root), followlinks=True):  # noqa: PTH100
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if name not in skipping and not name.startswith((".", "__MACOSX"))
+        )
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+    return files
+
+
+def natural_order(text: object) -> list[str | int]:
+    """A sort key by which 9.png comes before 10.png."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(text)))]
 
 
 def write_json(path: Path, data: Any) -> None:

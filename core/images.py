@@ -1,12 +1,47 @@
 """Image files in and out. Bytes pass through Python, as OpenCV fails on some Windows paths."""
 
+import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 
 from .arrays import Array, Rgb, Size
 from .errors import DepthcueError
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+MOST_PIXELS = 80_000_000
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a picture's file tells without being decoded."""
+
+    size: Size  # as `read_rgb` will give it
+    is_deep: bool  # one channel, of more than 8 bits
+    orientation: int  # EXIF's; 1 is upright, and 5 to 8 swap the sides
+    focal_35mm: float | None
+
+
+def read_header(path: Path) -> Header:
+    _require_file(path)
+    too_large = DepthcueError(f"{path} has more than {MOST_PIXELS:,} pixels.", "Shrink it.")
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            # Pillow's own method for PNG decodes the whole picture, in search of a late tag.
+            exif, (width, height), mode = Image.Image.getexif(image), image.size, image.mode
+            focal = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError):
+        raise unreadable(path) from None
+    if width * height > MOST_PIXELS:
+        raise too_large
+    orientation = exif.get(ExifTags.Base.Orientation) or 1
+    size = (width, height) if orientation in range(5, 9) else (height, width)
+    return Header(size, mode[0] in "IF", orientation, focal or None)
 
 
 def read_rgb(path: Path) -> Rgb:
@@ -14,39 +49,75 @@ def read_rgb(path: Path) -> Rgb:
     return _decode(path, cv2.IMREAD_COLOR_RGB)
 
 
-def read_uint16(path: Path) -> Array:
-    """A 16-bit, one-channel picture, exactly as stored."""
-    image = _decode(path, cv2.IMREAD_UNCHANGED)
-    if image.dtype != np.uint16 or image.ndim != 2:
+def read_unchanged(path: Path) -> Array:
+    return _decode(path, cv2.IMREAD_UNCHANGED)
+
+
+def read_whole_numbers(path: Path, bits: int = 16) -> Array:
+    """A one-channel picture of so many bits, exactly as stored."""
+    image = read_unchanged(path)
+    if image.dtype != f"uint{bits}" or image.ndim != 2:
         raise DepthcueError(
-            f"{path} is not a 16-bit depth map: it holds {image.dtype} of shape {image.shape}.",
+            f"{path} is not a {bits}-bit depth map: it holds {image.dtype} of shape {image.shape}.",
             "Use the original depth file, not a preview or a converted copy.",
         )
     return image
 
 
+def read_npy(path: Path, *, lazily: bool = False) -> Array:
+    _require_file(path)
+    try:
+        mapped = np.lib.format.open_memmap(path, "r")  # unlike np.load, it trusts no stated size
+    except (ValueError, EOFError):
+        raise unreadable(path) from None
+    return mapped if lazily else np.array(mapped)
+
+
 def write_png(path: Path, image: Array) -> None:
     """Write 8-bit RGB, or one channel of 8 or 16 bits."""
+    path.write_bytes(encode(image, ".png"))
+
+
+def encode(image: Array, suffix: str) -> bytes:
     if image.ndim == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-    path.write_bytes(cv2.imencode(".png", image)[1].tobytes())
+    return cv2.imencode(suffix, image)[1].tobytes()
 
 
 def resize(image: Array, size: Size) -> Array:
     """Average when shrinking, interpolate when enlarging. Not for measured depth or labels."""
+    if image.shape[:2] == size:
+        return image
     shrinking = size[0] < image.shape[0] and size[1] < image.shape[1]
     method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    if shrinking and image.shape[2:] > (4,):  # more channels than OpenCV averages
+        return np.dstack([resize(image[..., i : i + 4], size) for i in range(0, image.shape[2], 4)])
     return cv2.resize(image, size[::-1], interpolation=method).reshape(size + image.shape[2:])
 
 
-def _decode(path: Path, flags: int) -> Array:
+def resample(values: Array, size: Size) -> Array:
+    """The nearest pixel of each new one, for depth and labels."""
+    if values.shape[:2] == size:
+        return values
+    return cv2.resize(values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def unreadable(path: object) -> DepthcueError:
+    return DepthcueError(
+        f"{path} is cut short, damaged or not a picture.",
+        "Replace it with a whole copy, or remove it, and run the command again.",
+    )
+
+
+def _require_file(path: Path) -> None:
     if not path.is_file():
         raise DepthcueError(f"There is no file {path}.", "Check the path.")
+
+
+def _decode(path: Path, flags: int) -> Array:
+    _require_file(path)
     data = np.fromfile(path, np.uint8)
     image = cv2.imdecode(data, flags) if data.size else None
     if image is None:
-        raise DepthcueError(
-            f"{path} is cut short, damaged or not a picture.",
-            "Replace it with a whole copy, or remove it, and run the command again.",
-        )
+        raise unreadable(path)
     return image

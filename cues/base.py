@@ -49,8 +49,15 @@ class Cue(ABC):
 
     def __call__(self, rgb: Rgb) -> Array:
         """The cue at the frame's resolution: float32, height x width x channels."""
-        size = rgb.shape[0], rgb.shape[1]
-        return resize(self.decode(self.encode(rgb), size), size)
+        return self.spread(self.encode(rgb), (rgb.shape[0], rgb.shape[1]))
+
+    def spread(self, stored: Stored, size: Size) -> Array:
+        """The same, from its stored form."""
+        return resize(self.decode(stored, size), size)
+
+    @property
+    def title(self) -> str:
+        return f"{self.letter}: {self.name}"
 
     def encode_many(self, images: Sequence[Rgb]) -> list[Stored]:
         """Frames of one size. A network overrides this to run them in batches."""

@@ -1,15 +1,72 @@
 """Cues in a data set: `cues/<letter>/<fingerprint>` holds a variant's fit and its frames."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import zarr
 
+from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.frames import Sequence
 from ..datasets.store import Location
-from ..datasets.table import Column, Table, read_attributes
+from ..datasets.table import Column, Table, children, read_attributes
 from .base import Cue, Stored
 from .catalogue import cue_kind, describe_cue, restore_cue
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A stored variant as plain data, which needs none of the cue's code."""
+
+    location: str
+    description: dict[str, Any]
+    is_default: bool
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        group = zarr.open_group(self.location, mode="r", use_consolidated=False)
+        return {name: np.asarray(array[:]) for name, array in group.arrays()}
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """By sequence."""
+        folder = f"{self.location}/frames"
+        return {n: table for n in children(folder) if (table := Table.open(f"{folder}/{n}"))}
+
+    def covers(self, frames: Frames) -> bool:
+        return all(
+            (table := self.tables.get(sequence.info.name)) and not table.missing_shards(rows)
+            for sequence, rows in frames.rows.items()
+        )
+
+
+def stored_variants(dataset: Dataset, letter: str | None = None) -> list[Variant]:
+    found = []
+    for each in [letter] if letter else children(f"{dataset.location}/cues"):
+        folder = f"{dataset.location}/cues/{each}"
+        listing = read_attributes(folder)
+        for name in listing.get("variants", []):
+            location, is_default = f"{folder}/{name}", name == listing.get("default")
+            found.append(Variant(location, read_attributes(location), is_default))
+    return found
+
+
+def copy_variant(variant: Variant, target: Dataset) -> list[tuple[Table, Table]]:
+    """Add a variant to another data set, and return each of its tables with its new twin."""
+    letter, name = variant.description["letter"], variant.description["fingerprint"]
+    _add(target, variant.description, variant.arrays)
+    if variant.is_default and not any(each.is_default for each in stored_variants(target, letter)):
+        _writable(target)[f"cues/{letter}"].update_attributes({"default": name})
+    pairs = []
+    for sequence, table in variant.tables.items():
+        location = f"{target.location}/cues/{letter}/{name}/frames/{sequence}"
+        if Table.open(location) is None:
+            replace(table, location=location).create()
+        pairs.append((table, replace(table, location=location)))
+    return pairs
 
 
 def load_cue(name: str, dataset: Location | None = None) -> Cue:
@@ -20,31 +77,27 @@ def load_cue(name: str, dataset: Location | None = None) -> Cue:
 
 def default_variant(dataset: Dataset, kind: type[Cue]) -> Cue:
     """The variant that `cues extract` last finished. Cues that learn nothing have one anyway."""
-    default = read_attributes(f"{dataset.location}/cues/{kind.letter}").get("default")
-    if default is not None:
-        return _read_variant(dataset, kind, default)
+    for variant in stored_variants(dataset, kind.letter):
+        if variant.is_default:
+            return restore_cue(variant.description, variant.arrays)
     if kind.is_learned:
         raise _not_extracted(dataset, kind.letter)
     return kind()
 
 
 def variants(dataset: Dataset, kind: type[Cue]) -> list[Cue]:
-    names = read_attributes(f"{dataset.location}/cues/{kind.letter}").get("variants", [])
-    return [_read_variant(dataset, kind, name) for name in names]
+    """Those that this version of the cue's method made."""
+    found = stored_variants(dataset, kind.letter)
+    return [
+        restore_cue(v.description, v.arrays)
+        for v in found
+        if v.description["version"] == kind.version
+    ]
 
 
 def add_variant(dataset: Dataset, cue: Cue) -> None:
     """Store a cue's settings and fit. The caller holds the lock of its letter."""
-    letter = _writable(dataset).require_group(f"cues/{cue.letter}")
-    listed = read_attributes(f"{dataset.location}/cues/{cue.letter}").get("variants", [])
-    if cue.fingerprint in listed:
-        return
-    variant = letter.create_group(cue.fingerprint, attributes=describe_cue(cue), overwrite=True)
-    variant.create_group("frames")
-    for name, array in (cue.fit.arrays if cue.fit else {}).items():
-        axes = [f"{name}_{axis}" for axis in range(array.ndim)]
-        variant.create_array(name, data=array, dimension_names=axes)
-    letter.update_attributes({"variants": [*listed, cue.fingerprint]})  # last: now it is whole
+    _add(dataset, describe_cue(cue), cue.fit.arrays if cue.fit else {})
 
 
 def make_default(dataset: Dataset, cue: Cue) -> None:
@@ -92,10 +145,18 @@ class CueReader:
         ]
 
 
-def _read_variant(dataset: Dataset, kind: type[Cue], fingerprint: str) -> Cue:
-    location = f"{dataset.location}/cues/{kind.letter}/{fingerprint}"
-    group = zarr.open_group(location, mode="r", use_consolidated=False)
-    return restore_cue(group.attrs, {name: np.asarray(array[:]) for name, array in group.arrays()})
+def _add(dataset: Dataset, description: dict[str, Any], arrays: dict[str, Array]) -> None:
+    folder, fingerprint = f"cues/{description['letter']}", description["fingerprint"]
+    listed = read_attributes(f"{dataset.location}/{folder}").get("variants", [])
+    if fingerprint in listed:
+        return
+    letter = _writable(dataset).require_group(folder)
+    variant = letter.create_group(fingerprint, attributes=description, overwrite=True)
+    variant.create_group("frames")
+    for name, array in arrays.items():
+        axes = [f"{name}_{axis}" for axis in range(array.ndim)]
+        variant.create_array(name, data=array, dimension_names=axes)
+    letter.update_attributes({"variants": [*listed, fingerprint]})  # last: now it is whole
 
 
 def _writable(dataset: Dataset) -> zarr.Group:

@@ -1,6 +1,7 @@
-"""The store and its importers."""
+"""The store, its importers and its splits."""
 
 from .frames import Frame, Frames
+from .instances import read_instances
 from .store import Dataset, open_dataset
 
-__all__ = ["Dataset", "Frame", "Frames", "open_dataset"]
+__all__ = ["Dataset", "Frame", "Frames", "open_dataset", "read_instances"]

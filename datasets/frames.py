@@ -10,6 +10,7 @@ import zarr
 
 from ..core.arrays import Array, Depth, Pose, Rgb, Size
 from ..core.geometry import Intrinsics
+from .spans import Spans, from_spans
 from .table import Table
 
 SKY = 65535  # how 16-bit depth says "beyond range"
@@ -22,9 +23,12 @@ class SequenceInfo:
     name: str
     scene: str  # the same place has the same name in every data set, which is how leaks are found
     size: Size
-    source: str  # "kitti" or "capture"; depth range and protocol follow from it
+    source: str  # such as "kitti" or "capture"; depth range and protocol follow from it
     intrinsics: Intrinsics | None = None
+    depth_type: str | None = "uint16"  # or "float32"; None for images alone
     depth_units: float = 256  # stored units per metre
+    sky: float | None = SKY  # stored values from this one on are beyond range
+    unmeasured: Spans = field(default_factory=list)  # the rows that came without depth
     ground_truth: str = "rendered"
     condition: str | None = None  # such as "night"
     origin: dict[str, Any] = field(default_factory=dict)  # what a resumed writer must match
@@ -33,6 +37,17 @@ class SequenceInfo:
     def from_plain(cls, data: dict[str, Any]) -> "SequenceInfo":
         camera = data["intrinsics"] and Intrinsics(**data["intrinsics"])
         return cls(**{**data, "size": tuple(data["size"]), "intrinsics": camera})
+
+    def measured_rows(self, rows: int) -> Array:
+        return np.setdiff1d(np.arange(rows), from_spans(self.unmeasured))
+
+    def to_metres(self, stored: Array) -> Depth:
+        metres: Depth = np.divide(stored, self.depth_units, dtype=np.float32)
+        if stored.dtype.kind == "f":
+            metres[~(stored > 0)] = 0  # NaN and negative numbers mark holes too
+        if self.sky is not None:
+            metres[stored >= self.sky] = np.inf
+        return metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +86,10 @@ class Frame:
     @property
     def depth(self) -> Depth:
         """Metres. A frame that came without depth is 0, "no measurement", everywhere."""
-        stored = self.sequence.table.read("depth", self.row)
-        metres: Depth = np.divide(stored, self.sequence.info.depth_units, dtype=np.float32)
-        metres[stored == SKY] = np.inf
-        return metres
+        info = self.sequence.info
+        if info.depth_type is None:
+            return np.zeros(info.size, np.float32)
+        return info.to_metres(self.sequence.table.read("depth", self.row))
 
     @property
     def pose(self) -> Pose | None:
@@ -86,7 +101,7 @@ class Frame:
 
 
 class Frames(abc.Sequence[Frame]):
-    """A list of frames, held as row numbers. `missing` counts those of its split not stored yet."""
+    """A list of frames, held as row numbers. `missing` counts those that its split lacks."""
 
     def __init__(self, rows: dict[Sequence, Array], missing: int = 0) -> None:
         self.rows = {sequence: numbers for sequence, numbers in rows.items() if len(numbers)}

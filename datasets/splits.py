@@ -1,8 +1,79 @@
-"""Dividing scenes into training, validation and test."""
+"""Splits as the catalogue holds them, and the rule that no scene is in two."""
 
+import re
 from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Array
+from ..core.errors import DepthcueError
 from ..core.files import fingerprint
+
+ROLES = ("train", "val", "test")
+# Splits with the same prefix belong together: eigen-train, eigen-train-10 and eigen-test.
+_NAME = re.compile(r"(?P<prefix>.*-|)(?P<role>train|val|test)(-[\d.]+)?")
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: Mapping[str, ArrayLike]  # by sequence
+    source: str | None = None  # the list or standard that it follows
+    expected: int | None = None  # how many frames that has
+
+
+@dataclass(frozen=True)
+class Subset:
+    """A random part of a split, kept as a rule. With one seed, a larger part holds a smaller."""
+
+    of: str
+    percent: float
+    seed: int
+
+    def choose(self, rows: Mapping[str, Array]) -> dict[str, Array]:
+        turns = {}
+        for name, numbers in rows.items():
+            # RandomState, unlike the newer generators, never changes its stream.
+            random = np.random.RandomState(int(fingerprint([self.seed, name])[:8], 16))
+            # Evenly spaced, so that every sequence gives its share.
+            turns[name] = (random.permutation(len(numbers)) + random.rand()) / max(1, len(numbers))
+        order = np.sort(np.concatenate([[-1.0], *turns.values()]))
+        last = order[min(len(order) - 1, max(1, round((len(order) - 1) * self.percent / 100)))]
+        return {name: numbers[turns[name] <= last] for name, numbers in rows.items()}
+
+
+def role_of(split: str) -> str | None:
+    match = _NAME.fullmatch(split)
+    return match and match["role"]
+
+
+def sibling(split: str, role: str) -> str:
+    """The name of the split in that role that belongs with this one."""
+    match = _NAME.fullmatch(split)
+    return (match["prefix"] if match else "") + role
+
+
+def refuse_shared_scenes(records: Mapping[str, Any], scene_of: Mapping[str, str]) -> None:
+    """Of splits that belong together, given as the catalogue's records."""
+    owners: dict[tuple[str, str], str] = {}
+    for split, record in records.items():
+        for scene in sorted(
+            {scene_of[name] for name in record.get("rows", ()) if name in scene_of}
+        ):
+            owner = owners.setdefault((sibling(split, ""), scene), split)
+            if owner != split:
+                raise DepthcueError(
+                    f"The splits {owner} and {split} would share the scene {scene}, "
+                    "so scores would flatter.",
+                    "Give each scene to one split. `dataset split --val 10%` holds out whole ones.",
+                )
+
+
+def shuffled(scenes: Set[str], seed: int = 0) -> list[str]:
+    """By a hash, so the order is the same everywhere, and new scenes leave the others' alone."""
+    return sorted(scenes, key=lambda scene: fingerprint([seed, scene]))
 
 
 def hold_out_scenes(
@@ -14,7 +85,7 @@ def hold_out_scenes(
     otherwise a tenth is. A tenth of the rest is for validation, if that leaves two to train on.
     """
     split_of = dict(settled)
-    free = sorted(scenes - settled.keys(), key=fingerprint)  # shuffled, but the same every time
+    free = shuffled(scenes - settled.keys())
 
     def move(chosen: list[str], split: str) -> None:
         for scene in chosen:

@@ -1,23 +1,24 @@
 """Opening a data set. docs/store.md describes the format."""
 
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import fsspec
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from .frames import Frames, Sequence, SequenceInfo
-from .table import Table, read_attributes
+from .spans import from_spans
+from .splits import Split, Subset
+from .table import Table, children, read_attributes
 
 FORMAT_VERSION = 1
 
 Location = str | os.PathLike[str]
-Spans = list[list[int]]  # row numbers as [start, stop] pairs, so that their size stays small
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,37 @@ class Dataset:
 
     def frames(self, split: str | None = None) -> Frames:
         """The frames of a split, or all of them."""
-        stored = self.catalogue["sequences"]
-        if split is not None and split not in self.splits:
-            raise DepthcueError(
-                f"{self.location} has no split named {split!r}.",
-                f"Its splits are: {', '.join(self.splits) or 'none'}.",
-            )
-        listed = stored if split is None else self.catalogue["splits"][split]["rows"]
+        stored = {name: from_spans(spans) for name, spans in self.catalogue["sequences"].items()}
+        if split is None:
+            return Frames({self.sequences[name]: rows for name, rows in stored.items()})
+        record = self._record(split)
+        if "of" in record:
+            whole = self.frames(record["of"])
+            part = Subset(**record).choose({s.info.name: rows for s, rows in whole.rows.items()})
+            missing = math.ceil(whole.missing * record["percent"] / 100)
+            return Frames({self.sequences[name]: rows for name, rows in part.items()}, missing)
+        listed = {name: from_spans(spans) for name, spans in record["rows"].items()}
         rows = {
-            sequence: np.intersect1d(from_spans(listed[name]), from_spans(stored[name]), True)
-            for name, sequence in self.sequences.items()
+            self.sequences[name]: np.intersect1d(listed[name], stored[name], assume_unique=True)
+            for name in stored
             if name in listed
         }
-        missing = sum(len(from_spans(listed[name])) for name in listed if name not in stored)
-        return Frames(rows, missing)
+        due = record.get("expected") or sum(map(len, listed.values()))
+        return Frames(rows, max(0, due - sum(len(listed[name]) for name in stored.keys() & listed)))
+
+    def split(self, name: str) -> Split:
+        """A split that is no subset, as it was published."""
+        record = self._record(name)
+        return Split(**{**record, "rows": {k: from_spans(v) for k, v in record["rows"].items()}})
+
+    def _record(self, split: str) -> dict[str, Any]:
+        if split not in self.splits:
+            raise DepthcueError(
+                f"{self.location} has no split named {split!r}.",
+                f"Its splits are: {', '.join(self.splits) or 'none'}. `dataset split` makes more.",
+            )
+        record: dict[str, Any] = self.catalogue["splits"][split]
+        return record
 
 
 def open_dataset(location: Location) -> Dataset:
@@ -92,12 +110,16 @@ def read_catalogue(location: str) -> dict[str, Any] | None:
     return catalogue
 
 
+def sequence_names(location: str) -> list[str]:
+    """Unpublished ones too, which the catalogue does not list."""
+    return children(f"{location}/sequences")
+
+
 def open_sequence(location: str, name: str) -> Sequence | None:
     folder = f"{location}/sequences/{name}"
-    table = Table.open(folder)
-    if table is None:
-        return None
-    return Sequence(SequenceInfo.from_plain(read_attributes(folder)["sequence"]), table)
+    attributes = read_attributes(folder)
+    table = Table.from_attributes(folder, attributes)
+    return Sequence(SequenceInfo.from_plain(attributes["sequence"]), table) if table else None
 
 
 def is_url(location: str) -> bool:
@@ -107,14 +129,13 @@ def is_url(location: str) -> bool:
 def resolve(location: Location) -> str:
     """A URL stays as it is. A path is made absolute, since workers start in other folders."""
     text = os.fspath(location)
-    return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().resolve())
-
-
-def to_spans(rows: ArrayLike) -> Spans:
-    numbers = np.unique(rows)
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    return [[int(run[0]), int(run[-1]) + 1] for run in runs if len(run)]
-
-
-def from_spans(spans: Spans) -> Array:
-    return np.concatenate([np.arange(0), *(np.arange(start, stop) for start, stop in spans)])
+    if not is_url(text):
+        return str(Path(text).expanduser().resolve())
+    try:
+        fsspec.url_to_fs(text)
+    except (ImportError, ValueError) as error:
+        raise DepthcueError(
+            f"{text} cannot be reached: {error}.",
+            "Check the URL, and install its fsspec driver, such as s3fs.",
+        ) from None
+    return text.rstrip("/")

@@ -1,8 +1,8 @@
 """Arrays with one row a frame, written a shard at a time. Frames and cues are both stored so."""
 
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -50,7 +50,11 @@ class Table:
 
     @classmethod
     def open(cls, location: str) -> "Table | None":
-        layout = read_attributes(location).get("table")
+        return cls.from_attributes(location, read_attributes(location))
+
+    @classmethod
+    def from_attributes(cls, location: str, attributes: Mapping[str, Any]) -> "Table | None":
+        layout = attributes.get("table")
         if layout is None:
             return None
         columns = {name: Column(**column) for name, column in layout["columns"].items()}
@@ -86,6 +90,14 @@ class Table:
         layout = {key: value for key, value in asdict(self).items() if key != "location"}
         group.update_attributes({**(attributes or {}), "table": layout})
 
+    @property
+    def shards(self) -> int:
+        return -(-self.rows // self.shard_size)
+
+    def stored_bytes(self) -> int:
+        files, folder = self._files
+        return sum(entry["size"] for entry in files.find(folder, detail=True).values())
+
     def shard_rows(self, shard: int) -> range:
         return range(self.rows)[shard * self.shard_size : (shard + 1) * self.shard_size]
 
@@ -96,9 +108,9 @@ class Table:
 
     def missing_shards(self, holding: Array | None = None) -> list[int]:
         """The shards, of all rows or of those given, that are unfinished or have lost a file."""
-        rows = np.arange(self.rows) if holding is None else holding
+        wanted = range(self.shards) if holding is None else np.unique(holding // self.shard_size)
         whole = set.intersection(*(self._shards_of(name) for name in [*self.columns, "status"]))
-        return sorted(set(np.unique(rows // self.shard_size).tolist()) - whole)
+        return [int(shard) for shard in wanted if shard not in whole]
 
     def kept(self) -> Array:
         """Which rows hold a frame."""
@@ -111,29 +123,67 @@ class Table:
             wanted = (len(span), *column.shape), np.dtype(column.dtype)
             if (data[name].shape, data[name].dtype) != wanted:  # zarr would cast and broadcast
                 raise ValueError(f"{name} must be {wanted}: {data[name].shape, data[name].dtype}")
-        files, folder = self._files
-        with suppress(FileNotFoundError):  # or a kill could leave old and new columns marked whole
-            files.rm_file(f"{folder}/status/c.{shard}")
+        self.unmark(shard)  # or a kill could leave old and new columns marked whole
         status = np.where(np.ones(len(span), bool) if kept is None else kept, KEPT, LEFT_OUT)
         for name, values in [*((name, data[name]) for name in self.columns), ("status", status)]:
             array = zarr.open_array(f"{self.location}/{name}", mode="r+")
             # Zarr skips chunks of zeros by default, which would look like vanished ones.
             array.with_config({"write_empty_chunks": True})[span.start : span.stop] = values
 
+    def copy_shard(self, shard: int, target: "Table") -> None:
+        """Into a table of the same layout, checked but not decoded."""
+        files, folder = target._files
+        target.unmark(shard)
+        for key, data in self.check_shard(shard).items():  # the marker comes last
+            files.pipe_file(f"{folder}/{key}", data)
+
+    def unmark(self, shard: int) -> None:
+        """Make a shard count as unfinished, so that its writer does it again."""
+        files, folder = self._files
+        with suppress(FileNotFoundError):
+            files.rm_file(f"{folder}/status/c.{shard}")
+
     def read(self, name: str, row: int) -> Array:
         """One row, straight from its shard: zarr would read a vanished shard as zeros."""
-        column = self.columns[name]
-        shard, slot = divmod(row, self.shard_size)
+        column, (shard, slot) = self.columns[name], divmod(row, self.shard_size)
         files, folder = self._files
-        key = f"{name}/c.{shard}" + ".0" * len(column.shape)
-        try:
+        key = self._key(name, shard)
+        with self._naming_faults(shard, key):
             if shard not in self._seen_finished:
                 files.info(f"{folder}/status/c.{shard}")
                 self._seen_finished.add(shard)
-            index_bytes = self.shard_size * _INDEX_ENTRY_BYTES + _CHECKSUM_BYTES
-            index = _checked(files.cat_file(f"{folder}/{key}", start=-index_bytes))
-            start, length = np.frombuffer(index, "<u8").reshape(-1, 2)[slot].tolist()
-            chunk = _checked(files.cat_file(f"{folder}/{key}", start, start + length))
+            path = f"{folder}/{key}"
+            start, length = _index(files.cat_file(path, start=-self._index_bytes))[slot]
+            chunk = _checked(files.cat_file(path, start=start, end=start + length))
+        values = np.empty(column.shape, column.dtype)
+        blosc.decompress(chunk, values.reshape(-1))
+        return values
+
+    def check_shard(self, shard: int) -> dict[str, bytes]:
+        """The files of a shard, by key, once every checksum in them has held."""
+        files, folder = self._files
+        contents = {}
+        for key in [*(self._key(name, shard) for name in self.columns), f"status/c.{shard}"]:
+            with self._naming_faults(shard, key):
+                data = contents[key] = files.cat_file(f"{folder}/{key}")
+                spans = [[0, len(data)]]
+                if not key.startswith("status/"):
+                    spans = _index(data[-self._index_bytes :])[: len(self.shard_rows(shard))]
+                for start, length in spans:
+                    _checked(data[start : start + length])
+        return contents
+
+    def _key(self, name: str, shard: int) -> str:
+        return f"{name}/c.{shard}" + ".0" * len(self.columns[name].shape)
+
+    @property
+    def _index_bytes(self) -> int:
+        return self.shard_size * _INDEX_ENTRY_BYTES + _CHECKSUM_BYTES
+
+    @contextmanager
+    def _naming_faults(self, shard: int, key: str) -> Iterator[None]:
+        try:
+            yield
         except FileNotFoundError:
             raise DepthcueError(
                 f"Shard {shard} of {self.location} is unfinished, or its file has vanished.",
@@ -142,11 +192,8 @@ class Table:
         except _Damaged:
             raise DepthcueError(
                 f"{self.location}/{key} is damaged: its checksum is wrong.",
-                "Delete that file, and run the command that wrote it again.",
+                "Run `depthcue dataset verify --repair`, then the command that wrote it again.",
             ) from None
-        values = np.empty(column.shape, column.dtype)
-        blosc.decompress(chunk, values.reshape(-1))
-        return values
 
     @cached_property
     def _files(self) -> tuple[Any, str]:
@@ -160,9 +207,21 @@ class Table:
     def _shards_of(self, name: str) -> set[int]:
         files, folder = self._files
         files.invalidate_cache()
-        paths = files.ls(f"{folder}/{name}", detail=False)
+        try:
+            paths = files.ls(f"{folder}/{name}", detail=False)
+        except FileNotFoundError:
+            return set()
         matches = (_SHARD_FILE.fullmatch(path.rpartition("/")[2]) for path in paths)
         return {int(match[1]) for match in matches if match}
+
+
+def children(location: str) -> list[str]:
+    """The names of a group's members, listed or not."""
+    files, folder = fsspec.url_to_fs(location)
+    files.invalidate_cache()
+    entries = files.ls(folder, detail=True) if files.isdir(folder) else []
+    paths = [entry["name"] for entry in entries if entry["type"] == "directory"]
+    return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
 
 
 def read_attributes(location: str) -> dict[str, Any]:
@@ -180,6 +239,12 @@ def read_attributes(location: str) -> dict[str, Any]:
 
 class _Damaged(Exception):
     pass
+
+
+def _index(tail: bytes) -> list[list[int]]:
+    """The offset and length of each chunk, from the end of their shard."""
+    entries: list[list[int]] = np.frombuffer(_checked(tail), "<u8").reshape(-1, 2).tolist()
+    return entries
 
 
 def _checked(data: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -11,20 +11,13 @@ from typing import Any
 import fsspec
 import numpy as np
 import zarr
-from numpy.typing import ArrayLike
 
 from ..core.errors import DepthcueError
 from ..core.files import sole_writer
 from .frames import Sequence, SequenceInfo
-from .store import (
-    FORMAT_VERSION,
-    Location,
-    is_url,
-    open_sequence,
-    read_catalogue,
-    resolve,
-    to_spans,
-)
+from .spans import to_spans
+from .splits import ROLES, Split, Subset, refuse_shared_scenes
+from .store import FORMAT_VERSION, Location, is_url, open_sequence, read_catalogue, resolve
 from .table import Column, Table
 
 POSE = Column("float64", {"pose_row": 4, "pose_column": 4})
@@ -41,6 +34,7 @@ class DatasetWriter:
     def __init__(self, location: str, catalogue: dict[str, Any]) -> None:
         self.location = location
         self._catalogue = catalogue
+        self._scenes: dict[str, str] = {}  # by sequence
 
     def add_sequence(
         self, info: SequenceInfo, frame_ids: list[str], columns: Mapping[str, Column] | None = None
@@ -52,15 +46,14 @@ class DatasetWriter:
             )
         height, width = info.size
         pixels = {"y": height, "x": width}
+        own = {"rgb": Column("uint8", {**pixels, "colour": 3})}
+        if info.depth_type:
+            own["depth"] = Column(info.depth_type, pixels, {"units_per_metre": info.depth_units})
         table = Table(
             f"{self.location}/sequences/{info.name}",
             rows=len(frame_ids),
             shard_size=min(_SHARD_FRAMES, max(1, _SHARD_PIXELS // (height * width))),
-            columns={
-                "rgb": Column("uint8", {**pixels, "colour": 3}),
-                "depth": Column("uint16", pixels, {"units_per_metre": info.depth_units}),
-                **(columns or {}),
-            },
+            columns={**own, **(columns or {})},
         )
         plain = json.loads(json.dumps(asdict(info)))
         if old := open_sequence(self.location, info.name):
@@ -80,37 +73,79 @@ class DatasetWriter:
             dimension_names=("frame",),
         )
         table.create({"sequence": plain})
+        self._scenes[info.name] = info.scene
         return table
 
-    def publish(
-        self, names: Iterable[str], splits: Mapping[str, Mapping[str, ArrayLike]] | None = None
-    ) -> None:
+    @property
+    def published(self) -> set[str]:
+        return set(self._catalogue["sequences"])
+
+    def publish(self, names: Iterable[str], splits: Mapping[str, Split] | None = None) -> None:
         """Show finished sequences to readers, and add rows to splits, in one atomic write.
 
-        `splits` maps split to sequence to rows. It may name rows that end up left out, and
-        sequences that are yet to be published; readers count the latter as missing.
+        A split may name rows that end up left out, and sequences that are yet to be published;
+        readers count the latter as missing. Those published earlier stay in the splits they are in.
         """
-        catalogue = json.loads(json.dumps(self._catalogue))
+        sequences = dict(self._catalogue["sequences"])
         for name in names:
             sequence = open_sequence(self.location, name)
             if sequence is None or sequence.table.missing_shards():
                 raise ValueError(f"sequence {name} is not finished")
-            catalogue["sequences"][name] = to_spans(np.flatnonzero(sequence.table.kept()))
-        catalogue["sequences"] = dict(sorted(catalogue["sequences"].items()))
-        for split, members in (splits or {}).items():
-            listed = catalogue["splits"].setdefault(split, {"rows": {}})["rows"]
-            listed.update({name: to_spans(rows) for name, rows in members.items()})
-        zarr.open_group(self.location, mode="r+").update_attributes(catalogue)
-        self._catalogue = catalogue
+            sequences[name] = to_spans(np.flatnonzero(sequence.table.kept()))
+        self._commit(dict(sorted(sequences.items())), self.splits_with(splits or {}))
+
+    def splits_with(self, additions: Mapping[str, Split]) -> dict[str, Any]:
+        """The catalogue's splits, as they would be after `publish`."""
+        records, published = dict(self._catalogue["splits"]), self.published
+        is_resumed = any(name in published for split in additions.values() for name in split.rows)
+        for name, split in additions.items():
+            new = _record(split)
+            new["rows"] = {key: rows for key, rows in new["rows"].items() if key not in published}
+            if not new["rows"] and (is_resumed or name in records):
+                continue
+            old = records.get(name, new)
+            if old.get("source") != split.source:
+                raise DepthcueError(
+                    f"The split {name} of {self.location} follows "
+                    f"{old.get('source') or 'no list'}, "
+                    f"and these frames follow {split.source or 'none'}.",
+                    "Write to a new data set, or use the same lists as before.",
+                )
+            records[name] = new | {"rows": old["rows"] | new["rows"]}
+        return records
+
+    def would_change(self, split: str, new: Split | Subset | None) -> bool:
+        """Whether there is a split of that name, and it is another."""
+        old = self._catalogue["splits"].get(split)
+        return old is not None and old != (new and _record(new))
+
+    def replace_splits(self, changes: Mapping[str, Split | Subset | None]) -> None:
+        """None removes a split, and with it its subsets."""
+        changed = {name: new and _record(new) for name, new in changes.items()}
+        records = {k: v for k, v in (self._catalogue["splits"] | changed).items() if v}
+        kept = {k: v for k, v in records.items() if v.get("of", k) in records}
+        self._commit(self._catalogue["sequences"], kept)
+
+    def scene_of(self, names: Collection[str]) -> dict[str, str]:
+        for name in names:
+            if name not in self._scenes and (sequence := open_sequence(self.location, name)):
+                self._scenes[name] = sequence.info.scene
+        return {name: self._scenes[name] for name in names if name in self._scenes}
 
     def scene_splits(self) -> dict[str, str]:
-        """The split to which each published scene belongs."""
+        """Which of train, val and test each published scene belongs to."""
         return {
-            sequence.info.scene: split
-            for split, members in self._catalogue["splits"].items()
-            for name in members["rows"]
-            if (sequence := open_sequence(self.location, name))
+            scene: split
+            for split, record in self._catalogue["splits"].items()
+            if split in ROLES
+            for scene in self.scene_of(record["rows"]).values()
         }
+
+    def _commit(self, sequences: dict[str, Any], splits: dict[str, Any]) -> None:
+        refuse_shared_scenes(splits, self.scene_of(sequences))
+        catalogue = self._catalogue | {"sequences": sequences, "splits": splits}
+        zarr.open_group(self.location, mode="r+").update_attributes(catalogue)
+        self._catalogue = catalogue
 
     @staticmethod
     def _is_disposable(unpublished: Sequence) -> bool:
@@ -133,6 +168,13 @@ def lock(location: str, part: str) -> AbstractContextManager[None]:
     if is_url(location):
         return nullcontext()
     return sole_writer(Path(location, "locks", part), of=f"the {part} of {location}")
+
+
+def _record(split: Split | Subset) -> dict[str, Any]:
+    if isinstance(split, Subset):
+        return asdict(split)
+    rows = {name: to_spans(numbers) for name, numbers in sorted(split.rows.items())}
+    return {"rows": rows, "source": split.source, "expected": split.expected}
 
 
 def _refuse_other_files(location: str) -> None:

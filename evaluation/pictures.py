@@ -11,8 +11,13 @@ _INK, _PAPER = (30, 30, 30), 255
 _GAP, _LINE = 4, 24
 
 
-def colour_depth(depth: Depth) -> Rgb:
-    """Red is near and blue is far, on a log scale. Black is no measurement."""
+def colour_depth(depth: Depth, shown_width: int | None = None) -> Rgb:
+    """Red is near and blue is far, on a log scale. Black is no measurement.
+
+    For a picture that will be shrunk, sparse points grow, or they would fade into the black.
+    """
+    if shown_width and (side := depth.shape[1] // shown_width + 1) > 1:
+        depth = np.where(depth > 0, depth, cv2.dilate(depth, np.ones((side + 1, side + 1))))
     near = np.log(_FARTHEST / depth.clip(_NEAREST, _FARTHEST)) / np.log(_FARTHEST / _NEAREST)
     colours = cv2.applyColorMap(np.rint(near * 255).astype(np.uint8), cv2.COLORMAP_TURBO)
     return np.where(depth[..., None] > 0, colours[..., ::-1], 0).astype(np.uint8)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,9 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from depthcue.cli.main import main
 from depthcue.core.cluster import Cluster
 from depthcue.core.images import write_png
-from depthcue.datasets.kitti import import_kitti
+from depthcue.datasets.dividing import divide
+from depthcue.datasets.importers import Options, import_kitti, import_nyu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -21,6 +24,15 @@ def sample_data():
     if "DEPTHCUE_SAMPLE_DATA" not in os.environ:
         pytest.skip("DEPTHCUE_SAMPLE_DATA is not set")
     return Path(os.environ["DEPTHCUE_SAMPLE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def nyu_rooms(sample_data, tmp_path_factory):
+    """Forty real frames, with their rooms divided into half-train and half-test."""
+    location = tmp_path_factory.mktemp("nyu")
+    import_nyu(sample_data / "nyu/densedepth", location)
+    divide(location, hold_out={"test": "50%"}, name="half")
+    return location
 
 
 def street(seed, size=(40, 96)):
@@ -70,7 +82,11 @@ def tiny_backbone(tmp_path_factory):
 def _streets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("streets")
     drives = {1: 36, 5: 36, 11: 36, 2: 8}  # the last is one of Eigen's test drives
-    import_kitti(write_kitti(folder / "raw", drives), folder / "set", cluster=Cluster(workers=1))
+    import_kitti(
+        write_kitti(folder / "raw", drives),
+        folder / "set",
+        options=Options(cluster=Cluster(workers=1)),
+    )
     return folder / "set"
 
 
@@ -93,3 +109,18 @@ def trained(_streets, tiny_backbone, tmp_path_factory):
     recipe = make_recipe("pix2pix", "small", {"steps": 100, "width": 8, "validations": 4})
     train(dataset, folder / "run", recipe, "IRLB")
     return SimpleNamespace(dataset=dataset, run=folder / "run", recipe=recipe)
+
+
+@pytest.fixture
+def depthcue(capsys, monkeypatch, tmp_path):
+    """Runs a command in a scratch folder, as the console script would."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["depthcue", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run

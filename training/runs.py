@@ -16,7 +16,8 @@ from ..cues.inputs import Inputs
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.frames import SKY
-from ..datasets.store import Location, to_spans
+from ..datasets.spans import to_spans
+from ..datasets.store import Location
 from ..evaluation.metrics import summarise
 from ..evaluation.protocols import named_protocol, usual_protocol
 from ..evaluation.scoring import frame_errors

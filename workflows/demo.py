@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ..capture import city_plan, record
 from ..core.arrays import Rgb
 from ..core.files import replacing
@@ -51,14 +53,14 @@ def run_demo(out: Path, steps: int, spacing: float, report: Report = silent) -> 
 def _one_of_each_condition(frames: Frames) -> list[Frame]:
     sequences = {each.info.condition: each for each in reversed(frames.sequences)}
     return [
-        Frame(sequence, int(frames.rows[sequence][len(frames.rows[sequence]) // 2]))
-        for _, sequence in sorted(sequences.items())
+        Frame(sequence, int(np.quantile(frames.rows[sequence], place, method="nearest")))
+        for place, (_, sequence) in zip((0.1, 0.9, 0.7), sorted(sequences.items()), strict=True)
     ]
 
 
 def _gallery(frames: list[Frame], models: list[Model]) -> Rgb:
     cues = models[-1].inputs.cues
-    titles = [f"{cue.letter}: {cue.name}" for cue in cues]
+    titles = [cue.title for cue in cues]
     titles += [f"predicted from {model.inputs.letters}" for model in models]
     rows = [
         [

@@ -1,15 +1,20 @@
 """What a data set holds."""
 
+from itertools import pairwise
 from typing import Any
 
-from ..cues.catalogue import CUES
-from ..cues.storage import is_extracted, variants
-from ..datasets import open_dataset
+import numpy as np
+
+from ..cues.storage import stored_variants
+from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.store import Location
+
+_HISTOGRAM_FRAMES = 64
+_EDGES = [0, *(2**power for power in range(9))]  # metres
 
 
 def describe_dataset(location: Location) -> dict[str, list[dict[str, Any]]]:
-    """Its sequences, splits and cues, each as the rows of a table. No pixels are read."""
+    """Its sequences, splits, cues and depth, each as the rows of a table."""
     dataset = open_dataset(location)
     frames = dataset.frames()
     splits = {name: dataset.frames(name) for name in dataset.splits}
@@ -17,24 +22,47 @@ def describe_dataset(location: Location) -> dict[str, list[dict[str, Any]]]:
         "sequences": [
             {
                 "name": sequence.info.name,
+                "scene": sequence.info.scene,
                 "frames": len(rows),
                 "size": f"{sequence.info.size[1]}x{sequence.info.size[0]}",
+                "depth": sequence.info.ground_truth,
+                "megabytes": sequence.table.stored_bytes() / 1e6,
                 "splits": ", ".join(name for name in splits if sequence in splits[name].rows),
             }
             for sequence, rows in frames.rows.items()
         ],
-        "splits": [
-            {"name": name, "frames": len(each), "scenes": len(each.scenes), "missing": each.missing}
-            for name, each in splits.items()
-        ],
+        "splits": describe_splits(dataset),
         "cues": [
             {
-                "letter": cue.letter,
-                "fingerprint": cue.fingerprint,
-                "complete": is_extracted(dataset, cue, frames),
-                "settings": cue.settings,
+                "letter": variant.description["letter"],
+                "fingerprint": variant.description["fingerprint"],
+                "default": variant.is_default,
+                "complete": variant.covers(frames),
+                "megabytes": sum(table.stored_bytes() for table in variant.tables.values()) / 1e6,
+                "settings": variant.description["settings"],
             }
-            for kind in CUES
-            for cue in variants(dataset, kind)
+            for variant in stored_variants(dataset)
         ],
+        "depth": _histogram(frames),
     }
+
+
+def describe_splits(dataset: Dataset) -> list[dict[str, Any]]:
+    splits = {name: dataset.frames(name) for name in dataset.splits}
+    return [
+        {"name": name, "frames": len(each), "scenes": len(each.scenes), "missing": each.missing}
+        for name, each in splits.items()
+    ]
+
+
+def _histogram(frames: Frames) -> list[dict[str, Any]]:
+    """Shares of the pixels of evenly spread frames."""
+    edges = np.array([-1, *_EDGES, np.finfo(np.float32).max], np.float32)
+    counts = np.zeros(len(edges))
+    for frame in frames.spread(_HISTOGRAM_FRAMES):
+        bins = np.searchsorted(edges[1:], frame.depth[::3, ::3].ravel())
+        counts += np.bincount(bins, minlength=len(counts))
+    ranges = [f"{near} to {far}" for near, far in pairwise(_EDGES)]
+    names = ["none", *ranges, f"over {_EDGES[-1]}", "sky"]
+    shares = (counts / max(1, counts.sum())).tolist()
+    return [{"metres": name, "share": share} for name, share in zip(names, shares, strict=True)]

@@ -1,30 +1,33 @@
-"""KITTI's raw drives, with the depth benchmark's annotated maps."""
+"""KITTI's raw drives with annotated or lidar depth, and the benchmark's cropped selection."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
-from ..core.cluster import AUTOMATIC, Cluster
-from ..core.errors import DepthcueError
-from ..core.files import fingerprint
-from ..core.geometry import Intrinsics
-from ..core.images import read_rgb
-from ..core.progress import Report, Status, silent
-from .frames import SequenceInfo
-from .importing import FrameFiles, SequenceFiles, copy_sequences
-from .splits import hold_out_scenes
-from .store import Location
-from .writer import write_dataset
+from ...core.errors import DepthcueError
+from ...core.files import files_under
+from ...core.images import read_header, read_rgb, read_whole_numbers
+from ...core.settings import look_up
+from ..frames import SequenceInfo
+from ..lists import DRIVE, kitti_frame_id
+from ..store import Location
+from . import kitti_sensors
+from .copying import DEFAULTS, Imported, Options, store
+from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
 
-_DRIVE = r"(?P<drive>\d{4}_\d\d_\d\d_drive_\d{4})_sync"
-_CAMERA = r"(?P<camera>image_0[23])"
-_IMAGE = re.compile(rf"/{_DRIVE}/{_CAMERA}/data/(?P<frame>\d+)\.(png|jpe?g)$")
-_DEPTH = re.compile(rf"/{_DRIVE}/proj_depth/groundtruth/{_CAMERA}/(?P<frame>\d+)\.png$")
-_CALIBRATION = re.compile(r"/(?P<date>\d{4}_\d\d_\d\d)(_calib)?/calib_cam_to_cam\.txt$")
-_UNUSED_FOLDERS = {"image_00", "image_01", "oxts", "velodyne_points", "velodyne_raw"}
+GROUND_TRUTHS = ("annotated", "lidar", "lidar-classic")
+
+_CAMERA, _FRAME, _PICTURE = r"(?P<camera>image_0[23])", r"(?P<frame>\d+)", r"\.(png|jpe?g)$"
+_IMAGE = re.compile(rf"/{DRIVE}/{_CAMERA}/data/{_FRAME}{_PICTURE}")
+_DEPTH = re.compile(rf"/{DRIVE}/proj_depth/groundtruth/{_CAMERA}/{_FRAME}\.png$")
+_SCAN = re.compile(rf"/{DRIVE}/(?P<camera>velodyne_points)/data/{_FRAME}\.bin$")
+_SELECTED_IMAGE = re.compile(rf"/{DRIVE}_image_{_FRAME}_{_CAMERA}{_PICTURE}")
+_SELECTED_DEPTH = re.compile(rf"/{DRIVE}_groundtruth_depth_{_FRAME}_{_CAMERA}\.png$")
+_SELECTED_CAMERA = re.compile(rf"/{DRIVE}_image_{_FRAME}_{_CAMERA}\.txt$")
+_CALIBRATION = re.compile(r"/(\d{4}_\d\d_\d\d)(?:_calib)?/calib_(cam|velo)_to_cam\.txt$")
+_UNUSED_FOLDERS = {"image_00", "image_01", "oxts", "velodyne_raw"}
+_SELECTED_FRAMES = 1000
 
 # The drives that Eigen et al. (2014) test on. Holding these out keeps a run fit for that test.
 EIGEN_TEST_DRIVES = {
@@ -43,138 +46,124 @@ EIGEN_TEST_DRIVES = {
 _ByCamera = dict[tuple[str, str], dict[int, Path]]  # (drive, camera) -> frame number -> file
 
 
-@dataclass(frozen=True)
-class Imported:
-    frames: int
-    frames_with_depth: int
-    drives: dict[str, list[str]]  # by split
-
-
 def import_kitti(
     raw: Path,
     dataset: Location,
     depth: Path | None = None,
-    cluster: Cluster = AUTOMATIC,
-    report: Report = silent,
+    ground_truth: str = "annotated",
+    options: Options = DEFAULTS,
 ) -> Imported:
     """Import every drive under `raw`, with the depth under `depth` (by default, `raw` too).
 
     Frames without depth are stored, but belong to no split.
     """
-    sequences = _find_sequences(raw, depth or raw, report)
-    with write_dataset(dataset) as writer:
-        copy_sequences(writer, sequences, cluster, report)
-        usable = [sequence for sequence in sequences if sequence.rows_with_depth]
-        scenes = {sequence.info.scene for sequence in usable}
-        split_of = hold_out_scenes(scenes, EIGEN_TEST_DRIVES, writer.scene_splits())
-        splits: dict[str, dict[str, list[int]]] = defaultdict(dict)
-        for sequence in usable:
-            splits[split_of[sequence.info.scene]][sequence.info.name] = sequence.rows_with_depth
-        writer.publish([sequence.info.name for sequence in sequences], splits)
-    return Imported(
-        frames=sum(len(sequence.frames) for sequence in sequences),
-        frames_with_depth=sum(len(sequence.rows_with_depth) for sequence in sequences),
-        drives={split: sorted(s for s in scenes if split_of[s] == split) for split in splits},
+    kind = look_up({name: name for name in GROUND_TRUTHS}, ground_truth, "kind of ground truth")
+    unused = _UNUSED_FOLDERS | ({"velodyne_points"} if kind == "annotated" else set())
+    files = files_under(raw, unused) + (files_under(depth, unused) if depth else [])
+    # Where a frame is there twice, the lossless copy comes last, and so is the one kept.
+    files.sort(key=lambda path: path.suffix.lower() == ".png")
+    named = {path.as_posix().lower(): path for path in files}
+    calibrations = {m.groups(): named[name] for name in named if (m := _CALIBRATION.search(name))}
+
+    images = _by_camera(named, _IMAGE)
+    if kind == "annotated":
+        maps = _by_camera(named, _DEPTH)
+    else:
+        scans = _by_camera(named, _SCAN)
+        maps = {(drive, camera): scans[drive, "velodyne_points"] for drive, camera in images}
+    sequences = [_drive(*key, images[key], maps[key], calibrations, kind) for key in sorted(images)]
+    # Beside whole drives, the selection is a test of its own: its drives may be training drives.
+    selected = "selection-test" if any(maps[key].keys() & images[key] for key in images) else "test"
+    crops = _by_camera(named, _SELECTED_DEPTH) if kind == "annotated" else {}
+    selection = _selection(named, crops, selected) if kind == "annotated" else []
+
+    frames = [frame for each in sequences + selection for frame in each.frames]
+    pairs = sum(bool(frame.depth) for frame in frames)
+    map_count = sum(map(len, [*maps.values(), *crops.values()]))
+    fixes = (
+        "Name the raw data's folder, which holds <date>/<drive>_sync/image_02/data/*.png.",
+        "Give --depth the folder that holds train/<drive>_sync/proj_depth/groundtruth for the same "
+        "drives, or project their velodyne_points with --ground-truth lidar.",
     )
-
-
-def read_intrinsics(calibration: Path, camera: str) -> Intrinsics:
-    """From the camera's rectified projection; K describes the image before rectification."""
-    key = f"P_rect_{camera[-2:]}"
-    text = calibration.read_text(encoding="utf-8-sig", errors="replace")
-    lines = re.findall(rf"^\s*{key}\s*:(.*)$", text, re.IGNORECASE | re.MULTILINE)
-    try:
-        (numbers,) = {tuple(map(float, re.findall(r"[^\s,;]+", line))) for line in lines}
-        fx, _, cx, _, _, fy, cy, _, _, _, one, _ = numbers
-        if fx > 0 and fy > 0 and one == 1:
-            return Intrinsics(fx, fy, cx, cy)
-    except ValueError:
-        pass
-    raise DepthcueError(
-        f"{calibration} needs one line `{key}:` with the 12 numbers of a projection matrix.",
-        "Replace it with KITTI's own file, or remove it to import without intrinsics.",
-    )
-
-
-def _find_sequences(raw: Path, annotated: Path, report: Report) -> list[SequenceFiles]:
-    raw_files = list(_files_under(raw))
-    images = _by_camera(raw_files, _IMAGE)
-    depths = _by_camera(raw_files if annotated == raw else list(_files_under(annotated)), _DEPTH)
-    calibrations = {
-        match["date"]: path for path in raw_files if (match := _match(_CALIBRATION, path))
-    }
-    if not images:
-        raise DepthcueError(
-            f"There are no KITTI images under {raw}.",
-            "Name the raw data's folder, which holds <date>/<drive>_sync/image_02/data/*.png.",
-        )
-    pairs = sum(len(images[key].keys() & depths.get(key, {}).keys()) for key in images)
-    maps = sum(map(len, depths.values()))
-    if not pairs:
-        raise DepthcueError(
-            f"Found images, but none of the {maps} depth maps under {annotated} belongs to one."
-            if maps
-            else f"Found images, but no depth maps under {annotated}.",
-            "Give --depth the folder of KITTI's annotated depth for the same drives, "
-            "which holds train/<drive>_sync/proj_depth/groundtruth.",
-        )
-    report(
-        Status(
-            f"Found {pairs} images with depth, {sum(map(len, images.values())) - pairs} without, "
-            f"and {maps - pairs} depth maps that have no image."
-        )
-    )
-    for date in sorted({drive[:10] for drive, _ in images} - calibrations.keys()):
-        report(Status(f"{date} has no calib_cam_to_cam.txt, so its frames get no intrinsics."))
-    return [
-        _sequence(*key, images[key], depths.get(key, {}), calibrations.get(key[0][:10]))
-        for key in sorted(images)
+    require_pairs("KITTI", len(frames), map_count, pairs, (raw, depth or raw), fixes)
+    dates = {each.outline.scene[:10] for each in sequences if not each.outline.intrinsics}
+    notes = [
+        f"{d} has no calib_cam_to_cam.txt, so its frames get no intrinsics." for d in sorted(dates)
     ]
+    official = {selected: ("val_selection_cropped", _SELECTED_FRAMES)} if selection else {}
+    found = Found(sequences + selection, map_count - pairs, notes, EIGEN_TEST_DRIVES, official)
+    return store(found, dataset, options)
 
 
-def _sequence(
+def _drive(
     drive: str,
     camera: str,
     images: dict[int, Path],
-    depths: dict[int, Path],
-    calibration: Path | None,
-) -> SequenceFiles:
-    frames = [
-        FrameFiles(f"{drive}_sync/{camera}/{number:010}", images[number], depths.get(number))
-        for number in sorted(images)
-    ]
-    height, width, _ = read_rgb(frames[0].rgb).shape
-    kinds = [(frame.rgb.suffix.lower(), frame.depth is not None) for frame in frames]
+    maps: dict[int, Path],
+    calibrations: Mapping[tuple[str, ...], Path],
+    ground_truth: str,
+) -> SequenceSources:
+    size = read_header(images[min(images)]).size
+    cameras, lidar = (calibrations.get((drive[:10], sensor)) for sensor in ("cam", "velo"))
+    origin, depths = {}, {}
+    if maps and ground_truth == "annotated":
+        depths = {number: Source.file(path, read_whole_numbers) for number, path in maps.items()}
+        origin["benchmark"] = maps[min(maps)].parents[4].name.lower()  # "train" or "val"
+    elif maps:
+        if not (cameras and lidar):
+            raise DepthcueError(
+                f"The scans of {drive} cannot be projected: its date has no calibration.",
+                f"Put calib_cam_to_cam.txt and calib_velo_to_cam.txt into the folder {drive[:10]}.",
+            )
+        how = kitti_sensors.lidar_to_pixels(cameras, lidar, camera), size, ground_truth != "lidar"
+        depths = {
+            n: Source.file(path, kitti_sensors.project_scan, *how) for n, path in maps.items()
+        }
     info = SequenceInfo(
         name=f"{drive}_{camera}",
         scene=drive,
-        size=(height, width),
+        size=size,
         source="kitti",
-        intrinsics=read_intrinsics(calibration, camera) if calibration else None,
-        depth_units=256,
-        ground_truth="annotated",
-        origin={"files": fingerprint(kinds)},
+        intrinsics=kitti_sensors.read_intrinsics(cameras, camera) if cameras else None,
+        ground_truth=ground_truth,
+        origin=origin,
     )
-    return SequenceFiles(info, frames)
+    frames = [
+        FrameSources(
+            kitti_frame_id(drive, camera, n), Source.file(images[n], read_rgb), depths.get(n)
+        )
+        for n in sorted(images)
+    ]
+    return SequenceSources(info, frames)
 
 
-def _files_under(root: Path) -> Iterator[Path]:
-    if not root.is_dir():
-        raise DepthcueError(f"There is no folder {root}.", "Check the path.")
-    # Absolute, since the root may itself be a drive. Big data sets are often linked together.
-    for folder, subfolders, names in os.walk(root.absolute(), followlinks=True):
-        subfolders[:] = set(subfolders) - _UNUSED_FOLDERS
-        yield from (Path(folder, name) for name in names)
+def _selection(named: Mapping[str, Path], maps: _ByCamera, split: str) -> list[SequenceSources]:
+    cameras, sequences = _by_camera(named, _SELECTED_CAMERA), []
+    for (drive, camera), images in sorted(_by_camera(named, _SELECTED_IMAGE).items()):
+        matrix, depths = cameras[drive, camera].get(min(images)), maps[drive, camera]
+        info = SequenceInfo(
+            name=f"{drive}_{camera}_cropped",
+            scene=drive,
+            size=read_header(images[min(images)]).size,
+            source="kitti-cropped",
+            intrinsics=kitti_sensors.read_selection_intrinsics(matrix) if matrix else None,
+            ground_truth="annotated",
+        )
+        frames = [
+            FrameSources(
+                f"{kitti_frame_id(drive, camera, n)}_cropped",
+                Source.file(images[n], read_rgb),
+                Source.file(depths[n], read_whole_numbers) if n in depths else None,
+            )
+            for n in sorted(images)
+        ]
+        sequences.append(SequenceSources(info, frames, split))
+    return sequences
 
 
-def _by_camera(files: list[Path], pattern: re.Pattern[str]) -> _ByCamera:
+def _by_camera(named: Mapping[str, Path], pattern: re.Pattern[str]) -> _ByCamera:
     found: _ByCamera = defaultdict(dict)
-    # Where a frame is there twice, the lossless copy comes last, and so is the one kept.
-    for path in sorted(files, key=lambda path: (path.suffix.lower() == ".png", str(path))):
-        if match := _match(pattern, path):
+    for name, path in named.items():
+        if match := pattern.search(name):
             found[match["drive"], match["camera"]][int(match["frame"])] = path
     return found
-
-
-def _match(pattern: re.Pattern[str], path: Path) -> re.Match[str] | None:
-    return pattern.search(path.as_posix().lower())

@@ -5,13 +5,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from depthcue.capture import read_instances, record
+from depthcue.capture import record
 from depthcue.capture.city import CityServer, Faults, View, Weather, render
 from depthcue.capture.client import Connection
 from depthcue.capture.instances import Register
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import project, transform, unproject
-from depthcue.datasets import open_dataset
+from depthcue.datasets import open_dataset, read_instances
 
 AS_IT_IS = [{"name": "day"}]
 SHORT = [{"name": "short", "waypoints": [[160, 100], [160, 103]]}]

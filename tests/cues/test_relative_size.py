@@ -10,10 +10,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.core.progress import silent
 from depthcue.cues import extract_cues, load_cue
 from depthcue.cues.relative_size import RelativeSize, patch_grid
-from depthcue.datasets import open_dataset
-from depthcue.datasets.frames import SequenceInfo
-from depthcue.datasets.importing import FrameFiles, SequenceFiles, copy_sequences
-from depthcue.datasets.writer import write_dataset
+from depthcue.datasets import Frames, open_dataset
 
 
 @given(st.integers(200, 4000), st.integers(200, 4000))
@@ -69,14 +66,12 @@ def test_a_missing_fit_or_backbone_names_the_fix(streets, tmp_path):
         extract_cues(streets, [RelativeSize(str(tmp_path))])
 
 
-def test_real_features_predict_depth_in_other_rooms(sample_data, tmp_path):
-    images = sorted(sample_data.glob("nyu/densedepth/nyu2_test/*_colors.png"))[::2]
-    files = [FrameFiles(p.name, p, p.with_name(p.name.replace("colors", "depth"))) for p in images]
-    with write_dataset(tmp_path) as writer:
-        info = SequenceInfo("rooms", "rooms", (480, 640), "nyu", depth_units=1000)
-        copy_sequences(writer, [SequenceFiles(info, files)], Cluster(), silent)
-        writer.publish(["rooms"], {"train": {"rooms": range(10)}, "test": {"rooms": range(10, 20)}})
-    train, test = (open_dataset(tmp_path).frames(split) for split in ("train", "test"))
+def test_real_features_predict_depth_in_other_rooms(nyu_rooms):
+    rooms = open_dataset(nyu_rooms)
+    train, test = (
+        Frames({sequence: rows[::2] for sequence, rows in rooms.frames(split).rows.items()})
+        for split in ("half-train", "half-test")
+    )
     cue = RelativeSize(patches=300).fitted_on(train, silent)
 
     def features_and_logs(frames):

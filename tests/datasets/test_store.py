@@ -14,7 +14,8 @@ from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import Intrinsics
 from depthcue.datasets import open_dataset
 from depthcue.datasets.frames import SequenceInfo
-from depthcue.datasets.store import from_spans, to_spans
+from depthcue.datasets.spans import from_spans, to_spans
+from depthcue.datasets.splits import Split
 from depthcue.datasets.writer import POSE, write_dataset
 
 INFO = SequenceInfo("walk", "town/high-street", (6, 8), "capture", Intrinsics(8, 8, 3.5, 2.5))
@@ -39,7 +40,7 @@ def write(location, data, info=INFO, kept=None, stop_after=None):
             span = table.shard_rows(shard)
             table.write_shard(shard, {name: data[name][span] for name in data}, kept[span])
         if stop_after is None:
-            writer.publish([info.name], {"train": {info.name: range(0, rows, 2)}})
+            writer.publish([info.name], {"train": Split({info.name: range(0, rows, 2)})})
     return shards
 
 

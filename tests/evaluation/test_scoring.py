@@ -3,7 +3,7 @@ import pytest
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset
-from depthcue.datasets.kitti import import_kitti
+from depthcue.datasets.importers import import_kitti
 from depthcue.evaluation import evaluate, score
 from depthcue.models import load_model
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 import torch
+import zarr
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.writer import write_dataset
 from depthcue.evaluation import evaluate
 from depthcue.models.saving import read_tensors
 from depthcue.training import make_recipe, train
@@ -77,8 +77,9 @@ def test_a_missing_cue_is_found_before_anything_is_written(trained, streets, tmp
 
 def test_a_scene_in_two_splits_is_refused(trained, streets, tmp_path):
     name = open_dataset(streets).frames("train").sequences[0].info.name
-    with write_dataset(streets) as writer:
-        writer.publish([], {"test": {name: [0]}})
+    splits = open_dataset(streets).catalogue["splits"]
+    splits["test"]["rows"][name] = [[0, 1]]
+    zarr.open_group(streets).attrs["splits"] = splits
     with pytest.raises(DepthcueError, match="scenes of the split 'test'"):
         train(streets, tmp_path / "run", trained.recipe)
 

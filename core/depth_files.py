@@ -1,0 +1,85 @@
+"""Depth maps and point clouds in the formats that other tools use."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from .arrays import Array, Depth, Rgb
+from .errors import DepthcueError
+from .geometry import Intrinsics, transform, unproject
+from .images import read_npy, read_unchanged, unreadable, write_png
+
+DEPTH_SUFFIXES = (".png", ".npy", ".pfm", ".exr", ".tif", ".tiff")
+PNG_UNITS = 256  # per metre, as in KITTI's own files
+_EXR_CHANNELS = ("Z", "Y", "V", "R")
+
+
+def read_depth_file(path: Path) -> Array:
+    """One channel of 16 bits or more, in the file's own type and unit."""
+    readers = {".npy": read_npy, ".pfm": _read_pfm, ".exr": _read_exr}
+    values = readers.get(path.suffix.lower(), read_unchanged)(path)
+    if (
+        values.ndim > 2
+        and values.shape[-1] in (3, 4)
+        and not np.ptp(values[..., :3], axis=-1).any()
+    ):
+        values = values[..., 0]  # grey, saved as colour
+    if values.ndim > 2:
+        values = values.squeeze()
+    if values.ndim != 2 or values.dtype.kind not in "uif" or values.dtype.itemsize == 1:
+        kind = "colour-mapped" if values.shape[2:] in [(3,), (4,)] else "8-bit"
+        raise DepthcueError(
+            f"{path} is not measured depth: it holds {values.dtype} of shape {values.shape}, "
+            f"as {kind} previews do.",
+            "Use the original depth file, of 16 bits or floats, not a picture of it.",
+        )
+    return values
+
+
+def write_depth_png(path: Path, depth: Depth) -> None:
+    """In KITTI's form, where 0 stands for sky and all else beyond 256 m too."""
+    units = np.rint(depth * PNG_UNITS)
+    write_png(path, np.where(units <= 65535, units, 0).astype(np.uint16))
+
+
+def write_ply(
+    path: Path, rgb: Rgb, depth: Depth, camera: Intrinsics, pose: Array | None = None
+) -> None:
+    """A coloured point for each measured pixel, in metres: in the world if there is a pose."""
+    points = unproject(depth, camera)
+    measured = ~np.isnan(points[..., 2])
+    vertices = np.empty(measured.sum(), [("place", "<f4", 3), ("colour", "u1", 3)])
+    vertices["place"] = points[measured] if pose is None else transform(points[measured], pose)
+    vertices["colour"] = rgb[measured]
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header += [f"property float {axis}" for axis in "xyz"]
+    header += [f"property uchar {colour}" for colour in ("red", "green", "blue")]
+    path.write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
+
+
+def _read_pfm(path: Path) -> Array:
+    try:
+        with Image.open(path) as image:  # OpenCV would divide by the header's scale
+            return np.array(image)
+    except (OSError, ValueError):
+        raise unreadable(path) from None
+
+
+def _read_exr(path: Path) -> Array:
+    import OpenEXR
+
+    try:
+        with path.open("rb") as stream, OpenEXR.File(stream, separate_channels=True) as file:
+            channels = {name: each.pixels for name, each in file.channels().items()}
+    except (RuntimeError, ValueError, IndexError):
+        raise unreadable(path) from None
+    if "Z" not in channels and channels.keys() >= set("RGB"):
+        return np.dstack([channels[name] for name in "RGB"])
+    named = [name for end in _EXR_CHANNELS for name in channels if name.split(".")[-1] == end]
+    if len(channels) > 1 and not named:
+        raise DepthcueError(
+            f"{path} has the channels {', '.join(channels)}; which is depth is not clear.",
+            "Save depth alone, or as the channel Z.",
+        )
+    return np.asarray(channels[(named or list(channels))[0]])

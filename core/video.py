@@ -1,0 +1,70 @@
+"""Video files, a frame at a time."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from .arrays import Rgb
+from .errors import DepthcueError
+from .files import replacing
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".mpg")
+
+
+class Video:
+    """It only ever moves forward or starts over, as seeking misses frames in many codecs."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._open()
+        self.rate = self._file.get(cv2.CAP_PROP_FPS) or 25
+        self._length = 0
+        while self._file.grab():  # the stated count is an estimate
+            self._length += 1
+        self._position = self._length
+        if not self._length:
+            raise DepthcueError(
+                f"{path} is missing, damaged or not a video.",
+                "Check the path, or convert it to MP4.",
+            )
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Rgb]:
+        return map(self.frame, range(len(self)))
+
+    def frame(self, number: int) -> Rgb:
+        if number < self._position:
+            self._open()
+        while self._position <= number:
+            self._file.grab()
+            self._position += 1
+        decoded, bgr = self._file.retrieve()
+        if not decoded:
+            raise DepthcueError(f"Frame {number} of {self.path} is damaged.", "Use a whole copy.")
+        return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
+
+    def _open(self) -> None:
+        self._file, self._position = cv2.VideoCapture(self.path.absolute(), cv2.CAP_FFMPEG), 0
+
+
+def write_video(path: Path, pictures: Iterable[Rgb], rate: float) -> None:
+    """An MP4 of pictures of one size."""
+    remaining = iter(pictures)
+    first = next(remaining)
+    with replacing(path, keep_suffix=True) as scratch:
+        scratch.touch()  # OpenCV would not say why it cannot write
+        file = cv2.VideoWriter(scratch, cv2.VideoWriter.fourcc(*"mp4v"), rate, first.shape[1::-1])
+        try:
+            if not file.isOpened():
+                raise DepthcueError(
+                    f"{path} cannot be written as a video.", "End its name in .mp4."
+                )
+            for picture in chain([first], remaining):
+                file.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+        finally:
+            file.release()

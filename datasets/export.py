@@ -1,0 +1,105 @@
+"""A data set's frames as files that other tools read."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..core.cluster import AUTOMATIC, Cluster, run_shards
+from ..core.depth_files import write_depth_png, write_ply
+from ..core.errors import DepthcueError
+from ..core.files import fingerprint, replacing, write_json
+from ..core.images import write_png
+from ..core.progress import Report, silent
+from ..core.settings import look_up
+from .frames import Frame, Frames
+from .store import Location, open_dataset
+
+_MARKER = "export.json"
+_FRAMES_A_TASK = 32
+
+
+@dataclass(frozen=True)
+class _Task:
+    out: Path
+    frames: list[Frame]
+
+
+def export_dataset(
+    location: Location,
+    out: Path,
+    form: str = "kitti",
+    split: str | None = None,
+    every: int = 1,
+    cluster: Cluster = AUTOMATIC,
+    report: Report = silent,
+) -> int:
+    """Write KITTI-style PNGs with a BTS list for each split, or point clouds. It resumes."""
+    write = look_up({"kitti": _write_pngs, "ply": _write_clouds}, form, "format")
+    dataset = open_dataset(location)
+    frames = Frames({each: rows[::every] for each, rows in dataset.frames(split).rows.items()})
+    blind = [each.info.name for each in frames.sequences if not each.info.intrinsics]
+    if blind and write is _write_clouds:
+        raise DepthcueError(
+            f"Sequence {blind[0]} has no intrinsics, which a point cloud needs.",
+            "Import it with its calibration, or export a --split without it.",
+        )
+    _claim(out, {"dataset": dataset.location, "contents": fingerprint(dataset.catalogue)})
+    tasks = [
+        _Task(out.absolute(), [Frame(sequence, int(row)) for row in rows[i : i + _FRAMES_A_TASK]])
+        for sequence, rows in frames.rows.items()
+        for i in range(0, len(rows), _FRAMES_A_TASK)
+    ]
+    run_shards(write, tasks, title="Exporting", frames=len(frames), cluster=cluster, report=report)
+    for name in ([split] if split else dataset.splits) if write is _write_pngs else []:
+        rows = dataset.frames(name).rows
+        listed = Frames({each: np.intersect1d(rows[each], frames.rows[each]) for each in rows})
+        with replacing(out / f"{name}_files_with_gt.txt") as scratch:
+            scratch.write_text("".join(map(_line, listed)), encoding="utf-8", newline="\n")
+    return len(frames)
+
+
+def _claim(out: Path, identity: dict[str, str]) -> None:
+    marker = out / _MARKER
+    is_ours = marker.is_file() and json.loads(marker.read_bytes()) == identity
+    if out.exists() and not is_ours and (out.is_file() or any(out.iterdir())):
+        raise DepthcueError(f"{out} holds other files.", "Choose a new or empty folder.")
+    write_json(marker, identity)
+
+
+def _names(frame: Frame) -> tuple[str, str]:
+    sequence, file = frame.sequence.info.name, f"{frame.row:010}.png"
+    return f"{sequence}/image_02/data/{file}", f"{sequence}/proj_depth/groundtruth/image_02/{file}"
+
+
+def _has_depth(frame: Frame) -> bool:
+    return not any(start <= frame.row < stop for start, stop in frame.sequence.info.unmeasured)
+
+
+def _line(frame: Frame) -> str:
+    image, depth = _names(frame)
+    # BTS needs a number here, and only uses it for KITTI. This is that data set's usual one.
+    focal = frame.intrinsics.fx if frame.intrinsics else 715.0873
+    return f"{image} {depth if _has_depth(frame) else None} {focal:.4f}\n"
+
+
+def _write_pngs(task: _Task) -> int:
+    for frame in task.frames:
+        image, depth = _names(frame)
+        if not (path := task.out / "raw" / image).exists():
+            with replacing(path) as scratch:
+                write_png(scratch, frame.rgb)
+        if _has_depth(frame) and not (path := task.out / "depth" / depth).exists():
+            with replacing(path) as scratch:
+                write_depth_png(scratch, frame.depth)
+    return len(task.frames)
+
+
+def _write_clouds(task: _Task) -> int:
+    for frame in task.frames:
+        path = task.out / "clouds" / frame.sequence.info.name / f"{frame.row:010}.ply"
+        if frame.intrinsics and not path.exists():
+            with replacing(path) as scratch:
+                write_ply(scratch, frame.rgb, frame.depth, frame.intrinsics, frame.pose)
+    return len(task.frames)

@@ -1,0 +1,17 @@
+"""Each importer finds a layout's frames. `copying` tells of them, stores them and splits them."""
+
+from .copying import Imported, Options
+from .folder import FolderSettings, import_folder
+from .kitti import import_kitti
+from .nyu import import_nyu
+from .vkitti import import_vkitti2
+
+__all__ = [
+    "FolderSettings",
+    "Imported",
+    "Options",
+    "import_folder",
+    "import_kitti",
+    "import_nyu",
+    "import_vkitti2",
+]

@@ -1,0 +1,100 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from depthcue.capture import city_plan, record
+from depthcue.core.video import Video
+from depthcue.cues import load_cue
+from depthcue.cues.storage import CueReader
+from depthcue.datasets import open_dataset
+from depthcue.datasets.importers import import_kitti
+
+
+@pytest.fixture(scope="module")
+def city(tmp_path_factory):
+    location = tmp_path_factory.mktemp("city")
+    avenue = {"name": "avenue", "waypoints": [[160, 40], [160, 43]]}
+    record(city_plan((36, 64), yaws=[30], paths=[avenue], conditions=[{"name": "day"}]), location)
+    return location
+
+
+def test_info_counts_frames_bytes_and_depth(depthcue, trained):
+    info = json.loads(depthcue("dataset", "info", trained.dataset, "--json").out)
+    on_disk = sum(
+        file.stat().st_size for file in trained.dataset.glob("sequences/*/**/*") if file.is_file()
+    )
+    assert sum(row["megabytes"] for row in info["sequences"]) == pytest.approx(on_disk / 1e6)
+    assert {row["name"]: row["frames"] for row in info["splits"]} == {
+        "train": 72,
+        "val": 36,
+        "test": 8,
+    }
+    shares = {row["metres"]: row["share"] for row in info["depth"]}
+    assert shares["none"] == pytest.approx(0.3, abs=0.02)  # the streets' holes
+    assert shares["4 to 8"] > 0.2 and shares["64 to 128"] == shares["sky"] == 0
+    assert "####" in depthcue("dataset", "info", trained.dataset).out
+
+
+def test_show_draws_a_sheet_or_a_video_and_overwrites_nothing(depthcue, trained):
+    command = "dataset", "show", trained.dataset, "--cues", "RB", "--split", "test"
+    assert depthcue(*command).code == 0 and Image.open("sheet.png").width == 4 * 420
+    assert "--overwrite" in depthcue(*command).err
+    assert depthcue(*command, "--out", "walk.mp4").code == 0 and len(Video(Path("walk.mp4"))) == 8
+
+
+def test_verify_finds_faults_and_repair_lets_the_writer_mend_them(depthcue, kitti_tree, tmp_path):
+    importing = "dataset", "import", "kitti", kitti_tree(tmp_path / "raw", {1: 40}), "set"
+    extracting = "cues", "extract", "set", "--cues", "B"
+    assert depthcue(*importing).code == depthcue(*extracting).code == 0
+    (shard,) = Path("set").glob("sequences/*/depth/c.1.0.0")
+    shard.write_bytes(shard.read_bytes().replace(b"\0", b"\1", 1))
+    next(Path("set").glob("cues/B/*/frames/*/sharpness/c.0.*")).unlink()
+    found = depthcue("dataset", "verify", "set", "--json")
+    faults = {(f["table"][:4], f["shard"], f["kind"]) for f in json.loads(found.out)["faults"]}
+    assert found.code == 1 and faults == {("sequ", 1, "damaged"), ("cues", 0, "unfinished")}
+    depthcue("dataset", "verify", "set", "--repair")
+    assert depthcue(*importing).code == depthcue(*extracting).code == 0
+    assert depthcue("dataset", "verify", "set").code == 0
+
+
+def test_merge_joins_frames_splits_and_cues(depthcue, trained, city):
+    for _ in range(2):
+        assert depthcue("dataset", "merge", trained.dataset, city, "--out", "both").code == 0
+    both = open_dataset("both")
+    assert len(both.frames("train")) == 72 + 4 and len(both.frames()) == 116 + 4
+    assert np.array_equal(both.frames()[-1].pose, open_dataset(city).frames()[-1].pose)
+    cue, frames = load_cue("R", "both"), both.frames("test")
+    np.testing.assert_equal(CueReader(both, [cue], frames)(frames[0]), [cue.encode(frames[0].rgb)])
+
+
+def test_merge_refuses_to_make_a_leak(depthcue, streets, kitti_tree, tmp_path):
+    raw = kitti_tree(tmp_path / "raw", {2: 1})  # a test drive there, and alone a training drive
+    for folder in list(raw.rglob("image_02")):
+        shutil.move(folder, folder.with_name("image_03"))
+    import_kitti(raw, tmp_path / "other")
+    assert "share the scene" in depthcue("dataset", "merge", "other", "--out", streets).err
+    assert len(open_dataset(streets).frames()) == 116
+
+
+def test_an_export_reads_as_bts_reads_kitti(depthcue, city):
+    assert depthcue("dataset", "export", city, "--out", "files").code == 0
+    lines = Path("files/train_files_with_gt.txt").read_text().splitlines()
+    for line, frame in zip(lines, open_dataset(city).frames("train"), strict=True):
+        image, depth, focal = line.split()
+        assert np.array_equal(Image.open(f"files/raw/{image}"), frame.rgb) and float(focal) == 32
+        metres = np.array(Image.open(f"files/depth/{depth}")) / 256
+        assert np.array_equal(metres, np.where(np.isinf(frame.depth), 0, frame.depth))
+    assert "other files" in depthcue("dataset", "export", city, "--out", "files/raw").err
+
+
+def test_a_point_cloud_has_the_road_at_height_zero(depthcue, city):
+    depthcue("dataset", "export", city, "--out", "files", "--format", "ply", "--every", 4)
+    (cloud,) = Path("files").rglob("*.ply")
+    header, _, body = cloud.read_bytes().partition(b"end_header\n")
+    vertices = np.frombuffer(body, "3<f4, 3u1")
+    assert f"element vertex {len(vertices)}\n".encode() in header
+    assert np.abs(vertices["f0"][-40:-20, 2]).max() < 0.02  # the middle of the bottom row

@@ -1,0 +1,129 @@
+"""Checking and joining data sets, cues included."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from ..core.cluster import AUTOMATIC, Cluster, run_shards
+from ..core.errors import DepthcueError
+from ..core.progress import Report, Status, silent
+from ..cues.storage import copy_variant, stored_variants
+from ..datasets import Dataset, open_dataset
+from ..datasets.splits import Subset, refuse_shared_scenes
+from ..datasets.store import Location, open_sequence, read_catalogue, resolve, sequence_names
+from ..datasets.table import Table
+from ..datasets.writer import lock, write_dataset
+
+_READERS = 4  # checking waits for the disk or the network, not for the CPU
+
+
+@dataclass(frozen=True)
+class Fault:
+    table: str  # within the data set
+    shard: int | None
+    kind: str  # "damaged", "unfinished" or "vanished"
+
+
+@dataclass(frozen=True)
+class Verified:
+    shards: int
+    faults: list[Fault]
+
+
+def verify_dataset(location: Location, repair: bool = False, report: Report = silent) -> Verified:
+    """Check every checksum. `repair` marks damaged shards unfinished, for their writer to redo."""
+    location = resolve(location)
+    dataset = Dataset(location, read_catalogue(location) or open_dataset(location).catalogue)
+    variants = stored_variants(dataset)
+    names = sorted({*sequence_names(location), *dataset.catalogue["sequences"]})
+    sequences = {name: open_sequence(location, name) for name in names}
+    faults = [Fault(f"sequences/{n}", None, "vanished") for n in names if not sequences[n]]
+    tables = [each.table for each in sequences.values() if each]
+    tables += [table for variant in variants for table in variant.tables.values()]
+
+    def fault(table: Table, shard: int, kind: str) -> Fault:
+        return Fault(table.location.removeprefix(f"{location}/"), shard, kind)
+
+    finished = []
+    for table in tables:
+        missing = set(table.missing_shards())
+        faults += [fault(table, shard, "unfinished") for shard in sorted(missing)]
+        finished += [(table, shard) for shard in range(table.shards) if shard not in missing]
+    with ExitStack() as stack:
+        parts = {"frames", *(f"cue-{variant.description['letter']}" for variant in variants)}
+        for part in parts if repair else ():
+            stack.enter_context(lock(location, part))
+        pool = ThreadPoolExecutor(_READERS)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        for done, is_whole in enumerate(pool.map(_is_whole, finished)):
+            table, shard = finished[done]
+            if not is_whole:
+                faults.append(fault(table, shard, "damaged"))
+                if repair:
+                    table.unmark(shard)
+            report(Status("Verifying", done + 1, len(finished), "shards"))
+    return Verified(len(finished), faults)
+
+
+def merge_datasets(
+    sources: list[Location], target: Location, cluster: Cluster = AUTOMATIC, report: Report = silent
+) -> int:
+    """Copy data sets into another, new or not. Splits of one name are joined. It resumes."""
+    datasets = [open_dataset(source) for source in sources]
+    if resolve(target) in [dataset.location for dataset in datasets]:
+        raise DepthcueError(f"{target} is among its own sources.", "Leave it out of them.")
+    with write_dataset(target) as writer:
+        for dataset in datasets:
+            records = dataset.catalogue["splits"]
+            splits = {name: dataset.split(name) for name in records if "rows" in records[name]}
+            scenes = {name: each.info.scene for name, each in dataset.sequences.items()}
+            refuse_shared_scenes(
+                writer.splits_with(splits), writer.scene_of(writer.published) | scenes
+            )
+            pairs = [
+                (
+                    each.table,
+                    writer.add_sequence(each.info, each.frame_ids.tolist(), each.table.columns),
+                )
+                for each in dataset.sequences.values()
+            ]
+            _copy(pairs, cluster, report)
+            writer.publish(dataset.sequences, splits)
+            subsets = {name: Subset(**records[name]) for name in records.keys() - splits}
+            writer.replace_splits(
+                {k: v for k, v in subsets.items() if not writer.would_change(k, v)}
+            )
+            for variant in stored_variants(dataset):
+                with lock(writer.location, f"cue-{variant.description['letter']}"):
+                    _copy(copy_variant(variant, open_dataset(target)), cluster, report, cues=True)
+    return len(open_dataset(target).frames())
+
+
+def _is_whole(shard: tuple[Table, int]) -> bool:
+    try:
+        shard[0].check_shard(shard[1])
+    except DepthcueError:
+        return False
+    return True
+
+
+def _copy(
+    pairs: list[tuple[Table, Table]], cluster: Cluster, report: Report, cues: bool = False
+) -> None:
+    tasks = [
+        (source, target, shard)
+        for source, target in pairs
+        # A cue may be extracted for some frames only. A frame that is missing is an error.
+        for shard in sorted(
+            {*target.missing_shards()} - {*(source.missing_shards() if cues else ())}
+        )
+    ]
+    frames = sum(len(source.shard_rows(shard)) for source, _, shard in tasks)
+    title = "Copying cues" if cues else "Copying"
+    run_shards(_copy_shard, tasks, title=title, frames=frames, cluster=cluster, report=report)
+
+
+def _copy_shard(task: tuple[Table, Table, int]) -> int:
+    source, target, shard = task
+    source.copy_shard(shard, target)
+    return len(source.shard_rows(shard))
