@@ -1,54 +1,176 @@
 """`depthcue cues`."""
 
-from typing import Annotated
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
-from .options import DatasetArgument, Scheduler, Workers
+from .options import DatasetArgument, Overwrite, Plugins, Scheduler, Workers, with_plugins
 from .output import JsonFlag, print_json, print_records, reporting, say
 
-app = Typer(help="Compute depth cues from RGB.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from ..cues import Cue
+
+app = Typer(help="Compute depth cues from RGB, and judge them.", no_args_is_help=True)
+fitters = Typer(help="Train a cue on a data set's images, and extract it.", no_args_is_help=True)
+app.add_typer(fitters, name="fit")
+
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="CUE.NAME=VALUE", help="Change a setting, such as R.patches=500."),
+]
+Segmenter = Annotated[
+    str | None,
+    Option(help="For F, O, C and A: detr-sam, mask-rcnn, recorded, masks:FOLDER, or a model."),
+]
+Glove = Annotated[Path | None, Option(help="GloVe's 25 numbers for S and C, not a text encoder's.")]
+FitOn = Annotated[str, Option(help="The training split to fit on.")]
+
+# As the thesis computed R.
+_PUBLISHED_STEGO = {
+    "backbone": "facebook/dino-vitb8",
+    "share_of_blocks": 1,
+    "square": 320,
+    "mirror": True,
+}
 
 
 @app.command()
 def extract(
     dataset: DatasetArgument,
-    cues: Annotated[str, Option(help="Letters, such as RLB. `cues list` shows them.")],
-    changes: Annotated[
-        list[str] | None,
-        Option("--set", metavar="CUE.NAME=VALUE", help="Change a setting, such as R.patches=500."),
+    cues: Annotated[str, Option(help="Letters, such as RFO, or FILE.py:Class; joined by commas.")],
+    segmenter: Segmenter = None,
+    glove: Glove = None,
+    changes: Changes = None,
+    fit_on: FitOn = "train",
+    fit_from: Annotated[
+        str | None, Option(metavar="DATASET|RUN", help="Take R as it was fitted there.")
     ] = None,
+    plugins: Plugins = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
     """Add cues to a data set. Only what is missing is computed, so run it again to resume."""
-    from ..core.cluster import Cluster
-    from ..core.settings import parse_assignments
-    from ..cues.catalogue import configure_cues, describe_cue
-    from ..cues.extraction import extract_cues
+    wanted = _configured(with_plugins(cues, plugins), changes, segmenter=segmenter, glove=glove)
+    if fit_from:
+        from ..workflows.sharing import with_fits_from
 
-    wanted = configure_cues(cues, parse_assignments(changes or []))
-    with reporting() as report:
-        done = extract_cues(dataset, wanted, Cluster(scheduler, workers), report)
-    if json:
-        described = [describe_cue(cue) for cue in done.cues]
-        print_json({"frames": done.frames, "computed": done.computed, "cues": described})
-    else:
-        letters = "".join(cue.letter for cue in done.cues)
-        say(f"All {done.frames} frames have {letters}; {done.computed} were computed now.")
+        wanted = with_fits_from(fit_from, wanted)
+    _extract(dataset, wanted, fit_on, scheduler, workers, json)
+
+
+@fitters.command()
+def stego(
+    dataset: DatasetArgument,
+    checkpoint: Annotated[
+        Path | None, Option(help="Train nothing: take this published head, as the thesis did.")
+    ] = None,
+    steps: Annotated[int, Option(min=1, help="Of 16 crops each.")] = 5000,
+    frames: Annotated[
+        int, Option(min=2, max=20_000, help="How many to learn from, at most.")
+    ] = 1000,
+    changes: Changes = None,
+    fit_on: FitOn = "train",
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    json: JsonFlag = False,
+) -> None:
+    """R through STEGO's head, which learns without labels."""
+    from ..training.stego import fit_stego
+
+    published = {**_PUBLISHED_STEGO, "head": checkpoint} if checkpoint else {}
+    cue: Any = _configured("R", changes, **published)[0]
+    if not checkpoint:
+        with reporting() as report:
+            cue = fit_stego(dataset, cue, steps, frames, fit_on, report)
+    _extract(dataset, [cue], fit_on, scheduler, workers, json)
 
 
 @app.command("list")
-def list_cues(json: JsonFlag = False) -> None:
+def list_cues(plugins: Plugins = None, json: JsonFlag = False) -> None:
     """List the cues and their settings."""
-    from ..cues.catalogue import CUES
+    from ..cues.catalogue import known_cues
 
+    with_plugins("", plugins)
     cues = [
-        {"letter": c.letter, "name": c.name, "channels": c.channels, "settings": c().settings}
-        for c in CUES
+        {"letter": c.letter, "name": c.name, "channels": c().channels, "settings": c().settings}
+        for c in known_cues()
     ]
+    print_json(cues) if json else print_records("Cues", cues)
+
+
+@app.command()
+def show(
+    image: Annotated[Path, Argument(help="Any photo.")],
+    out: Annotated[Path, Option(help="The picture to write.")] = Path("cues.png"),
+    cues: Annotated[str | None, Option(help="By default, all whose networks can be had.")] = None,
+    segmenter: Segmenter = None,
+    glove: Glove = None,
+    changes: Changes = None,
+    plugins: Plugins = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw the cues of one image."""
+    from ..cues.catalogue import known_cues
+    from ..workflows.photo_cues import show_cues
+
+    letters = with_plugins(cues or "", plugins) or "".join(c.letter for c in known_cues()[1:])
+    wanted = _configured(letters, changes, segmenter=segmenter, glove=glove)
+    with reporting() as report:
+        show_cues(image, out, wanted, not cues, overwrite, report)
+    say(f"Wrote {out}.")
+
+
+@app.command()
+def score(
+    dataset: DatasetArgument,
+    cues: Annotated[str, Option(help="By default, all that are extracted.")] = "",
+    split: Annotated[str | None, Option(help="By default val, or without one, test.")] = None,
+    frames: Annotated[int, Option(min=1, max=2000, help="How many to take, at most.")] = 200,
+    plugins: Plugins = None,
+    json: JsonFlag = False,
+) -> None:
+    """Measure cues against the data set's depth, instances and poses."""
+    from ..evaluation.cue_scores import score_cues
+
+    with reporting() as report:
+        split, scores = score_cues(dataset, with_plugins(cues, plugins), split, frames, report)
+    rows = [asdict(each) for each in scores]
+    print_json({"split": split, "scores": rows}) if json else print_records(f"Split {split}", rows)
+
+
+def _configured(letters: str, changes: list[str] | None, **flags: object) -> list["Cue"]:
+    from ..core.settings import parse_assignments
+    from ..cues import configure_cues
+
+    given = {name: str(value) for name, value in flags.items() if value is not None}
+    return configure_cues(letters, given | parse_assignments(changes or []))
+
+
+def _extract(
+    dataset: str,
+    cues: list["Cue"],
+    fit_on: str,
+    scheduler: str | None,
+    workers: int | None,
+    json: bool,
+) -> None:
+    from ..core.cluster import Cluster
+    from ..cues.catalogue import describe_cue
+    from ..cues.extraction import extract_cues
+
+    with reporting() as report:
+        done = extract_cues(dataset, cues, Cluster(scheduler, workers), report, fit_on)
+    for letter, names in done.unknown_classes.items():
+        fix = " Add them with --set F.sizes=FILE." * (letter == "F")
+        say(
+            f"{letter} has no entry for {', '.join(names)}: they count as background.{fix}",
+            "yellow",
+        )
     if json:
-        print_json(cues)
+        print_json({**vars(done), "cues": [describe_cue(cue) for cue in done.cues]})
     else:
-        print_records("Cues", cues)
+        titles = ", ".join(cue.title for cue in done.cues)
+        say(f"All {done.frames} frames have {titles}; {done.computed} were computed now.")

@@ -6,9 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from .output import JsonFlag, print_json, print_table, reporting, say
-
-_SHOWN = "abs_rel", "sq_rel", "rmse", "rmse_log", "delta1", "delta2"
+from .output import SHOWN_METRICS, JsonFlag, print_json, print_table, reporting, say
 
 
 def demo(
@@ -25,6 +23,8 @@ def demo(
     if json:
         print_json({"scores": list(map(asdict, result.scores)), "picture": str(result.picture)})
         return
-    rows = [[each.inputs, *(each.metrics[name] for name in _SHOWN)] for each in result.scores]
-    print_table(result.scores[0].caption, ["inputs", *_SHOWN], rows)
+    rows = [
+        [each.inputs, *(each.metrics[name] for name in SHOWN_METRICS)] for each in result.scores
+    ]
+    print_table(result.scores[0].caption, ["inputs", *SHOWN_METRICS], rows)
     say(f"Look at {result.picture}: image, cues, predictions and truth.")

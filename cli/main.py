@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ..core.errors import DepthcueError
-from . import capture, cues, dataset, demo, runs
+from . import capture, cues, dataset, demo, experiment, runs, scores
 from .output import say
 
 app = typer.Typer(
@@ -17,7 +17,8 @@ app = typer.Typer(
 app.add_typer(capture.app, name="capture")
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(cues.app, name="cues")
-for command in (demo.demo, runs.train, runs.evaluate, runs.predict):
+app.add_typer(experiment.app, name="experiment")
+for command in (demo.demo, runs.train, scores.evaluate, scores.compare, runs.predict, runs.export):
     app.command()(command)
 
 

@@ -27,7 +27,30 @@ TrainList = Annotated[Path | None, Option(help="A BTS or monodepth2 list of trai
 ValList = Annotated[Path | None, Option(help="One of validation frames.")]
 TestList = Annotated[Path | None, Option(help="One of test frames.")]
 
+Plugins = Annotated[
+    list[str] | None, Option("--plugin", metavar="FILE.py:Class", help="Load a cue of your own.")
+]
+Protocol = Annotated[
+    str | None,
+    Option(
+        help="kitti-eigen, kitti-adabins, nyu, thesis-kitti, thesis-capture or full. "
+        "By default, the data set's."
+    ),
+]
+Flip = Annotated[bool, Option("--flip", help="Average with the mirrored image's prediction.")]
+
 Value = TypeVar("Value")
+
+
+def with_plugins(letters: str, plugins: list[str] | None) -> str:
+    """Load the user's own cues. Those named among the letters become letters too."""
+    from ..cues import load_plugin
+
+    for name in plugins or []:
+        load_plugin(name)
+    return "".join(
+        load_plugin(each.strip()).letter if ".py" in each else each for each in letters.split(",")
+    )
 
 
 def by_role(train: Value | None, val: Value | None, test: Value | None) -> dict[str, Value]:

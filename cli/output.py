@@ -1,6 +1,7 @@
 """What commands print. Results go to stdout, and all else to stderr."""
 
 import json
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,13 @@ from ..core.progress import Report, Status
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 
+SHOWN_METRICS = "abs_rel", "sq_rel", "rmse", "rmse_log", "delta1", "delta2"
 _SECONDS_BETWEEN_LINES = 10
+
+
+def is_first_process() -> bool:
+    """Under torchrun, the others keep quiet."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def _console(*, stderr: bool) -> Console:

@@ -47,6 +47,7 @@ def run_shards(
     cluster: Cluster,
     report: Report,
     gpus: int = 0,
+    unit: str = "frames",
 ) -> None:
     """Run `work`, which returns how many of the `frames` it did, and is safe to repeat.
 
@@ -54,10 +55,10 @@ def run_shards(
     """
     if not tasks:
         return
-    is_small = frames <= _SMALL_JOB_FRAMES or len(tasks) == 1
+    is_small = (unit == "frames" and frames <= _SMALL_JOB_FRAMES) or len(tasks) == 1
     here = not cluster.scheduler and (cluster.workers == 1 or (is_small and not cluster.workers))
     done, failures = 0, []
-    report(Status(title, done, frames))
+    report(Status(title, done, frames, unit))
     outcomes = (
         (_attempt(work, task) for task in tasks)
         if here
@@ -67,7 +68,7 @@ def run_shards(
         for outcome in outcomes:
             if isinstance(outcome, int):
                 done += outcome
-                report(Status(title, done, frames))
+                report(Status(title, done, frames, unit))
             else:
                 failures.append(outcome)
                 if len(failures) == _MOST_FAILURES:

@@ -1,8 +1,18 @@
 """Where networks run, and in what precision."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
 import torch
 
+from .arrays import Rgb, Size
 from .errors import DepthcueError
+from .images import resize
+
+Item = TypeVar("Item")
+
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -25,6 +35,30 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def needs_loss_scaling(device: torch.device) -> bool:
+    """Older GPUs have float16 only, in which small gradients vanish."""
+    return device.type == "cuda" and not has_bfloat16(device)
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where it is fast. It has float32's range, so the loss needs no scaling."""
+    if needs_loss_scaling(device):
+        return half_on_cuda(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+
+
+def half_on_cuda(device: torch.device) -> torch.autocast:
+    """For frozen networks that give coordinates, which bfloat16 would round by several pixels."""
+    return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
+
+
+def batches_for(device: torch.device, items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    """A CPU gains nothing from more than one image at a time."""
+    step = 1 if device.type == "cpu" else size
+    return [items[start : start + step] for start in range(0, len(items), step)]
+
+
+def imagenet_batch(images: Sequence[Rgb], size: Size, device: torch.device) -> torch.Tensor:
+    """Images at one size, normalised as most pretrained networks expect, with channels last."""
+    pixels = torch.from_numpy(np.stack([resize(rgb, size) for rgb in images])).to(device)
+    mean, deviation = torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION], device=device) * 255
+    return ((pixels - mean) / deviation).permute(0, 3, 1, 2)

@@ -11,3 +11,8 @@ class DepthcueError(Exception):
 
     def __str__(self) -> str:
         return f"{self.problem}\n{self.fix}"
+
+
+def first_line(error: Exception) -> str:
+    """Of a library's message, which may be long or empty."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

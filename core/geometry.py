@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,3 +43,25 @@ def transform(points: Array, pose: Pose) -> Array:
     """Points moved by a 4 x 4 rigid transform."""
     moved: Array = points @ pose[:3, :3].T + pose[:3, 3]
     return moved
+
+
+class Window(NamedTuple):
+    """A part of a frame, in pixels."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @classmethod
+    def whole(cls, size: Size) -> "Window":
+        return cls(0, 0, *size)
+
+    @classmethod
+    def between(cls, rows: tuple[float, float], columns: tuple[float, float]) -> "Window":
+        """From starts and stops, which are truncated."""
+        top, bottom, left, right = map(int, (*rows, *columns))
+        return cls(top, left, max(1, bottom - top), max(1, right - left))
+
+    def of(self, image: Array) -> Array:
+        return image[self.top : self.top + self.height, self.left : self.left + self.width]

@@ -27,15 +27,23 @@ def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
         ) from None
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, str | None]:
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """`["batch-size=4", "crop=none"]` as a dictionary that `build` takes."""
-    values: dict[str, str | None] = {}
+    values = {}
     for assignment in assignments:
         name, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise DepthcueError(f"{assignment!r} sets nothing.", "Write it as NAME=VALUE.")
-        values[name.lower().replace("-", "_")] = None if value.lower() == "none" else value
-    return values
+        values[name] = value
+    return tidy(values)
+
+
+def tidy(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Names as fields spell them, and the word "none" as None."""
+    return {
+        name.lower().replace("-", "_"): None if str(value).lower() == "none" else value
+        for name, value in values.items()
+    }
 
 
 def look_up(table: Mapping[str, Settings], name: str, what: str) -> Settings:

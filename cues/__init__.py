@@ -1,7 +1,9 @@
 """Depth cues: channels computed from RGB alone."""
 
 from .base import Cue
+from .catalogue import configure_cues
 from .extraction import extract_cues
+from .plugins import load_plugin
 from .storage import load_cue
 
-__all__ = ["Cue", "extract_cues", "load_cue"]
+__all__ = ["Cue", "configure_cues", "extract_cues", "load_cue", "load_plugin"]

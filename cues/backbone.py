@@ -1,39 +1,32 @@
 """A frozen vision transformer that turns images into patch features."""
 
-import hashlib
 import math
-import threading
 from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from ..core.arrays import Array, Rgb, Size
-from ..core.devices import has_bfloat16, pick_device
-from ..core.errors import DepthcueError
-from ..core.images import resize
+from ..core.devices import batches_for, has_bfloat16, imagenet_batch, pick_device
+from ..core.pretrained import load_weights, loading, once, weights_digest
 
-_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
-_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32) * 255
 _GPU_BATCH = 16
-_loading = threading.Lock()
 
 
 class Backbone:
     """The first blocks of DINO, DINOv2 or their kin from transformers, by hub name or folder."""
 
     def __init__(self, name: str, share_of_blocks: float) -> None:
-        self.network = _load(name, share_of_blocks).eval().requires_grad_(False)
-        self.patch_size: int = self.network.config.patch_size
-        digest = hashlib.sha256()
-        # Sorted by content, so that a release of transformers may rename or reorder them.
-        for part in sorted(
-            hashlib.sha256(p.numpy().data).digest() for p in self.network.parameters()
-        ):
-            digest.update(part)
-        self.weights = digest.hexdigest()[:12]
+        with loading(name, "name a folder that holds a ViT: --set R.backbone=FOLDER") as library:
+            config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            if not config.model_type.startswith(("dinov2", "dinov3_vit", "vit")):
+                raise ValueError("it is not a plain vision transformer, as DINO and DINOv2 are.")
+            config.num_hidden_layers = math.ceil(config.num_hidden_layers * share_of_blocks)
+            options = {"config": config, "attn_implementation": "sdpa"}
+            self.network = load_weights(library.AutoModel, name, **options)
+        self.patch_size: int = config.patch_size
+        self.width: int = config.hidden_size
+        self.weights = weights_digest(self.network)
 
         self.device = pick_device()
         self.dtype = torch.bfloat16 if has_bfloat16(self.device) else torch.float32
@@ -44,66 +37,24 @@ class Backbone:
             if isinstance(layer, torch.nn.Linear):
                 layer.to(self.dtype)
 
-    def features(self, images: Sequence[Rgb], grid: Size) -> Iterator[Array]:
+    def features(self, images: Sequence[Rgb], grid: Size) -> Iterator[Tensor]:
         """For each image, resized to `grid` patches: float32, rows x columns x features."""
+        for batch in batches_for(self.device, images, _GPU_BATCH):
+            yield from self._forward(batch, grid)
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    @torch.no_grad()
+    def _forward(self, images: Sequence[Rgb], grid: Size) -> Tensor:
         size = grid[0] * self.patch_size, grid[1] * self.patch_size
-        batch = 1 if self.device.type == "cpu" else _GPU_BATCH  # a CPU gains nothing from more
-        for start in range(0, len(images), batch):
-            pixels = np.stack([resize(rgb, size) for rgb in images[start : start + batch]])
-            yield from self._forward(pixels, grid)
-
-    @torch.inference_mode()
-    def _forward(self, pixels: Array, grid: Size) -> Array:
-        mean, std = (torch.from_numpy(x).to(self.device) for x in (_IMAGENET_MEAN, _IMAGENET_STD))
-        batch = ((torch.from_numpy(pixels).to(self.device) - mean) / std).permute(0, 3, 1, 2)
         # The first DINO fits its position table to another size only when it is asked to.
-        asked = (
-            {"interpolate_pos_encoding": True} if self.network.config.model_type == "vit" else {}
-        )
+        is_first_dino = self.network.config.model_type == "vit"
+        asked = {"interpolate_pos_encoding": True} if is_first_dino else {}
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            tokens = self.network(batch, **asked).last_hidden_state
-        patches = tokens[:, -grid[0] * grid[1] :]  # class and register tokens come first
-        return np.asarray(patches.float().unflatten(1, grid).cpu())
+            tokens = self.network(imagenet_batch(images, size, self.device), **asked)[0]
+        patches: Tensor = tokens[:, -grid[0] * grid[1] :]  # class and register tokens come first
+        return patches.float().unflatten(1, grid)
 
 
-def load_backbone(name: str, share_of_blocks: float) -> Backbone:
-    """Loaded once a process, also where a worker has several threads."""
-    with _loading:
-        return _cached_backbone(name, share_of_blocks)
-
-
-_cached_backbone = cache(Backbone)
-
-
-def _load(name: str, share_of_blocks: float) -> Any:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        # The name may come from somebody else's run or data set, so it must bring no code.
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if not config.model_type.startswith(("dinov2", "dinov3_vit", "vit")):
-            raise ValueError("it is not a plain vision transformer, as DINO and DINOv2 are.")
-        config.num_hidden_layers = math.ceil(config.num_hidden_layers * share_of_blocks)
-        network, notes = transformers.AutoModel.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            attn_implementation="sdpa",
-            trust_remote_code=False,
-            use_safetensors=True,
-            output_loading_info=True,
-        )
-        # DINO's checkpoints have no pooler, which we do not use.
-        if any(not key.startswith("pooler.") for key in notes["missing_keys"]):
-            raise ValueError("some of its weights are missing.")
-    except (OSError, ValueError) as error:
-        raise DepthcueError(
-            f"Cannot load the backbone {name}: {str(error).splitlines()[0]}",
-            "Check the name and the connection to huggingface.co, or name a folder that holds "
-            "the model as safetensors: --set R.backbone=FOLDER.",
-        ) from None
-    if network.config.model_type == "vit":
-        network.pooler = None  # its random weights would change the fingerprint
-    return network
+load_backbone = once(Backbone)

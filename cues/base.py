@@ -4,22 +4,43 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.files import fingerprint
-from ..core.images import resize
+from ..core.images import resample, resize
 from ..core.progress import Report
-from ..datasets import Frames
+from ..datasets import Frame, Frames
 
 Stored = dict[str, Array]
 
 
+class Labelled(NamedTuple):
+    """A cue that is constant on each object. Its edges are never blended."""
+
+    labels: Array  # rows x columns; 0 is the background
+    table: Array  # float32, a row of channels for each label
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a cue is computed from."""
+
+    rgb: Rgb
+    frame: Frame | None = None  # only masks that were made elsewhere need to know it
+    source: Stored = field(default_factory=dict)  # the stored form of the cue's source
+
+    @property
+    def size(self) -> Size:
+        return self.rgb.shape[0], self.rgb.shape[1]
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What a cue learned, from which scenes, and on top of which pretrained weights."""
+    """What a cue learned or looked up, from which scenes, and on which pretrained weights."""
 
     arrays: dict[str, Any]
     scenes: list[str]
@@ -32,43 +53,75 @@ class Cue(ABC):
 
     letter: ClassVar[str]
     name: ClassVar[str]
-    channels: ClassVar[int]
-    version: ClassVar[int]  # raise it when the same frame and settings would give other values
+    version: ClassVar[
+        int | str
+    ]  # raise it when the same frame and settings would give other values
     is_stored: ClassVar[bool] = True
-    is_learned: ClassVar[bool] = False  # it runs a network, and must be fitted before use
+    needs_frames: ClassVar[bool] = False  # it is fitted on training frames before use
 
     fit: Fit | None = field(default=None, kw_only=True, repr=False)
+
+    @property
+    @abstractmethod
+    def channels(self) -> int: ...
 
     @abstractmethod
     def encode(self, rgb: Rgb) -> Stored:
         """The cue in its smallest form. Shapes and types depend only on the frame's size."""
 
     @abstractmethod
-    def decode(self, stored: Stored, size: Size) -> Array:
+    def decode(self, stored: Stored, size: Size) -> Array | Labelled:
         """A float32 map, rows x columns x channels, at any resolution, that spans the frame."""
 
     def __call__(self, rgb: Rgb) -> Array:
         """The cue at the frame's resolution: float32, height x width x channels."""
         return self.spread(self.encode(rgb), (rgb.shape[0], rgb.shape[1]))
 
-    def spread(self, stored: Stored, size: Size) -> Array:
-        """The same, from its stored form."""
-        return resize(self.decode(stored, size), size)
+    def spread(self, stored: Stored, size: Size, to: Size | None = None) -> Array:
+        """The same, from its stored form; or at another resolution."""
+        decoded = self.decode(stored, size)
+        if isinstance(decoded, Labelled):
+            return decoded.table.take(resample(decoded.labels, to or size), axis=0)
+        return resize(decoded, to or size)
 
-    @property
-    def title(self) -> str:
-        return f"{self.letter}: {self.name}"
-
-    def encode_many(self, images: Sequence[Rgb]) -> list[Stored]:
+    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
         """Frames of one size. A network overrides this to run them in batches."""
-        return [self.encode(rgb) for rgb in images]
+        return [self.encode(subject.rgb) for subject in subjects]
 
     def empty(self, size: Size) -> Stored:
-        """Arrays with the shapes and types that `encode` gives for frames of that size."""
+        """Arrays with the shapes and types that `encode_many` gives for frames of that size."""
         return self.encode(np.zeros((*size, 3), np.uint8))
+
+    def prepared(self) -> Self:
+        """With the weights and tables that its settings name fixed, so that they cannot drift."""
+        return self
 
     def fitted_on(self, frames: Frames, report: Report) -> Self:
         return self
+
+    @property
+    def source(self) -> "Cue | None":
+        """The cue that it is derived from, whose stored form joins its own."""
+        return None
+
+    @property
+    def stages(self) -> list["Cue"]:
+        """What must be stored for it, in order."""
+        return [*(self.source.stages if self.source else []), *[self] * self.is_stored]
+
+    @property
+    def runs_network(self) -> bool:
+        """If so, workers get a GPU each."""
+        return False
+
+    @property
+    def is_oracle(self) -> bool:
+        """Whether it uses recorded truth, which no photo comes with."""
+        return bool(self.source and self.source.is_oracle)
+
+    @property
+    def title(self) -> str:
+        return f"{self.letter}: {self.name}" + " (oracle)" * self.is_oracle
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -79,12 +132,31 @@ class Cue(ABC):
         """The scenes that it learned from."""
         return set(self.fit.scenes if self.fit else ())
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Names all that decides the cue's values, apart from device and precision."""
         learned = self.fit and {
             name: hashlib.sha256(array.tobytes()).hexdigest()
             for name, array in self.fit.arrays.items()
         }
-        weights = self.fit and self.fit.weights
-        return fingerprint([self.letter, self.version, self.settings, weights, learned])
+        below = self.fit and self.fit.weights, self.source and self.source.fingerprint
+        # 1 and 1.0 are the same setting.
+        plain = {
+            k: int(v) if isinstance(v, float) and v % 1 == 0 else v
+            for k, v in self.settings.items()
+        }
+        return fingerprint([self.letter, self.version, plain, below, learned])
+
+
+def encode_cues(cues: Sequence[Cue], rgb: Rgb, frame: Frame | None = None) -> list[Stored]:
+    """Each cue's stored form. What several of them are derived from is computed once."""
+    done: dict[str, Stored] = {}
+
+    def encoded(cue: Cue) -> Stored:
+        if cue.fingerprint not in done:
+            source = encoded(cue.source) if cue.source else {}
+            own = cue.encode_many([Subject(rgb, frame, source)])[0] if cue.is_stored else {}
+            done[cue.fingerprint] = source | own
+        return done[cue.fingerprint]
+
+    return [encoded(cue) for cue in cues]

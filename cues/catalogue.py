@@ -10,46 +10,78 @@ from ..core.settings import build
 from .base import Cue, Fit
 from .blank import Blank
 from .blur import Blur
+from .class_labels import InstanceLabels, SceneLabels
+from .object_sizes import ApparentSize, FamiliarSize
+from .overlap import Overlap
 from .perspective import Perspective
 from .relative_size import RelativeSize
 
 CUES: tuple[type[Cue], ...] = (
     Blank,
     RelativeSize,
+    FamiliarSize,
+    Overlap,
     Perspective,
     Blur,
+    SceneLabels,
+    InstanceLabels,
+    ApparentSize,
 )
+PLUGINS: dict[str, type[Cue]] = {}  # by letter
+
+
+def known_cues() -> list[type[Cue]]:
+    return [*CUES, *(PLUGINS[letter] for letter in sorted(PLUGINS))]
 
 
 def cue_kind(name: str) -> type[Cue]:
     """By letter or by name."""
-    for kind in CUES:
+    for kind in known_cues():
         if name.lower() in (kind.letter.lower(), kind.name):
             return kind
-    choices = ", ".join(f"{kind.letter} ({kind.name})" for kind in CUES)
-    raise DepthcueError(f"There is no cue {name!r}.", f"Choose from: {choices}.")
+    choices = ", ".join(f"{kind.letter} ({kind.name})" for kind in known_cues())
+    raise DepthcueError(
+        f"There is no cue {name!r}.",
+        f"Choose from: {choices}. If it is your own, add --plugin FILE.py:Class.",
+    )
 
 
 def cue_kinds(letters: str) -> list[type[Cue]]:
     """Each once and in the order of `CUES`, so that "RLB", "blr" and "R,L,B" mean the same."""
     named = {cue_kind(letter) for letter in letters if letter not in ", +"}
-    return [kind for kind in CUES if kind in named]
+    return [kind for kind in known_cues() if kind in named]
 
 
 def configure_cues(letters: str, changes: Mapping[str, Any] | None = None) -> list[Cue]:
-    """The cues of those letters, with settings changed as in `{"R.patches": 500}`."""
+    """The cues of those letters, with settings changed as in `{"R.patches": 500}`.
+
+    A setting without a letter goes to each of them that has it; `segmenter` leaves S alone.
+    """
     settings: dict[type[Cue], dict[str, Any]] = {kind: {} for kind in cue_kinds(letters)}
     if not settings:
         raise DepthcueError("No cue is named.", "Name them by letter, as in --cues RLB.")
-    for key, value in (changes or {}).items():
-        letter, dot, name = key.partition(".")
-        if not dot or cue_kind(letter) not in settings:
+    for key, value in sorted((changes or {}).items(), key=lambda change: "." in change[0]):
+        letter, _, name = key.rpartition(".")
+        kinds = (
+            {cue_kind(letter)} & settings.keys()
+            if letter
+            else [k for k in settings if has_setting(k, key)]
+        )
+        if not kinds:
             raise DepthcueError(
                 f"{key!r} is no setting of the cues {letters}.",
                 "Begin it with the cue's letter, as in R.patches=500.",
             )
-        settings[cue_kind(letter)][name] = value
+        for kind in kinds:
+            settings[kind][name] = value
     return [build(kind, values) for kind, values in settings.items()]
+
+
+def has_setting(kind: type[Cue], key: str) -> bool:
+    letter, _, name = key.rpartition(".")
+    if letter:
+        return cue_kind(letter) is kind
+    return name in kind().settings and (kind, name) != (SceneLabels, "segmenter")
 
 
 def describe_cue(cue: Cue) -> dict[str, Any]:
@@ -59,6 +91,8 @@ def describe_cue(cue: Cue) -> dict[str, Any]:
         "version": cue.version,
         "settings": cue.settings,
         "fingerprint": cue.fingerprint,
+        "stages": [stage.fingerprint for stage in cue.stages],
+        "oracle": cue.is_oracle,
         "fit": cue.fit and {"scenes": cue.fit.scenes, "weights": cue.fit.weights},
     }
 
@@ -68,8 +102,10 @@ def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue
     if description["version"] != kind.version:
         raise DepthcueError(
             f"Cue {kind.letter} was stored by version {description['version']} of its method; "
-            f"this depthcue has version {kind.version}.",
-            "Upgrade depthcue.",
+            f"the one here has version {kind.version}.",
+            "Use its file as it was, or extract it and train again."
+            if kind.letter in PLUGINS
+            else "Upgrade depthcue.",
         )
     fit = description["fit"] and Fit(arrays, **description["fit"])
     cue = replace(build(kind, description["settings"]), fit=fit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +13,18 @@ from ..core.arrays import Array, Rgb, Size
 from ..core.errors import DepthcueError
 from ..core.images import resize
 from ..datasets import Dataset
-from .base import Cue, Stored
+from .base import Cue, Labelled, Stored
 from .catalogue import cue_kinds
 from .storage import default_variant
 
-WHOLE_FRAME = np.array([[1, 0, 0], [0, 1, 0]], np.float32)
+_MANY_CHANNELS = 8
+
+
+class Layer(NamedTuple):
+    """A map that spans the frame: rows x columns x channels, or labels with their table."""
+
+    values: Tensor
+    table: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -36,36 +44,101 @@ class Inputs:
         return inputs
 
     @property
+    def layout(self) -> dict[str, int]:
+        """How many channels each letter has, in order."""
+        return ({"I": 3} if self.image else {}) | {cue.letter: cue.channels for cue in self.cues}
+
+    @property
     def letters(self) -> str:
-        return "I" * self.image + "".join(cue.letter for cue in self.cues)
+        return "".join(self.layout)
+
+    @property
+    def label(self) -> str:
+        return self.letters + " (oracle)" * any(cue.is_oracle for cue in self.cues)
 
     @property
     def channels(self) -> int:
-        return 3 * self.image + sum(cue.channels for cue in self.cues)
+        return sum(self.layout.values())
 
-    def layers(self, rgb: Rgb, stored: Sequence[Stored], size: Size) -> list[Tensor]:
-        """The image at `size`, then each cue at its own resolution. Each spans the whole frame."""
-        frame_size = rgb.shape[0], rgb.shape[1]
-        cues = [cue.decode(form, frame_size) for cue, form in zip(self.cues, stored, strict=True)]
-        return [torch.from_numpy(layer) for layer in (resize(rgb, size), *cues)]
+    def layers(self, rgb: Rgb, stored: Sequence[Stored], size: Size) -> list[Layer]:
+        """The image at `size`, then each cue at its own resolution."""
+        layers = [Layer(torch.from_numpy(np.require(resize(rgb, size), requirements=("C", "W"))))]
+        for cue, form in zip(self.cues, stored, strict=True):
+            decoded = cue.decode(form, (rgb.shape[0], rgb.shape[1]))
+            if isinstance(decoded, Labelled):
+                layers.append(Layer(*map(torch.from_numpy, decoded)))
+            elif decoded.ndim == 3 and decoded.shape[2] == cue.channels:
+                layers.append(Layer(torch.from_numpy(np.require(decoded, np.float32, ("C", "W")))))
+            else:
+                raise DepthcueError(
+                    f"Cue {cue.letter} decodes to the shape {decoded.shape}.",
+                    f"Let it give rows x columns x {cue.channels}.",
+                )
+        return layers
 
     def select(self, expanded: Tensor) -> Tensor:
         """From the image and the cues, the channels that the model is to see."""
         return expanded if self.image else expanded[:, 3:]
 
 
-def sampling_grid(view: Array | Tensor, size: Size, device: torch.device) -> Tensor:
-    """Where in the frame each output pixel lies.
+def window_view(size: Size, top: float, left: float, window: Size) -> Array:
+    """The view of a window in a frame of that size."""
+    scale_y, scale_x = np.divide(window, size)
+    centre_y, centre_x = (2 * np.array([top, left]) + window) / size - 1
+    return np.array([[scale_x, 0, centre_x], [0, scale_y, centre_y]], np.float32)
 
-    `view` is an affine map from the output to the frame, both running from -1 to 1. It knows no
-    resolution, so one view crops and mirrors the image, depth and every cue alike.
+
+class Sampler:
+    """Reads layers of any resolution at the pixels of one view.
+
+    A view is an affine map from the output to the frame, both running from -1 to 1. It knows no
+    resolution, so one view crops, turns and mirrors the image, depth and every cue alike.
     """
-    affine = torch.as_tensor(view, device=device)[None]
-    return F.affine_grid(affine, [1, 1, *size], align_corners=False)
 
+    def __init__(self, view: Array, size: Size, device: torch.device) -> None:
+        rows, columns = ((2 * torch.arange(n, device=device) + 1) / n - 1 for n in size)
+        (a, b, c), (d, e, f) = view.tolist()
+        self._x = a * columns + (b * rows + c)[:, None]
+        self._y = d * columns + (e * rows + f)[:, None]
+        self._size, self._device = size, device
+        self._nearest: dict[Size, tuple[Tensor, Tensor]] = {}
 
-def expand(layers: Sequence[Tensor], grid: Tensor, mode: str = "bilinear") -> Tensor:
-    """The layers at the grid's points, as one float32 tensor, 1 x channels x height x width."""
-    planes = (layer.to(grid.device, non_blocking=True).permute(2, 0, 1)[None] for layer in layers)
-    sampled = [F.grid_sample(p.float(), grid, mode, "border", align_corners=False) for p in planes]
-    return torch.cat(sampled, dim=1)
+    def expand(self, layers: Sequence[Layer], out: Tensor | None = None) -> Tensor:
+        """The layers side by side: float32, height x width x channels."""
+        parts = [
+            self._blended(layer.values.to(self._device, non_blocking=True))
+            if layer.table is None
+            else F.embedding(self.nearest(layer.values).int(), layer.table.to(self._device))
+            for layer in layers
+        ]
+        return torch.cat(parts, dim=-1, out=out)
+
+    def nearest(self, values: Tensor) -> Tensor:
+        """For labels and depth, which must not be blended. Outside the frame they are 0."""
+        height, width = values.shape
+        if (height, width) not in self._nearest:
+            rows, columns = (self._y + 1).mul_(height / 2), (self._x + 1).mul_(width / 2)
+            inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+            places = rows.clamp_(0, height - 1).int() * width + columns.clamp_(0, width - 1).int()
+            self._nearest[height, width] = places.flatten(), ~inside
+        places, outside = self._nearest[height, width]
+        flat = values.to(self._device, non_blocking=True).flatten()
+        return flat.index_select(0, places).view(self._size).masked_fill_(outside, 0)
+
+    def _blended(self, values: Tensor) -> Tensor:
+        height, width, channels = values.shape
+        if channels < _MANY_CHANNELS or self._device.type != "cpu":
+            grid = torch.stack([self._x, self._y], dim=-1)[None]
+            planes = values.permute(2, 0, 1)[None].float()
+            return F.grid_sample(planes, grid, "bilinear", "border", False)[0].permute(1, 2, 0)
+        # On a CPU, grid_sample goes channel by channel. A weighted sum of rows takes all at once.
+        rows = ((self._y + 1) * (height / 2) - 0.5).clamp_(0, height - 1).flatten()
+        columns = ((self._x + 1) * (width / 2) - 0.5).clamp_(0, width - 1).flatten()
+        down, right = rows.frac(), columns.frac()
+        first = rows.int() * (width + 1) + columns.int()
+        corners = torch.stack([first, first + 1, first + width + 1, first + width + 2], dim=1)
+        up, left = 1 - down, 1 - right
+        weights = torch.stack([up * left, up * right, down * left, down * right], dim=1)
+        padded = F.pad(values.float(), (0, 0, 0, 1, 0, 1)).flatten(0, 1)
+        sums = F.embedding_bag(corners, padded, mode="sum", per_sample_weights=weights)
+        return sums.unflatten(0, self._size)

@@ -1,8 +1,9 @@
 """Cue R: features that are alike on like things, so that a network can compare their sizes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
@@ -10,11 +11,14 @@ from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.errors import DepthcueError
+from ..core.pretrained import pinned
 from ..core.progress import Report, Status
-from ..datasets import Frames
-from .base import Cue, Fit, Stored
+from ..datasets import Frame, Frames
+from .base import Cue, Fit, Stored, Subject
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from .backbone import Backbone
 
 _FIT_FRAMES = 64
@@ -29,25 +33,41 @@ class RelativeSize(Cue):
     name = "relative-size"
     channels = 32
     version = 1
-    is_learned = True
+    runs_network = True
+    needs_frames = True
 
     backbone: str = "facebook/dinov2-small"
     patches: Annotated[int, Field(ge=4, le=10_000)] = 1000  # fewer if training frames are small
     # A ViT's last blocks turn from layout to meaning: they cost time, and tell less of depth.
     share_of_blocks: Annotated[float, Field(gt=0, le=1)] = 0.75
+    square: Annotated[int, Field(ge=32, le=1400)] | None = None  # squash frames to this side
+    mirror: bool = False  # average with the pass over the mirrored frame
+    head: str | None = None  # STEGO's: a checkpoint, or what `cues fit stego` put here
 
-    def fitted_on(self, frames: Frames, report: Report) -> Self:
-        backbone = self._load_backbone()
+    def prepared(self) -> Self:
+        if self.fit:
+            return self
+        return replace(self, backbone=pinned(self.backbone), head=self.head and pinned(self.head))
+
+    def fitted_on(self, frames: Frames, report: Report, head: Stored | None = None) -> Self:
+        from .stego import read_checkpoint
+
+        backbone = self.load_backbone()
+        head = head or (read_checkpoint(Path(self.head)) if self.head else {})
+        if head and head["linear_weight"].shape[1] != backbone.width:
+            raise DepthcueError(
+                f"The head {self.head} is for another backbone than {self.backbone}.",
+                "Use `cues fit stego --checkpoint FILE`, which takes the published one.",
+            )
         sample = frames.spread(_FIT_FRAMES)
-        # Enlarging small frames would cost time and show nothing new.
-        pixels = np.median([math.prod(frame.sequence.info.size) for frame in sample])
-        patches = min(self.patches, math.ceil(pixels / backbone.patch_size**2))
+        patches = self.patches_for(sample)
         count, total, products = 0, np.zeros(1), np.zeros(1)
         for done, frame in enumerate(sample, 1):
-            (grid,) = backbone.features([frame.rgb], patch_grid(frame.sequence.info.size, patches))
-            features = grid.reshape(-1, grid.shape[-1]).astype(np.float64)
+            (grid,) = self._codes([frame.rgb], patch_grid(frame.sequence.info.size, patches), head)
+            features = grid.flatten(0, 1).cpu().double()
             count += len(features)
-            total, products = total + features.sum(0), products + features.T @ features
+            total = total + features.sum(0).numpy()
+            products = products + (features.T @ features).numpy()
             report(Status("Fitting R", done, len(sample)))
         mean = total / count
         projection = _whitening(products / count - np.outer(mean, mean), self.channels)
@@ -56,14 +76,26 @@ class RelativeSize(Cue):
             "projection": projection.astype(np.float32),
             "patches": np.array([patches]),
         }
-        return replace(self, fit=Fit(arrays, sorted(frames.scenes), backbone.weights))
+        return replace(self, fit=Fit(arrays | head, sorted(frames.scenes), backbone.weights))
+
+    def patches_for(self, frames: Sequence[Frame]) -> int:
+        """Enlarging small frames would cost time and show nothing new."""
+        patch = self.load_backbone().patch_size
+        if self.square:
+            return (self.square // patch) ** 2
+        pixels = np.median([math.prod(frame.sequence.info.size) for frame in frames])
+        return min(self.patches, math.ceil(pixels / patch**2))
 
     def encode(self, rgb: Rgb) -> Stored:
-        return self.encode_many([rgb])[0]
+        return self.encode_many([Subject(rgb)])[0]
 
-    def encode_many(self, images: Sequence[Rgb]) -> list[Stored]:
-        grid = self._grid((images[0].shape[0], images[0].shape[1]))
-        return [self._quantise(each) for each in self._load_backbone().features(images, grid)]
+    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
+        learned = self._learned
+        head = {name: each for name, each in learned.items() if name.endswith(("weight", "bias"))}
+        mean, projection = (self.load_backbone().tensor(learned[k]) for k in ("mean", "projection"))
+        codes = self._codes([each.rgb for each in subjects], self._grid(subjects[0].size), head)
+        levels = ((code - mean) @ projection * _LEVELS_PER_DEVIATION + 128 for code in codes)
+        return [{"features": each.round().clamp(0, 255).byte().cpu().numpy()} for each in levels]
 
     def decode(self, stored: Stored, size: Size) -> Array:
         return (stored["features"].astype(np.float32) - 128) / _LEVELS_PER_DEVIATION
@@ -81,14 +113,25 @@ class RelativeSize(Cue):
         return self.fit.arrays
 
     def _grid(self, size: Size) -> Size:
-        return patch_grid(size, int(self._learned["patches"][0]))
+        return patch_grid((1, 1) if self.square else size, int(self._learned["patches"][0]))
 
-    def _quantise(self, features: Array) -> Stored:
-        components = (features - self._learned["mean"]) @ self._learned["projection"]
-        levels = np.rint(components * _LEVELS_PER_DEVIATION + 128)
-        return {"features": levels.clip(0, 255).astype(np.uint8)}
+    def _codes(self, images: list[Rgb], grid: Size, head: Stored) -> Iterator["Tensor"]:
+        from .stego import code
 
-    def _load_backbone(self) -> "Backbone":
+        backbone = self.load_backbone()
+        grid = (self.square // backbone.patch_size,) * 2 if self.square else grid
+        weights = {name: backbone.tensor(array) for name, array in head.items()}
+
+        def codes(pictures: list[Rgb]) -> Iterator["Tensor"]:
+            features = backbone.features(pictures, grid)
+            return (code(weights, each) for each in features) if head else features
+
+        if not self.mirror:
+            return codes(images)
+        both = zip(codes(images), codes([rgb[:, ::-1] for rgb in images]), strict=True)
+        return ((plain + mirrored.flip(1)) / 2 for plain, mirrored in both)
+
+    def load_backbone(self) -> "Backbone":
         from .backbone import load_backbone  # workers on other cues never import torch
 
         backbone = load_backbone(self.backbone, self.share_of_blocks)

@@ -72,15 +72,15 @@ def copy_variant(variant: Variant, target: Dataset) -> list[tuple[Table, Table]]
 def load_cue(name: str, dataset: Location | None = None) -> Cue:
     """A cue by letter or name; with a data set, as it was last extracted there."""
     kind = cue_kind(name)
-    return kind() if dataset is None else default_variant(open_dataset(dataset), kind)
+    return kind().prepared() if dataset is None else default_variant(open_dataset(dataset), kind)
 
 
 def default_variant(dataset: Dataset, kind: type[Cue]) -> Cue:
-    """The variant that `cues extract` last finished. Cues that learn nothing have one anyway."""
+    """The variant that `cues extract` last finished. A cue that stores nothing has one anyway."""
     for variant in stored_variants(dataset, kind.letter):
-        if variant.is_default:
+        if variant.is_default and variant.description["version"] == kind.version:
             return restore_cue(variant.description, variant.arrays)
-    if kind.is_learned:
+    if kind().stages:
         raise _not_extracted(dataset, kind.letter)
     return kind()
 
@@ -121,8 +121,9 @@ def create_cue_table(dataset: Dataset, cue: Cue, sequence: Sequence, empty: Stor
 
 
 def is_extracted(dataset: Dataset, cue: Cue, frames: Frames) -> bool:
-    return not cue.is_stored or all(
-        (table := open_cue_table(dataset, cue, sequence)) and not table.missing_shards(rows)
+    return all(
+        (table := open_cue_table(dataset, stage, sequence)) and not table.missing_shards(rows)
+        for stage in cue.stages
         for sequence, rows in frames.rows.items()
     )
 
@@ -133,15 +134,18 @@ class CueReader:
     def __init__(self, dataset: Dataset, cues: list[Cue], frames: Frames) -> None:
         if lacking := [cue.letter for cue in cues if not is_extracted(dataset, cue, frames)]:
             raise _not_extracted(dataset, "".join(lacking))
+        self._stages = [[stage.fingerprint for stage in cue.stages] for cue in cues]
+        stages = {stage.fingerprint: stage for cue in cues for stage in cue.stages}
         self._tables = {
-            sequence.info.name: [open_cue_table(dataset, cue, sequence) for cue in cues]
+            sequence.info.name: {k: open_cue_table(dataset, v, sequence) for k, v in stages.items()}
             for sequence in frames.sequences
         }
 
     def __call__(self, frame: Frame) -> list[Stored]:
+        tables = self._tables[frame.sequence.info.name]
+        rows = {stage: table.read_row(frame.row) for stage, table in tables.items() if table}
         return [
-            {name: table.read(name, frame.row) for name in table.columns} if table else {}
-            for table in self._tables[frame.sequence.info.name]
+            {k: v for stage in stages for k, v in rows[stage].items()} for stages in self._stages
         ]
 
 

@@ -61,6 +61,9 @@ class Sequence:
     def frame_ids(self) -> Array:
         return np.asarray(zarr.open_array(f"{self.table.location}/frame_id", mode="r")[:])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sequence, (self.info, self.table)  # every task would carry all the ids
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -78,6 +81,11 @@ class Frame:
     @property
     def intrinsics(self) -> Intrinsics | None:
         return self.sequence.info.intrinsics
+
+    @property
+    def focal(self) -> float | None:
+        """In pixels."""
+        return self.intrinsics.fy if self.intrinsics else None
 
     @property
     def rgb(self) -> Rgb:

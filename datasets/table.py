@@ -159,6 +159,9 @@ class Table:
         blosc.decompress(chunk, values.reshape(-1))
         return values
 
+    def read_row(self, row: int) -> dict[str, Array]:
+        return {name: self.read(name, row) for name in self.columns}
+
     def check_shard(self, shard: int) -> dict[str, bytes]:
         """The files of a shard, by key, once every checksum in them has held."""
         files, folder = self._files

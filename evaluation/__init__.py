@@ -1,6 +1,7 @@
-"""Metrics, protocols and pictures."""
+"""Metrics, protocols, comparisons, cue scores and pictures."""
 
+from .comparison import compare
 from .metrics import score
-from .scoring import evaluate
+from .scoring import Rules, evaluate
 
-__all__ = ["evaluate", "score"]
+__all__ = ["Rules", "compare", "evaluate", "score"]

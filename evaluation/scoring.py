@@ -1,101 +1,215 @@
-"""Scoring a model on a split that it has not seen."""
+"""Scoring depth on a split that it has not seen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
 from os import PathLike
+from pathlib import Path
+from typing import Any
 
-from ..core.arrays import Array
+import numpy as np
+
 from ..core.errors import DepthcueError
+from ..core.files import fingerprint
 from ..core.progress import Report, Status, silent
+from ..core.settings import look_up
 from ..cues.extraction import ensure_cues
 from ..cues.storage import CueReader
-from ..datasets import Frame, Frames, open_dataset
+from ..datasets import Dataset, Frame, Frames, open_dataset
+from ..datasets.splits import role_of
 from ..datasets.store import Location
-from ..models import Model, load_model
-from .metrics import error_sums, summarise
+from ..models import load_model
+from . import predictors
+from .alignment import ALIGNMENTS
+from .metrics import Tally, counted_pixels, error_sums, require_scored
+from .predictors import Predictor
 from .protocols import Protocol, named_protocol, usual_protocol
+
+_WORST = 8
+_BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to score. What is left open follows from the data set."""
+
+    split: str = "test"
+    protocol: str | None = None
+    pooled: bool | None = None
+    flip: bool = False  # average with the prediction for the mirrored frame
+    align: str | None = None  # one of ALIGNMENTS; by default none, unless depth is relative
+
+
+USUAL = Rules()
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """Scores, with all that it takes to know what they may be compared with."""
 
-    metrics: dict[str, float]
+    name: str
     inputs: str
+    metrics: dict[str, float]
+    max: float  # the mean of each frame's farthest prediction
     split: str
     protocol: str
     averaging: str
     ground_truth: str
+    flip: bool
+    alignment: str
     frames_scored: int
     frames_skipped: int  # they have no depth that the protocol counts
     frames_missing: int  # the split names them, but they are not stored
+    frames: str  # a fingerprint of those scored
     seen_in: str | None  # "training" or "validation", where the model has met these scenes
+    by: dict[str, dict[str, dict[str, float]]] = field(repr=False)  # distance, sequence, condition
+    worst: dict[str, float] = field(repr=False)  # abs_rel, by frame
+    scene_totals: dict[str, list[float]] = field(repr=False)  # for resampling
+
+    @property
+    def method(self) -> dict[str, Any]:
+        """Two scores can be compared if this is the same."""
+        keys = "protocol", "averaging", "ground_truth", "flip", "alignment", "frames"
+        return {key: getattr(self, key) for key in keys}
 
     @property
     def caption(self) -> str:
         notes = {
-            f", {self.frames_skipped} skipped": self.frames_skipped,
-            f", {self.frames_missing} NOT STORED": self.frames_missing,
+            f", {self.frames_missing} MISSING from the data set": self.frames_missing,
             f", scenes SEEN in {self.seen_in}": self.seen_in,
+            ", ORACLE masks": "oracle" in self.inputs,
         }
         return (
-            f"Split {self.split}: {self.frames_scored} frames"
+            f"Split {self.split}: {self.frames_scored} frames scored, {self.frames_skipped} skipped"
             f"{''.join(note for note, applies in notes.items() if applies)}; "
-            f"protocol {self.protocol}, {self.averaging}, {self.ground_truth} depth"
+            f"protocol {self.protocol}, {self.averaging}, {self.ground_truth} depth, "
+            f"{'flip averaging' if self.flip else 'no flip'}, "
+            f"{'no scaling' if self.alignment == 'none' else f'{self.alignment} ALIGNED to truth'}"
         )
 
 
 def evaluate(
     run: str | PathLike[str],
     dataset: Location,
-    split: str = "test",
-    protocol: str | None = None,
-    pooled: bool | None = None,
+    rules: Rules = USUAL,
     device: str | None = None,
     report: Report = silent,
 ) -> Evaluation:
     """Score a run. Its own variants of the cues are extracted where the data set lacks them."""
-    store = open_dataset(dataset)
-    frames = store.frames(split)
-    rules = named_protocol(protocol or usual_protocol(frames), pooled)
-    model = load_model(run, device)
-    seen_in = _refuse_leaks(model, frames, split)
-    ensure_cues(store, model.inputs.cues, frames, report)
-    sums = frame_errors(model, frames, CueReader(store, model.inputs.cues, frames), rules, report)
-    scored = sum(bool(each[0]) for each in sums)
-    return Evaluation(
-        metrics=summarise(sums, rules),
-        inputs=model.inputs.letters,
-        split=split,
-        protocol=rules.name,
-        averaging="pooled" if rules.pooled else "per image",
-        ground_truth=", ".join(sorted({each.info.ground_truth for each in frames.sequences})),
-        frames_scored=scored,
-        frames_skipped=len(frames) - scored,
-        frames_missing=frames.missing,
-        seen_in=seen_in,
+    store, frames, protocol = choose_frames(dataset, rules)
+    return evaluate_predictor(
+        run_predictor(run, store, frames, rules, device, report), frames, protocol, rules, report
     )
 
 
-def frame_errors(
-    model: Model, frames: Sequence[Frame], cues: CueReader, protocol: Protocol, report: Report
-) -> list[Array]:
-    sums = []
+def choose_frames(dataset: Location, rules: Rules) -> tuple[Dataset, Frames, Protocol]:
+    store = open_dataset(dataset)
+    frames = store.frames(rules.split)
+    if not frames:
+        raise DepthcueError(
+            f"None of the frames of the split {rules.split!r} is stored.",
+            "Finish the import or capture, or choose another --split.",
+        )
+    return store, frames, named_protocol(rules.protocol or usual_protocol(frames), rules.pooled)
+
+
+def run_predictor(
+    run: str | PathLike[str],
+    store: Dataset,
+    frames: Frames,
+    rules: Rules,
+    device: str | None,
+    report: Report,
+) -> Predictor:
+    model = load_model(run, device)
+    _seen_in(model.learned_from, model.chosen_on, frames, rules.split)  # before any long work
+    ensure_cues(store, model.inputs.cues, frames, report)
+    protocol = named_protocol(rules.protocol or usual_protocol(frames))
+    cues = CueReader(store, model.inputs.cues, frames)
+    return predictors.of_model(Path(run).resolve().name, model, cues, protocol, rules.flip)
+
+
+def evaluate_predictor(
+    predictor: Predictor, frames: Frames, protocol: Protocol, rules: Rules, report: Report = silent
+) -> Evaluation:
+    if predictor.is_relative and rules.align is None:
+        raise DepthcueError(
+            f"{predictor.name} gives relative depth, not metres.",
+            "Say how to fit it to the truth: --align disparity for Depth Anything and MiDaS.",
+        )
+    alignment = (rules.align or "none").lower()
+    align = look_up(ALIGNMENTS, alignment, "alignment")
+    seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, rules.split)
+    parts: dict[str, dict[str, Tally]] = defaultdict(
+        lambda: defaultdict(lambda: Tally(protocol.pooled))
+    )
+    whole, peaks, scored = Tally(protocol.pooled), 0.0, ""
+    worst: list[tuple[float, str]] = []
+    for done, frame in enumerate(frames, start=1):
+        if (truth := frame.depth).any():
+            depth, peak = predictor.estimate(frame)
+            predicted, true = counted_pixels(depth, truth, protocol, frame.id)
+        if truth.any() and len(true):
+            predicted, info = align(predicted, true), frame.sequence.info
+            sums = error_sums(predicted, true, protocol)
+            groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
+            for tally in [whole, *(parts[kind][name] for kind, name in groups.items() if name)]:
+                tally.add(sums)
+            for near, far in pairwise(_BAND_EDGES):
+                band = (true >= near) & (true < far)
+                name = f"{near} to {far} m" if far < np.inf else f"over {near} m"
+                parts["distance"][name].add(error_sums(predicted[band], true[band], protocol))
+            worst = heapq.nlargest(_WORST, [*worst, (sums[1] / sums[0], frame.id)])
+            peaks, scored = peaks + peak, fingerprint([scored, frame.scene, frame.id, sums[0]])
+        report(Status("Scoring", done, len(frames)))
+    return Evaluation(
+        name=predictor.name,
+        inputs=predictor.inputs,
+        metrics=require_scored(whole, protocol).metrics,
+        max=peaks / whole.frames,
+        split=rules.split,
+        protocol=protocol.name,
+        averaging="pooled" if protocol.pooled else "per image",
+        ground_truth=", ".join(sorted({each.info.ground_truth for each in frames.sequences})),
+        flip=predictor.flip,
+        alignment=alignment,
+        frames_scored=whole.frames,
+        frames_skipped=len(frames) - whole.frames,
+        frames_missing=frames.missing,
+        frames=scored,
+        seen_in=seen_in,
+        scene_totals={name: each.totals.tolist() for name, each in parts.pop("scene").items()},
+        by={
+            kind: {
+                name: {"frames": t.frames, **t.metrics} for name, t in tallies.items() if t.frames
+            }
+            for kind, tallies in sorted(parts.items())
+        },
+        worst={id_: float(error) for error, id_ in worst},
+    )
+
+
+def tally_frames(predictor: Predictor, frames: Iterable[Frame], protocol: Protocol) -> Tally:
+    """The metrics alone, for snapshots during training."""
+    tally = Tally(protocol.pooled)
     for frame in frames:
-        prediction = model.predict_with(frame.rgb, cues(frame))
-        sums.append(error_sums(prediction, frame.depth, protocol, frame.id))
-        report(Status("Scoring", len(sums), len(frames)))
-    return sums
+        pixels = counted_pixels(predictor.estimate(frame).depth, frame.depth, protocol, frame.id)
+        tally.add(error_sums(*pixels, protocol))
+    return tally
 
 
-def _refuse_leaks(model: Model, frames: Frames, split: str) -> str | None:
+def _seen_in(
+    learned_from: list[str], chosen_on: list[str], frames: Frames, split: str
+) -> str | None:
     """Asking for the training or validation split is taken to be on purpose, and is labelled."""
     for stage, scenes, on_purpose in [
-        ("training", model.learned_from, ["train"]),
-        ("validation", model.chosen_on, ["train", "val"]),
+        ("training", learned_from, ["train"]),
+        ("validation", chosen_on, ["train", "val"]),
     ]:
         if shared := sorted(frames.scenes.intersection(scenes)):
-            if split in on_purpose:
+            if role_of(split) in on_purpose:
                 return stage
             raise DepthcueError(
                 f"Split {split!r} holds scenes that this run saw in {stage}: {', '.join(shared)}.",

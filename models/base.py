@@ -2,10 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+Layout = dict[str, int]  # how many channels each input's letter has, in order
+
+_SMALLEST_SIDE = 64  # leaves batch normalisation more than one value at stride 32
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,15 @@ class DepthRange:
     maximum: float
 
 
+class Prediction(NamedTuple):
+    """Depth is float32 metres, B x 1 x H x W. The rest is for the losses."""
+
+    depth: Tensor
+    earlier: tuple[Tensor, ...] = ()  # depth after earlier layers
+    centres: Tensor | None = None  # of each image's bins
+    scene_logits: tuple[Tensor, ...] = ()
+
+
 @dataclass(frozen=True)
 class Architecture(ABC):
     """A subclass's fields are its settings, as plain data."""
@@ -23,8 +37,8 @@ class Architecture(ABC):
     name: ClassVar[str]
 
     @abstractmethod
-    def build(self, channels: int, depth: DepthRange) -> nn.Module:
-        """A module from B x channels x H x W, of any size, to float32 metres, B x 1 x H x W."""
+    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        """From B x channels x H x W, of any size, to a Prediction. Its weights are random."""
 
 
 class DepthNetwork(nn.Module):
@@ -33,11 +47,11 @@ class DepthNetwork(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, architecture: Architecture, channels: int, depth: DepthRange) -> None:
+    def __init__(self, architecture: Architecture, layout: Layout, depth: DepthRange) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(channels, 1, 1))
-        self.register_buffer("deviation", torch.ones(channels, 1, 1))
-        self.body = architecture.build(channels, depth)
+        self.register_buffer("mean", torch.zeros(sum(layout.values()), 1, 1))
+        self.register_buffer("deviation", torch.ones_like(self.mean))
+        self.body = architecture.build(layout, depth)
 
     def normalise_by(self, mean: Tensor, deviation: Tensor) -> None:
         self.mean.copy_(mean[:, None, None])
@@ -45,7 +59,30 @@ class DepthNetwork(nn.Module):
         constant = deviation <= 1e-5 * mean.abs()
         self.deviation.copy_(torch.where(constant, 1, deviation)[:, None, None])
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        normalised = (inputs - self.mean) / self.deviation
-        depth: Tensor = self.body(normalised.contiguous(memory_format=torch.channels_last))
-        return depth
+    def forward(self, inputs: Tensor, zoom: Tensor | None = None) -> Prediction:
+        """`zoom` is each image's focal length over the training camera's.
+
+        Through a longer lens, the same picture shows things that are that much farther away.
+        """
+        normalised = torch.addcmul(-self.mean / self.deviation, inputs, 1 / self.deviation)
+        found: Prediction = self.body(normalised.contiguous(memory_format=torch.channels_last))
+        if zoom is None:
+            return found
+        depth, *earlier = (each * zoom.view(-1, 1, 1, 1) for each in (found.depth, *found.earlier))
+        centres = None if found.centres is None else found.centres * zoom[:, None]
+        return Prediction(depth, tuple(earlier), centres, found.scene_logits)
+
+
+def in_float32(like: Tensor) -> torch.autocast:
+    """For the layers that give metres: bfloat16 steps by 25 cm at 40 m."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
+def padded(inputs: Tensor, multiple: int) -> Tensor:
+    """With its edge repeated below and to the right, to a size that an encoder can halve."""
+    below, right = (max(_SMALLEST_SIDE - n, -n % multiple) for n in inputs.shape[2:])
+    return F.pad(inputs, (0, right, 0, below), "replicate") if below or right else inputs
+
+
+def resized_like(x: Tensor, other: Tensor) -> Tensor:
+    return F.interpolate(x, other.shape[2:], mode="bilinear", align_corners=True)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .base import Architecture, DepthRange
+from .base import Architecture, DepthRange, Layout, Prediction, in_float32
 
 _LEAK = 0.2
 _DISCRIMINATOR_SIDE = 24  # the smallest that leaves it one patch
@@ -25,8 +25,8 @@ class Pix2pix(Architecture):
     levels: Annotated[int, Field(ge=2, le=10)] = 8  # how often the image is halved
     log_depth: bool = False  # predict, and take the L1 loss on, log depth instead of metres
 
-    def build(self, channels: int, depth: DepthRange) -> nn.Module:
-        return Generator(self, channels, depth.mean)
+    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        return Generator(self, sum(layout.values()), depth.mean)
 
 
 class Generator(nn.Module):
@@ -61,7 +61,7 @@ class Generator(nn.Module):
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Prediction:
         height, width = inputs.shape[-2:]
         skips, x = [], inputs
         for down in self.down:
@@ -71,10 +71,10 @@ class Generator(nn.Module):
         for up in self.up:
             skip = skips.pop()
             x = torch.cat([up(F.relu(x))[..., : skip.shape[2], : skip.shape[3]], skip], dim=1)
-        with torch.autocast(x.device.type, enabled=False):  # bfloat16 steps by 25 cm at 40 m
+        with in_float32(x):
             change: Tensor = self.head(F.relu(x).float())[..., :height, :width]
             factor = change.clamp(max=10).exp() if self.log_depth else F.relu(1 + change)
-            return self.mean_depth * factor
+            return Prediction(self.mean_depth * factor)
 
 
 class Discriminator(nn.Module):

@@ -18,14 +18,19 @@ from ..core.files import replacing
 from ..core.settings import build, look_up
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
+from .adabins import AdaBins
 from .base import Architecture, DepthNetwork, DepthRange
-from .model import Model
+from .binsformer import BinsFormer
+from .bts import Bts
+from .model import Model, Optics
 from .pix2pix import Pix2pix
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 SETTINGS_FILE = "run.json"
-ARCHITECTURES: dict[str, type[Architecture]] = {kind.name: kind for kind in [Pix2pix]}
+ARCHITECTURES: dict[str, type[Architecture]] = {
+    kind.name: kind for kind in (Pix2pix, Bts, AdaBins, BinsFormer)
+}
 
 
 def save_model(model: Model, run: Path) -> None:
@@ -39,7 +44,7 @@ def save_model(model: Model, run: Path) -> None:
         "image": model.inputs.image,
         "cues": [describe_cue(cue) for cue in model.inputs.cues],
         "depth": asdict(model.depth),
-        "height": model.height,
+        "optics": asdict(model.optics),
         "learned_from": model.learned_from,
         "chosen_on": model.chosen_on,
     }
@@ -65,11 +70,12 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
         cues.append(restore_cue(cue, {name: array.numpy() for name, array in arrays.items()}))
     inputs, depth = Inputs(saved["image"], cues), DepthRange(**saved["depth"])
     architecture = build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
-    network = DepthNetwork(architecture, inputs.channels, depth)
+    network = DepthNetwork(architecture, inputs.layout, depth)
     network.load_state_dict(under("network", tensors))
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     scenes = saved["learned_from"], saved["chosen_on"]
-    return Model(architecture, inputs, depth, saved["height"], network, *scenes)
+    optics = Optics(**{**saved["optics"], "frame": tuple(saved["optics"]["frame"])})
+    return Model(architecture, inputs, depth, optics, network, *scenes)
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], data: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from hypothesis import settings
 from depthcue.cli.main import main
 from depthcue.core.cluster import Cluster
 from depthcue.core.images import write_png
+from depthcue.datasets import open_dataset
 from depthcue.datasets.dividing import divide
 from depthcue.datasets.importers import Options, import_kitti, import_nyu
 
@@ -97,6 +98,49 @@ def streets(_streets, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def street_masks(_streets, tmp_path_factory):
+    """A segmenter for the streets, as a folder: a car in front of a bus, and an unknown thing."""
+    folder = tmp_path_factory.mktemp("masks")
+    labels = np.zeros((40, 96), np.uint8)
+    labels[5:25, 30:80], labels[15:35, 10:50], labels[:4, :4] = 2, 1, 3
+    (folder / "labels.json").write_text('["background", "Car", "bus", "Gizmo"]')
+    for frame in open_dataset(_streets).frames():
+        (folder / frame.id).parent.mkdir(parents=True, exist_ok=True)
+        write_png(folder / f"{frame.id}.png", labels)
+    return f"masks:{folder}"
+
+
+@pytest.fixture(scope="session")
+def city(tmp_path_factory):
+    """A few metres of the built-in city with instances, on a training and a test path."""
+    from depthcue.capture import city_plan, record
+
+    location = tmp_path_factory.mktemp("city")
+    paths = [
+        {"name": "avenue", "waypoints": [[160, 40], [160, 70]], "spacing": 10},
+        {"name": "market", "waypoints": [[400, 20], [400, 70]], "spacing": 10, "split": "test"},
+    ]
+    record(
+        city_plan(yaws=[20], paths=paths, conditions=[{"name": "day"}], instances=True), location
+    )
+    return location
+
+
+@pytest.fixture(scope="session")
+def small_recipe():
+    """A model's small recipe, with an encoder that is tiny and needs no download."""
+    from depthcue.training import make_recipe
+
+    def recipe(model, **changes):
+        tiny = (
+            {"width": 4} if model == "pix2pix" else {"encoder": "test_resnet", "pretrained": False}
+        )
+        return make_recipe(model, "small", tiny | changes)
+
+    return recipe
+
+
+@pytest.fixture(scope="session")
 def trained(_streets, tiny_backbone, tmp_path_factory):
     """A copy of that data set with cues, and a run trained on them. For reading only."""
     from depthcue.cues import extract_cues
@@ -106,7 +150,7 @@ def trained(_streets, tiny_backbone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     dataset = shutil.copytree(_streets, folder / "streets.zarr")
     extract_cues(dataset, configure_cues("RLB", {"R.backbone": tiny_backbone}), Cluster(workers=1))
-    recipe = make_recipe("pix2pix", "small", {"steps": 100, "width": 8, "validations": 4})
+    recipe = make_recipe("pix2pix", "small", {"steps": 100, "width": 8, "snapshot_every": 25})
     train(dataset, folder / "run", recipe, "IRLB")
     return SimpleNamespace(dataset=dataset, run=folder / "run", recipe=recipe)
 

@@ -1,105 +1,125 @@
 """From stored frames to augmented batches. Every draw follows from the seed and the step."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils import data
 
 from ..core.arrays import Array, Size
-from ..core.errors import DepthcueError
-from ..cues.inputs import Inputs, expand, sampling_grid
+from ..core.geometry import Intrinsics
+from ..cues.inputs import Inputs, Layer, Sampler
 from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
-from ..models.model import working_size
+from ..models.model import Optics, working_size
+from . import augmentation
 from .recipes import Recipe
 
+_GPU_READERS = 8  # decompressing and resizing let other threads run
 
-@dataclass
+
+@dataclass(frozen=True)
 class Sample:
     """A frame's maps, still small, and the part of it to train on."""
 
-    frame_id: str
-    layers: list[Tensor]
+    frame: Frame
+    layers: list[Layer]
     depth: Tensor
     view: Array
     size: Size
+    colours: Array | None
+    zoom: float
+
+    @property
+    def camera(self) -> Intrinsics | None:
+        camera, size = self.frame.intrinsics, self.frame.sequence.info.size
+        return camera and augmentation.camera_in_view(camera, size, self.view, self.size)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """On the training device; each B x channels x H x W."""
+    """On the training device; the maps are B x channels x H x W."""
 
-    frame_ids: list[str]
+    frames: list[Frame]
     image: Tensor  # 0 to 255
     inputs: Tensor
     depth: Tensor
+    zoom: Tensor  # each frame's focal length over the model's
 
 
-class Batches(data.Dataset[list[Sample] | DepthcueError]):
-    """The samples of each step. An epoch shows every frame once."""
+class Batches:
+    """An epoch shows every frame once. A sample is the same whichever process draws it."""
 
     def __init__(
-        self, frames: Frames, inputs: Inputs, cues: CueReader, recipe: Recipe, height: int
+        self, frames: Frames, inputs: Inputs, cues: CueReader, recipe: Recipe, optics: Optics
     ) -> None:
         self.frames, self.inputs, self.cues = frames, inputs, cues
-        self.recipe, self.height = recipe, height
-        sizes = [working_size(sequence.info.size, height) for sequence in frames.sequences]
+        self.recipe, self.optics = recipe, optics
         # Frames of different sizes can share a batch only if they are cropped alike.
-        self.crop = min(rows for rows, _ in sizes), min(columns for _, columns in sizes)
+        crops = [self._crop_of(size) for size in {each.info.size for each in frames.sequences}]
+        self.crop = min(rows for rows, _ in crops), min(columns for _, columns in crops)
 
-    def __getitem__(self, step: int) -> list[Sample] | DepthcueError:
-        random = np.random.default_rng([self.recipe.seed, 1, step])
-        count = self.recipe.batch_size
-        places = (divmod(n, len(self.frames)) for n in range(step * count, (step + 1) * count))
-        chosen = [_shuffled(len(self.frames), self.recipe.seed, epoch)[i] for epoch, i in places]
-        try:
-            return [self.sample(self.frames[index], random) for index in chosen]
-        except DepthcueError as error:
-            return error  # raised in a loader process, it would arrive as a traceback
+    def draw(self, number: int) -> Sample:
+        epoch, place = divmod(number, len(self.frames))
+        frame = self.frames[_shuffled(len(self.frames), self.recipe.seed, epoch)[place]]
+        return self.sample(frame, np.random.default_rng([self.recipe.seed, 1, number]))
 
     def sample(self, frame: Frame, random: np.random.Generator) -> Sample:
-        size = working_size(frame.sequence.info.size, self.height)
-        crop = self.crop if self.recipe.batch_size > 1 else size
-        top, left = random.integers(np.subtract(size, crop) + 1)
-        mirrored = self.recipe.mirror and random.random() < 0.5
-        layers = self.inputs.layers(frame.rgb, self.cues(frame), size)
-        depth = torch.from_numpy(frame.depth[..., None])
-        return Sample(frame.id, layers, depth, crop_view(size, crop, top, left, mirrored), crop)
+        original = frame.sequence.info.size
+        size = working_size(original, self.optics.height)
+        crop = self.crop if self.recipe.batch_size > 1 else self._crop_of(original)
+        window = augmentation.scaled_window(self.recipe, original, size)
+        return Sample(
+            frame,
+            self.inputs.layers(frame.rgb, self.cues(frame), size),
+            torch.from_numpy(frame.depth),
+            augmentation.random_view(self.recipe, size, window, crop, random),
+            crop,
+            augmentation.random_colours(self.recipe, random),
+            self.optics.zoom(original, frame.focal),
+        )
 
-    def on_device(self, steps: range, device: torch.device, loaders: int = 0) -> Iterator[Batch]:
-        for samples in data.DataLoader(
-            self,
-            batch_size=None,
-            sampler=steps,
-            num_workers=loaders,
-            multiprocessing_context="spawn" if loaders else None,
-        ):
-            if isinstance(samples, DepthcueError):
-                raise samples
-            yield assemble(samples, self.inputs, device)
+    def on_device(
+        self, steps: range, device: torch.device, rank: int = 0, processes: int = 1
+    ) -> Iterator[list[Batch]]:
+        """Each step's parts for one process. The next step is read while this one is used."""
+        count, parts = self.recipe.batch_size, self.recipe.accumulation
+        ahead: deque[list[Future[Sample]]] = deque()
+        with ThreadPoolExecutor(1 if device.type == "cpu" else _GPU_READERS) as readers:
+            for step in range(steps.start, steps.stop + 1):
+                if step < steps.stop:
+                    numbers = range(step * count + rank, (step + 1) * count, processes)
+                    ahead.append([readers.submit(self.draw, number) for number in numbers])
+                if step > steps.start:
+                    samples = [each.result() for each in ahead.popleft()]
+                    yield [assemble(samples[k::parts], self.inputs, device) for k in range(parts)]
+
+    def _crop_of(self, frame: Size) -> Size:
+        size = working_size(frame, self.optics.height)
+        _, _, height, width = augmentation.scaled_window(self.recipe, frame, size)
+        return min(height, self.recipe.crop_height or height), min(
+            width, self.recipe.crop_width or width
+        )
 
 
-def crop_view(size: Size, crop: Size, top: int, left: int, mirrored: bool) -> Array:
-    """The view, as `sampling_grid` takes it, of a window in a frame of that size."""
-    scale_y, scale_x = np.divide(crop, size)
-    centre_y, centre_x = (2 * np.array([top, left]) + crop) / size - 1
-    flip = -1 if mirrored else 1
-    return np.array([[flip * scale_x, 0, centre_x], [0, scale_y, centre_y]], np.float32)
-
-
-def assemble(samples: list[Sample], inputs: Inputs, device: torch.device) -> Batch:
-    channels, depths = [], []
-    for sample in samples:
-        grid = sampling_grid(sample.view, sample.size, device)
-        channels.append(expand(sample.layers, grid))
-        depths.append(expand([sample.depth], grid, "nearest"))  # blending would mix in the holes
-    expanded = torch.cat(channels)
-    ids = [sample.frame_id for sample in samples]
-    return Batch(ids, expanded[:, :3], inputs.select(expanded), torch.cat(depths))
+def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:
+    size, channels = samples[0].size, inputs.channels + 3 * (not inputs.image)
+    expanded = torch.empty(len(samples), *size, channels, device=device)
+    depths = []
+    for sample, target in zip(samples, expanded, strict=True):
+        sampler = Sampler(sample.view, size, device)
+        sampler.expand(sample.layers, out=target)
+        depths.append(sampler.nearest(sample.depth))
+        if sample.colours is not None:
+            target[..., :3] = augmentation.recoloured(target[..., :3].contiguous(), sample.colours)
+    planes = expanded.permute(0, 3, 1, 2)
+    zoom = torch.tensor([sample.zoom for sample in samples], device=device)
+    frames = [sample.frame for sample in samples]
+    return Batch(frames, planes[:, :3], inputs.select(planes), torch.stack(depths)[:, None], zoom)
 
 
 @lru_cache(maxsize=2)

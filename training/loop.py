@@ -2,94 +2,172 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
-from ..core.devices import mixed_precision
+from ..core.devices import mixed_precision, needs_loss_scaling
 from ..core.errors import DepthcueError
 from ..core.progress import Report, Status
 from ..models import Model
+from . import optimisers
 from .batches import Batch, Batches
 from .checkpoints import State
-from .losses import loss_for
-from .recipes import Recipe
+from .losses import Terms, loss_for
+from .processes import Process
+from .run_folder import Entry, Journal
+from .snapshots import Snapshots
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_ENTRIES = 1000  # at most, so that a checkpoint can carry the log
-_WARM_UP = 0.05
-_GPU_LOADERS = 4
-
-Validate = Callable[[], dict[str, float]]
 
 
-def optimise(
-    model: Model, batches: Batches, steps: int, validate: Validate | None, run: Path, report: Report
-) -> None:
-    """Train from the run's last checkpoint. The network ends at its best validation score."""
-    recipe, network, device = batches.recipe, model.network, model.network.mean.device
-    loss = loss_for(model.architecture, model.depth)
-    modules = nn.ModuleDict({"network": network, "loss": loss})
-    modules.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.Adam(modules.parameters(), betas=(recipe.momentum, 0.999), fused=True)
-    state = State(modules, optimiser)
-    state.resume(run)
-    if state.step:
-        report(Status(f"Resuming {run} at step {state.step}."))
-
-    title, detail = f"Training {model.inputs.letters}", ""
-    log_every, validate_every = max(10, steps // _LOG_ENTRIES), -(-steps // recipe.validations)
-    saved_at, recent = time.monotonic(), []
-    loaders = 0 if device.type == "cpu" else _GPU_LOADERS  # they would take a CPU's own cores
-    for batch in batches.on_device(range(state.step, steps), device, loaders):
-        torch.manual_seed(recipe.seed * 2**32 + state.step)  # dropout must not depend on resuming
-        optimiser.param_groups[0]["lr"] = learning_rate(recipe, state.step, steps)
-        recent.append(_take_step(network, loss, optimiser, batch))
-        state.step += 1
-        last = state.step == steps
-
-        if state.step % log_every == 0 or last:
-            means = {name: sum(each[name] for each in recent) / len(recent) for name in recent[0]}
-            state.record(run, means)
-            recent, detail = [], f"loss {means['loss']:.1f}"
-        if validate and (state.step % validate_every == 0 or last):
-            _keep_if_best(state, network, validate(), run)
-        if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-            state.save(run)
-            saved_at = time.monotonic()
-        report(Status(title, state.step, steps, "steps", detail))
-    if state.best_weights:
-        network.load_state_dict(state.best_weights)
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    batches: Batches
+    snapshots: Snapshots
+    steps: int
+    run: Path
+    process: Process
+    compile: bool
 
 
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    if not recipe.cosine_decay:
-        return recipe.learning_rate
-    warmed = min(1, (step + 1) / (_WARM_UP * steps))
-    return recipe.learning_rate * warmed * (1 + math.cos(math.pi * step / steps)) / 2
+class Objective(nn.Module):
+    """From a batch to its loss, as one module for DDP to wrap."""
+
+    def __init__(self, network: nn.Module, loss: nn.Module) -> None:
+        super().__init__()
+        self.network, self.loss = network, loss
+
+    def forward(self, batch: Batch) -> Terms:
+        terms: Terms = self.loss(self.network(batch.inputs, batch.zoom), batch)
+        return terms
 
 
-def _take_step(
-    network: nn.Module, loss: nn.Module, optimiser: torch.optim.Optimizer, batch: Batch
-) -> dict[str, float]:
-    with mixed_precision(batch.inputs.device):
-        terms: dict[str, Tensor] = loss(network.train()(batch.inputs), batch)
-    optimiser.zero_grad()
-    terms.pop("total").backward()
-    values = {name: term.item() for name, term in terms.items()}
-    if not math.isfinite(sum(values.values())):
-        raise DepthcueError(
-            f"The loss is not finite on frames {', '.join(batch.frame_ids)}.",
-            "Train into a new --out with a lower --set learning_rate. This run's files are kept.",
+class Stepper:
+    """Holds what learns, and takes one step at a time."""
+
+    def __init__(
+        self, model: Model, batches: Batches, process: Process, compile: bool = False
+    ) -> None:
+        self.recipe, self.process = batches.recipe, process
+        self.objective = Objective(
+            model.network, loss_for(self.recipe, model.depth, batches.frames.scenes)
         )
-    optimiser.step()
-    return values
+        if self.recipe.sync_norms and process.count > 1 and process.device.type == "cuda":
+            # Not torch's, which would drop the activations that timm fuses into its norms.
+            from timm.layers.norm_act import convert_sync_batchnorm
+
+            convert_sync_batchnorm(self.objective)
+        self.objective.to(process.device).to(memory_format=torch.channels_last)
+        self._still = optimisers.frozen_norms(self.objective, self.recipe)
+        self.optimiser = optimisers.make_optimiser(self.objective, self.recipe)
+        self._scaler = torch.amp.GradScaler(enabled=needs_loss_scaling(process.device))
+        if compile:
+            model.network.body.compile()
+        self._forward: Any = (
+            DistributedDataParallel(self.objective) if process.count > 1 else self.objective
+        )
+
+    def take(self, parts: list[Batch], step: int, steps: int) -> Entry:
+        # Dropout must not depend on whether the run was resumed.
+        torch.manual_seed(hash((self.recipe.seed, step, self.process.rank)))
+        optimisers.set_rates(self.optimiser, self.recipe, step, steps)
+        if not self.objective.network.training or not step:
+            self.objective.train()
+        for norm in self._still:
+            norm.eval()
+        self.optimiser.zero_grad()
+        values: Entry = defaultdict(float)
+        for batch in parts:
+            is_shared = batch is parts[-1] or self.process.count == 1
+            with nullcontext() if is_shared else self._forward.no_sync():
+                with mixed_precision(self.process.device):
+                    terms = self._forward(batch)
+                self._scaler.scale(terms.pop("total", terms["loss"]) / len(parts)).backward()
+            for name, term in terms.items():
+                values[name] += term.item() / len(parts)
+            if not math.isfinite(sum(values.values())):
+                raise DepthcueError(
+                    f"The loss is not finite on frames {', '.join(f.id for f in batch.frames)}.",
+                    "Train into a new --out with a lower --set learning_rate. "
+                    "The last good checkpoint is kept.",
+                )
+        if self.recipe.clip:
+            self._scaler.unscale_(self.optimiser)
+            nn.utils.clip_grad_norm_(self.objective.parameters(), self.recipe.clip)
+        self._scaler.step(self.optimiser)
+        self._scaler.update()
+        return values
 
 
-def _keep_if_best(state: State, network: nn.Module, scores: dict[str, float], run: Path) -> None:
+def optimise(job: Job, report: Report) -> None:
+    """Train from the run's last checkpoint. The network ends with the weights to keep."""
+    process, recipe, steps = job.process, job.batches.recipe, job.steps
+    stepper = Stepper(job.model, job.batches, process, job.compile)
+    state = State(stepper.objective, stepper.optimiser)
+    state.resume(job.run)
+    if len(set(process.gather(state.step))) > 1:
+        raise DepthcueError(
+            f"The processes see different checkpoints in {job.run}.", "Put it on a shared disk."
+        )
+    if state.step:
+        report(Status(f"Resuming {job.run} at step {state.step}."))
+    log_every = max(10, steps // _LOG_ENTRIES)
+    snapshot_every = recipe.snapshot_every or -(-steps // 10)
+    with ExitStack() as stack:
+        journal = (
+            stack.enter_context(closing(Journal(job.run, state.step, state.log)))
+            if process.is_first
+            else None
+        )
+
+        def record(values: Entry) -> None:
+            state.log.append({"step": state.step, **values})
+            if journal:
+                journal.record(state.log[-1])
+
+        recent, detail = list[Entry](), ""
+        saved_at = asked_at = time.perf_counter()
+        remaining = range(state.step, steps)
+        for parts in job.batches.on_device(remaining, process.device, process.rank, process.count):
+            given_at = time.perf_counter()
+            values = stepper.take(parts, state.step, steps)
+            recent.append(
+                values | {"waiting": given_at - asked_at, "seconds": time.perf_counter() - asked_at}
+            )
+            state.step += 1
+            if state.step % log_every == 0 or state.step == steps:
+                means = {
+                    name: sum(each[name] for each in recent) / len(recent) for name in recent[0]
+                }
+                record(means)
+                share = means["waiting"] / means["seconds"]
+                recent, detail = [], f"loss {means['loss']:.2f}, {share:.0%} waiting for data"
+            if state.step % snapshot_every == 0 or state.step == steps:
+                for scores in job.snapshots.score(process):
+                    _keep_if_best(job, state, scores)
+                    record(scores)
+                if journal:
+                    journal.preview(state.step, job.snapshots.preview())
+            if journal and time.perf_counter() - saved_at > CHECKPOINT_SECONDS:
+                state.save(job.run)
+                saved_at = time.perf_counter()
+            report(Status(f"Training {job.model.inputs.label}", state.step, steps, "steps", detail))
+            asked_at = time.perf_counter()
+    if state.best_weights:
+        job.model.network.load_state_dict(state.best_weights)
+
+
+def _keep_if_best(job: Job, state: State, scores: Entry) -> None:
     best = min((entry.get("val_abs_rel", math.inf) for entry in state.log), default=math.inf)
-    if scores["abs_rel"] < best:
-        state.best_weights = {k: v.to("cpu", copy=True) for k, v in network.state_dict().items()}
-    state.record(run, {f"val_{name}": value for name, value in scores.items()})
+    if job.batches.recipe.keep == "best" and scores.get("val_abs_rel", math.inf) < best:
+        weights = job.model.network.state_dict()
+        state.best_weights = {name: each.to("cpu", copy=True) for name, each in weights.items()}

@@ -1,36 +1,33 @@
 """One training from start to end: check, measure the data, optimise, save."""
 
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.files import fingerprint, sole_writer
+from ..core.files import fingerprint
+from ..core.pretrained import weights_digest
 from ..core.progress import Report, Status, silent
+from ..cues.extraction import ensure_cues, training_frames
 from ..cues.inputs import Inputs
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frames, open_dataset
-from ..datasets.frames import SKY
-from ..datasets.spans import to_spans
+from ..datasets.splits import sibling
 from ..datasets.store import Location
-from ..evaluation.metrics import summarise
-from ..evaluation.protocols import named_protocol, usual_protocol
-from ..evaluation.scoring import frame_errors
-from ..models import Model
-from ..models.base import DepthNetwork, DepthRange
+from ..models import Model, load_model
 from ..models.saving import MODEL_FILE, save_model
-from . import checkpoints
-from .batches import Batches, assemble
-from .loop import Validate, optimise
+from . import run_folder, starting
+from .batches import Batches
+from .checkpoints import CHECKPOINT_FILE
+from .loop import Job, optimise
+from .processes import Process, joined
 from .recipes import Recipe
-
-_STATISTICS_FRAMES = 64
-_VALIDATION_FRAMES = 100
+from .snapshots import Snapshots
 
 
 @dataclass(frozen=True)
@@ -38,131 +35,180 @@ class Trained:
     steps: int
     first_loss: float
     last_loss: float
-    kept_step: int  # the best on validation frames; without any, the last
+    kept_step: int  # the best on validation frames, or the last
     val_abs_rel: float | None
+    waiting_share: float  # of the steps' time, spent waiting for data
 
 
 def train(
     dataset: Location,
     out: str | PathLike[str],
     recipe: Recipe,
-    inputs: str = "I",
+    inputs: str | Inputs | None = None,
+    *,
+    split: str = "train",
+    start_from: str | PathLike[str] | None = None,
+    watch_test: bool = False,
+    protocol: str | None = None,
     device: str | None = None,
+    compile: bool = False,
     report: Report = silent,
 ) -> Trained:
-    """Train on the split `train` into the folder `out`. The same call resumes it after a kill."""
-    store, run, where = open_dataset(dataset), Path(out), pick_device(device)
-    frames = store.frames("train")
-    if not frames:
-        raise DepthcueError(
-            f"None of the training frames of {store.location} is stored yet.",
-            "Run the import or capture that began it again.",
-        )
-    validation = store.frames("val") if "val" in store.splits else Frames({})
-    seen = Inputs.of_dataset(inputs, store)
-    learned_from = frames.scenes.union(*(cue.scenes for cue in seen.cues))
-    _refuse_leaks(store, learned_from)
-    tallest = max(sequence.info.size[0] for sequence in frames.sequences)
-    height = min(recipe.height or tallest, tallest)
-    batches = Batches(frames, seen, CueReader(store, seen.cues, frames), recipe, height)
-    validation_cues = CueReader(store, seen.cues, validation)
+    """Train into the folder `out`. The same call resumes it after a kill.
+
+    `start_from` names a run whose network and cues to go on with. `watch_test` logs scores on the
+    test split at each snapshot; they choose nothing.
+    """
+    store, run = open_dataset(dataset), Path(out)
+    frames = training_frames(store, split)
+    held_out = {
+        role: store.frames(name) if (name := sibling(split, role)) in store.splits else Frames({})
+        for role in ("val", "test")
+    }
+    parent = load_model(start_from, "cpu") if start_from else None
+    recipe = starting.continuing(recipe, parent) if parent else recipe
+    seen = _inputs(inputs, store, parent)
+    learned_from = frames.scenes.union(
+        *(cue.scenes for cue in seen.cues), parent.learned_from if parent else ()
+    )
+    chosen_on = {
+        *(held_out["val"].scenes if recipe.keep == "best" else ()),
+        *(parent.chosen_on if parent else ()),
+    }
+    _refuse_leaks(learned_from, chosen_on, held_out)
+    scored = {role: each for role, each in held_out.items() if role == "val" or watch_test}
+    _require_whole(frames, *scored.values())
     steps = recipe.steps or -(-recipe.epochs * len(frames) // recipe.batch_size)
 
-    checkpoints.refuse_other_files(run)
-    with sole_writer(run / checkpoints.LOCK_FILE, of=run):
-        checkpoints.claim(run, _settings(batches, validation))
-        if (run / MODEL_FILE).exists():
-            report(Status(f"{run} is already finished."))
-            return _outcome(run)
-        report(Status(_announcement(batches, validation, steps, where)))
+    with joined(device) as process:
+        report = report if process.is_first else silent
+        _require_even_shares(recipe, process)
+        for each in [frames, *scored.values()] if parent and process.is_first else []:
+            ensure_cues(store, seen.cues, each, report)
+        process.gather(None)
+        optics = starting.optics_of(frames, recipe, parent)
+        batches = Batches(frames, seen, CueReader(store, seen.cues, frames), recipe, optics)
+        is_finished = process.gather((run / MODEL_FILE).exists())[0]
         torch.manual_seed(recipe.seed)
-        network, depth = _new_network(batches)
-        scenes = sorted(learned_from), sorted(validation.scenes)
-        model = Model(recipe.architecture, seen, depth, height, network.to(where), *scenes)
-        validate = _validator(model, validation, validation_cues) if validation else None
-        try:
-            optimise(model, batches, steps, validate, run, report)
-        except torch.OutOfMemoryError:
-            raise DepthcueError(
-                f"The device {where} ran out of memory.",
-                "Train into a new --out with a lower --set batch_size, height or width.",
-            ) from None
-        save_model(model, run)
-        (run / checkpoints.CHECKPOINT_FILE).unlink(missing_ok=True)
-    return _outcome(run)
+        model = (
+            None if is_finished else starting.new_model(batches, parent, learned_from, chosen_on)
+        )
+        snapshots = model and Snapshots(model, store, frames, scored, protocol)
+        settings = _settings(batches, scored, parent) | {"split": split, "protocol": protocol}
+        notes = {"dataset": store.location}
+        with run_folder.claimed(run, settings, notes) if process.is_first else nullcontext():
+            process.gather(None)
+            if model and snapshots:
+                report(Status(_announcement(batches, scored, steps, process)))
+                _optimise_and_save(
+                    Job(model, batches, snapshots, steps, run, process, compile), report
+                )
+            else:
+                report(Status(f"{run} is already finished."))
+            return process.gather(_outcome(run, recipe) if process.is_first else None)[0]  # type: ignore[return-value]
 
 
-def _refuse_leaks(store: Dataset, learned_from: set[str]) -> None:
-    for split in {"val", "test"}.intersection(store.splits):
-        if shared := sorted(learned_from & store.frames(split).scenes):
+def _optimise_and_save(job: Job, report: Report) -> None:
+    try:
+        optimise(job, report)
+    except (RuntimeError, MemoryError) as error:
+        is_memory = isinstance(error, torch.OutOfMemoryError | MemoryError)
+        if not (is_memory or "out of memory" in str(error) or "allocate memory" in str(error)):
+            raise
+        raise DepthcueError(
+            f"The device {job.process.device} ran out of memory.",
+            "Train into a new --out with a higher --set accumulation, "
+            "or a lower batch_size, height or crop_width.",
+        ) from None
+    if job.process.is_first:
+        save_model(job.model, job.run)
+        (job.run / CHECKPOINT_FILE).unlink(missing_ok=True)
+
+
+def _inputs(inputs: str | Inputs | None, store: Dataset, parent: Model | None) -> Inputs:
+    if parent is None:
+        return inputs if isinstance(inputs, Inputs) else Inputs.of_dataset(inputs or "I", store)
+    letters = inputs.letters if isinstance(inputs, Inputs) else inputs
+    if letters and set(letters.upper()) != set(parent.inputs.letters):
+        raise DepthcueError(
+            f"That run takes the inputs {parent.inputs.letters}.", "Leave out --inputs."
+        )
+    return parent.inputs
+
+
+def _refuse_leaks(
+    learned_from: set[str], chosen_on: set[str], held_out: Mapping[str, Frames]
+) -> None:
+    for role, used in ("val", learned_from), ("test", learned_from | chosen_on):
+        if shared := sorted(used & held_out[role].scenes):
             raise DepthcueError(
-                f"The training split, or a cue fitted on it, holds scenes of the split {split!r}: "
-                f"{', '.join(shared)}.",
+                "The training frames, a fitted cue or the run to start from hold "
+                f"scenes of the split {role!r}: {', '.join(shared)}.",
                 "Give each scene to one split, then extract the cues again.",
             )
 
 
-def _settings(batches: Batches, validation: Frames) -> dict[str, Any]:
+def _require_whole(*splits: Frames) -> None:
+    """Now, and not when a step hours from now meets the gap."""
+    for sequence, rows in (item for frames in splits for item in frames.rows.items()):
+        for shard in sequence.table.missing_shards(rows):
+            sequence.table.check_shard(shard)
+
+
+def _require_even_shares(recipe: Recipe, process: Process) -> None:
+    if recipe.batch_size % (parts := process.count * recipe.accumulation):
+        raise DepthcueError(
+            f"A batch of {recipe.batch_size} cannot be shared by {process.count} processes "
+            f"in {recipe.accumulation} parts each.",
+            f"Choose a multiple of {parts}: --set batch_size=N.",
+        )
+
+
+def _settings(
+    batches: Batches, scored: Mapping[str, Frames], parent: Model | None
+) -> dict[str, Any]:
     """What must be the same for a run to resume. The data set's path may change."""
     recipe = asdict(batches.recipe)
     architecture = recipe.pop("architecture")
     rows = [
-        [(asdict(sequence.info), to_spans(numbers)) for sequence, numbers in frames.rows.items()]
-        for frames in (batches.frames, validation)
+        [(asdict(sequence.info), numbers.tolist()) for sequence, numbers in frames.rows.items()]
+        for frames in (batches.frames, *scored.values())
     ]
     return {
         "model": batches.recipe.architecture.name,
-        "inputs": batches.inputs.letters,
+        "inputs": batches.inputs.label,
         **architecture,
         **recipe,
         "cues": {cue.letter: cue.fingerprint for cue in batches.inputs.cues},
         "frames": fingerprint(rows),
+        "started_from": parent and weights_digest(parent.network),
     }
 
 
-def _announcement(batches: Batches, validation: Frames, steps: int, device: torch.device) -> str:
+def _announcement(
+    batches: Batches, scored: Mapping[str, Frames], steps: int, process: Process
+) -> str:
     frames, (height, width) = batches.frames, batches.crop
-    missing = f" ({frames.missing} more are not stored yet)" if frames.missing else ""
-    kept = "the best on validation frames" if validation else "the last (no validation split)"
+    missing = f" ({frames.missing} more are missing from the data set)" if frames.missing else ""
+    is_chosen = scored["val"] and batches.recipe.keep == "best"
+    processes = f" x {process.count}" if process.count > 1 else ""
     return (
         f"{steps} steps of {batches.recipe.batch_size} from {len(frames)} frames{missing}, "
-        f"at {width}x{height} on {device}. The checkpoint kept is {kept}."
+        f"at {width}x{height} on {process.device.type}{processes}. "
+        f"The checkpoint kept is {'the best on validation frames' if is_chosen else 'the last'}."
     )
 
 
-def _new_network(batches: Batches) -> tuple[DepthNetwork, DepthRange]:
-    """A network that is normalised for the training frames, and starts at their mean depth."""
-    random, cpu = np.random.default_rng(0), torch.device("cpu")
-    moments, depths = [], []
-    for frame in batches.frames.spread(_STATISTICS_FRAMES):
-        batch = assemble([batches.sample(frame, random)], batches.inputs, cpu)
-        moments.append(torch.stack(torch.var_mean(batch.inputs, dim=(0, 2, 3), correction=0)))
-        depths.append(batch.depth[(batch.depth > 0) & batch.depth.isfinite()])
-    measured = torch.cat(depths)
-    if not len(measured):
-        raise DepthcueError("The training frames have no depth.", "Import them with their depth.")
-    farthest = max(SKY / sequence.info.depth_units for sequence in batches.frames.sequences)
-    depth = DepthRange(mean=measured.mean().item(), maximum=farthest)
-    network = DepthNetwork(batches.recipe.architecture, batches.inputs.channels, depth)
-    variances, means = torch.stack(moments, dim=1)
-    network.normalise_by(means.mean(0), (variances.mean(0) + means.var(0, correction=0)).sqrt())
-    return network, depth
-
-
-def _validator(model: Model, frames: Frames, cues: CueReader) -> Validate:
-    protocol, sample = named_protocol(usual_protocol(frames)), frames.spread(_VALIDATION_FRAMES)
-    return lambda: summarise(frame_errors(model, sample, cues, protocol, silent), protocol)
-
-
-def _outcome(run: Path) -> Trained:
-    log = checkpoints.read_log(run)
-    losses = [entry for entry in log if "loss" in entry]
-    scored = [entry for entry in log if "val_abs_rel" in entry]
-    kept = min(scored, key=lambda entry: entry["val_abs_rel"], default=losses[-1])
+def _outcome(run: Path, recipe: Recipe) -> Trained:
+    losses = [entry for entry in run_folder.read_log(run) if "loss" in entry]
+    scored = run_folder.read_snapshots(run, "val")
+    candidates = scored if recipe.keep == "best" else scored[-1:]
+    kept = min(candidates, key=lambda entry: entry["abs_rel"], default=losses[-1])
     return Trained(
         steps=int(losses[-1]["step"]),
         first_loss=losses[0]["loss"],
         last_loss=losses[-1]["loss"],
         kept_step=int(kept["step"]),
-        val_abs_rel=kept.get("val_abs_rel"),
+        val_abs_rel=kept.get("abs_rel"),
+        waiting_share=sum(e["waiting"] for e in losses) / sum(e["seconds"] for e in losses),
     )

@@ -18,6 +18,7 @@ def describe_dataset(location: Location) -> dict[str, list[dict[str, Any]]]:
     dataset = open_dataset(location)
     frames = dataset.frames()
     splits = {name: dataset.frames(name) for name in dataset.splits}
+    variants = {each.description["fingerprint"]: each for each in stored_variants(dataset)}
     return {
         "sequences": [
             {
@@ -34,14 +35,15 @@ def describe_dataset(location: Location) -> dict[str, list[dict[str, Any]]]:
         "splits": describe_splits(dataset),
         "cues": [
             {
-                "letter": variant.description["letter"],
-                "fingerprint": variant.description["fingerprint"],
+                "letter": variant.description["letter"]
+                + " (oracle)" * variant.description["oracle"],
+                "fingerprint": fingerprint,
                 "default": variant.is_default,
-                "complete": variant.covers(frames),
+                "complete": all(variants[k].covers(frames) for k in variant.description["stages"]),
                 "megabytes": sum(table.stored_bytes() for table in variant.tables.values()) / 1e6,
                 "settings": variant.description["settings"],
             }
-            for variant in stored_variants(dataset)
+            for fingerprint, variant in variants.items()
         ],
         "depth": _histogram(frames),
     }

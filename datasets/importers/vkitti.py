@@ -34,7 +34,7 @@ def import_vkitti2(
         "Unpack the depth archive too, and give its folder to --depth.",
     )
     require_pairs("Virtual KITTI 2", images, maps, pairs, (source, depth or source), fixes)
-    sequences = [_sequence(*key, **files[key]) for key in sorted(files) if files[key]["rgb"]]
+    sequences = [_sequence(*k, v["rgb"], v["depth"]) for k, v in sorted(files.items()) if v["rgb"]]
     return store(Found(sequences, maps - pairs), dataset, options)
 
 

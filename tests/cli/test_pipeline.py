@@ -65,7 +65,14 @@ def test_tables_show_every_digit(depthcue, trained):
         ("evaluate nowhere DATASET", "no run"),
         ("evaluate RUN DATASET --split eigen", "Its splits are"),
         ("evaluate RUN DATASET --protocol garg", "kitti-eigen"),
+        ("evaluate DATASET", "what to score"),
         ("predict RUN nowhere.png --out predicted", "no image"),
+        ("predict RUN nowhere.mp4 --out predicted", "not a video"),
+        ("predict RUN . --out predicted --fov 200", "no camera"),
+        ("cues extract DATASET --cues R --fit-on test", "no training split"),
+        ("experiment run thesis-9 DATASET", "thesis-1a"),
+        ("experiment run thesis-1a DATASET --scale paper", "--standard eigen"),
+        ("experiment report nowhere", "no experiment"),
     ],
 )
 def test_a_mistake_gets_two_lines_and_changes_nothing(depthcue, trained, streets, command, advice):
@@ -74,3 +81,12 @@ def test_a_mistake_gets_two_lines_and_changes_nothing(depthcue, trained, streets
     assert (done.code, done.out) == (1, "")
     assert len(done.err[done.err.index("Error: ") :].splitlines()) == 2 and advice in done.err
     assert set(Path().rglob("*")) == before
+
+
+def test_the_demo_ends_with_scores_and_a_picture(depthcue):
+    done = depthcue("demo", "--steps", 4, "--spacing", 200, "--json")
+    assert done.code == 0, done.err
+    result = json.loads(done.out)
+    assert [each["inputs"] for each in result["scores"]] == ["N", "I", "IRLB"]
+    assert {each["seen_in"] for each in result["scores"]} == {None}
+    assert Image.open(result["picture"]).width == 7 * 260

@@ -92,7 +92,7 @@ def test_xarray_opens_a_data_set_with_cues(trained):
     [
         ("RX", {}, "no cue 'X'"),
         ("", {}, "No cue"),
-        ("R", {"patches": 9}, "no setting of"),
+        ("B", {"patches": 9}, "no setting of"),
         ("R", {"R.colour": 9}, "no setting 'colour'"),
         ("R", {"R.patches": "many"}, "'many' will not do"),
     ],

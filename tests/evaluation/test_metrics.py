@@ -35,12 +35,28 @@ def test_pooling_weighs_pixels_and_the_default_weighs_images():
     assert score(predictions, truths, pooled=True)["rmse"] == pytest.approx(sqrt(16 / 4))
 
 
-def test_kitti_eigen_counts_exactly_the_garg_window():
-    truth, prediction = np.full((375, 1242), 10.0), np.full((375, 1242), np.nan)
-    prediction[153:371, 44:1197] = 20
-    prediction[154:370, 45:1196] = 10
-    border = 1 - 216 * 1151 / (218 * 1153)
-    assert score([prediction], [truth], "kitti-eigen")["abs_rel"] == pytest.approx(border)
+@pytest.mark.parametrize(
+    ("protocol", "size", "rows", "columns"),
+    [
+        ("kitti-eigen", (375, 1242), (153, 371), (44, 1197)),
+        ("kitti-adabins", (375, 1242), (23 + 143, 23 + 349), (13 + 43, 13 + 1172)),
+        ("nyu", (480, 640), (45, 471), (41, 601)),
+    ],
+)
+def test_a_protocol_counts_exactly_its_published_window(protocol, size, rows, columns):
+    truth, prediction = np.full(size, 4.0), np.full(size, np.nan)
+    window = prediction[slice(*rows), slice(*columns)]
+    window[:] = 8
+    window[1:-1, 1:-1] = 4
+    border = 1 - window[1:-1, 1:-1].size / window.size
+    assert score([prediction], [truth], protocol)["abs_rel"] == pytest.approx(border)
+
+
+def test_the_thesis_scores_the_centre_square_of_a_capture_with_its_sky():
+    truth = np.full((480, 853), 1.0, np.float32)
+    truth[:240, 186:666], truth[240:, 186:666] = np.inf, 64
+    scores = score([np.full_like(truth, 128)], [truth], "thesis-capture")
+    assert scores["abs_rel"] == pytest.approx((0.5 + 1) / 2)
 
 
 def test_kitti_eigen_caps_truth_and_prediction_at_80_metres():

@@ -18,7 +18,7 @@ def layers(module, kind):
 
 def test_the_generator_is_the_thesis_table_6():
     with torch.device("meta"):
-        generator = Pix2pix().build(39, DEPTH)
+        generator = Pix2pix().build({"I": 3, "R": 36}, DEPTH)
     down = [(39, 64), (64, 128), (128, 256), (256, 512), *[(512, 512)] * 4]
     up = [(512, 512), *[(1024, 512)] * 3, (1024, 256), (512, 128), (256, 64), (128, 1)]
     assert layers(generator, nn.Conv2d) == [(*pair, 2) for pair in down]
@@ -36,16 +36,16 @@ def test_the_discriminator_is_the_thesis_table_7():
 
 @given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 40), st.booleans())
 def test_any_size_starts_at_the_mean_depth(height, width, channels, log_depth):
-    network = DepthNetwork(Pix2pix(width=2, log_depth=log_depth), channels, DEPTH)
+    network = DepthNetwork(Pix2pix(width=2, log_depth=log_depth), {"R": channels}, DEPTH)
     with torch.autocast("cpu", torch.bfloat16):
-        depth = network(torch.randn(2, channels, height, width))
+        depth = network(torch.randn(2, channels, height, width)).depth
     assert depth.dtype == torch.float32
     assert torch.equal(depth, torch.full((2, 1, height, width), 16.0))
     assert Discriminator(2)(depth.expand(-1, 3, -1, -1), depth).isfinite().all()
 
 
 def test_a_constant_channel_becomes_zero():
-    network = DepthNetwork(Pix2pix(width=2), 3, DEPTH)
+    network = DepthNetwork(Pix2pix(width=2), {"I": 3}, DEPTH)
     network.normalise_by(torch.tensor([100, 0, 50.0]), torch.tensor([1e-5, 0, 10]))
     network.body = nn.Identity()
     normalised = network(torch.tensor([100.00001, 0, 70])[None, :, None, None])

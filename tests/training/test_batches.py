@@ -1,40 +1,101 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from depthcue.core.geometry import Intrinsics, Window
 from depthcue.cues import load_cue
-from depthcue.cues.inputs import Inputs
+from depthcue.cues.inputs import Inputs, Layer, Sampler, window_view
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.training import make_recipe
-from depthcue.training.batches import Batches, Sample, assemble, crop_view
+from depthcue.training.augmentation import camera_in_view, random_view, scaled_window
+from depthcue.training.batches import Batches, Sample, assemble
+from depthcue.training.starting import optics_of
 
 CPU = torch.device("cpu")
 
 
-def batches_of(location, letters, height=40, **changes):
+def batches_of(location, letters, **changes):
     dataset = open_dataset(location)
     frames, inputs = dataset.frames("train"), Inputs.of_dataset(letters, dataset)
     recipe = make_recipe("pix2pix", "small", changes)
-    return Batches(frames, inputs, CueReader(dataset, inputs.cues, frames), recipe, height)
+    cues = CueReader(dataset, inputs.cues, frames)
+    return Batches(frames, inputs, cues, recipe, optics_of(frames, recipe, None))
 
 
-@given(st.integers(0, 14), st.integers(0, 24), st.booleans())
-def test_a_view_crops_and_mirrors_image_cue_and_depth_alike(top, left, mirrored):
-    torch.manual_seed(0)
-    image, cue, depth = torch.rand(24, 40, 3), torch.rand(3, 5, 1), torch.rand(24, 40, 1)
-    view = crop_view((24, 40), (10, 16), top, left, mirrored)
-    batch = assemble([Sample("", [image, cue], depth, view, (10, 16))], Inputs(True, []), CPU)
-
-    whole_cue = torch.nn.functional.interpolate(
-        cue.permute(2, 0, 1)[None], (24, 40), mode="bilinear"
+@given(st.integers(0, 14), st.integers(0, 24), st.sampled_from([1, 32]))
+def test_a_window_is_the_same_as_enlarging_and_then_cropping(top, left, channels):
+    cue = torch.rand(3, 5, channels, generator=torch.Generator().manual_seed(0))
+    found = Sampler(window_view((24, 40), top, left, (10, 16)), (10, 16), CPU).expand([Layer(cue)])
+    whole = torch.nn.functional.interpolate(cue.permute(2, 0, 1)[None], (24, 40), mode="bilinear")
+    assert torch.allclose(
+        found, whole[0].permute(1, 2, 0)[top : top + 10, left : left + 16], atol=1e-4
     )
-    whole = torch.cat([image.permute(2, 0, 1), whole_cue[0], depth.permute(2, 0, 1)])
-    window = whole[:, top : top + 10, left : left + 16].flip([2] if mirrored else [])
-    assert torch.allclose(batch.inputs[0], window[:4], atol=1e-4)
-    assert torch.equal(batch.depth[0], window[4:])
+
+
+@given(st.integers(0, 1000))
+def test_a_marker_stays_together_in_image_depth_cues_and_intrinsics(seed):
+    size, crop, camera = (64, 96), (48, 64), Intrinsics(50, 50, 41.5, 29.5)
+    marker = torch.zeros(size)
+    marker[28:32, 40:44] = 1  # around the principal point
+    layers = [
+        Layer((255 * marker[..., None].expand(-1, -1, 3)).byte()),
+        Layer(marker[::2, ::2, None].expand(-1, -1, 32).contiguous()),
+        Layer(marker.byte(), torch.tensor([[-1.0], [7]])),
+    ]
+    recipe = make_recipe("bts", "kitti", {"rotation": 20})
+    view = random_view(recipe, size, Window.whole(size), crop, np.random.default_rng(seed))
+    sample = Sample(None, layers, 5 * marker, view, crop, None, 1)
+    batch = assemble([sample], SimpleNamespace(channels=36, image=True, select=lambda x: x), CPU)
+
+    seen = camera_in_view(camera, size, view, crop)
+    assert (seen.fx, seen.fy) == pytest.approx((50, 50))
+    rows, columns = np.indices(crop)
+    for plane in (
+        batch.inputs[0, 0],
+        batch.inputs[0, 34],
+        batch.inputs[0, 35] + 1,
+        batch.depth[0, 0],
+    ):
+        centre = [np.average(axis, weights=plane) for axis in (columns, rows)]
+        assert centre == pytest.approx([seen.cx, seen.cy], abs=0.5)
+    assert set(batch.depth.unique().tolist()) == {0, 5}
+    assert torch.equal(batch.inputs[:, 35:] == 7, batch.depth == 5)
+
+
+def test_what_a_turn_brings_in_from_outside_is_background_and_has_no_depth():
+    sampler = Sampler(np.array([[1, -0.5, 0], [0.5, 1, 0]]), (20, 20), CPU)
+    labels = sampler.expand([Layer(torch.ones(20, 20).byte(), torch.tensor([[-1.0], [7]]))])
+    assert (labels[0, 0], labels[10, 10], sampler.nearest(torch.ones(20, 20))[0, 0]) == (-1, 7, 0)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "frame", "size", "window"),
+    [
+        (("bts", "kitti"), (375, 1242), (375, 1242), (23, 13, 352, 1216)),
+        (("bts", "nyu"), (480, 640), (480, 640), (45, 43, 427, 565)),
+        (("pix2pix", "capture"), (480, 853), (256, 455), (0, 99, 256, 256)),
+    ],
+)
+def test_the_published_windows(recipe, frame, size, window):
+    assert scaled_window(make_recipe(*recipe), frame, size) == window
+
+
+def test_colour_changes_touch_the_image_only(trained):
+    plain, coloured = (
+        next(batches_of(trained.dataset, "IRL", batch_size=8, **changes).on_device(range(1), CPU))[
+            0
+        ]
+        for changes in ({}, {"brightness": 0.2})
+    )
+    assert torch.equal(plain.inputs[:, 3:], coloured.inputs[:, 3:]) and torch.equal(
+        plain.depth, coloured.depth
+    )
+    assert 0 < (plain.image != coloured.image).flatten(1).any(1).sum() < 8
 
 
 def test_training_sees_the_cues_that_users_get(trained):
@@ -47,20 +108,14 @@ def test_training_sees_the_cues_that_users_get(trained):
 
 def test_shrinking_never_blends_depth(trained):
     batches = batches_of(trained.dataset, "I", height=17)
-    samples = batches[0]
-    for sample, depth in zip(samples, assemble(samples, batches.inputs, CPU).depth, strict=True):
-        assert depth.shape == (1, 17, 41) and torch.isin(depth, sample.depth).all()
+    sample = batches.draw(0)
+    depth = assemble([sample], batches.inputs, CPU).depth
+    assert depth.shape == (1, 1, 17, 41) and torch.isin(depth, sample.depth).all()
 
 
-def test_an_epoch_shows_each_frame_once_in_a_new_order(trained):
+def test_an_epoch_shows_each_frame_once_in_a_new_order_over_all_processes(trained):
     batches = batches_of(trained.dataset, "I", batch_size=8)
-    ids = [name for batch in batches.on_device(range(18), CPU) for name in batch.frame_ids]
+    steps = zip(*(batches.on_device(range(18), CPU, rank, 2) for rank in (0, 1)), strict=True)
+    ids = [frame.id for shares in steps for (batch,) in shares for frame in batch.frames]
     assert sorted(ids[:72]) == sorted(ids[72:]) == sorted(frame.id for frame in batches.frames)
     assert ids[:72] != ids[72:]
-
-
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
-def test_loader_processes_give_the_same_batches(trained):
-    batches = batches_of(trained.dataset, "IRL")
-    here, there = (list(batches.on_device(range(3, 5), CPU, loaders)) for loaders in (0, 1))
-    assert all(torch.equal(a.inputs, b.inputs) for a, b in zip(here, there, strict=True))

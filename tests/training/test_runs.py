@@ -1,15 +1,25 @@
+import json
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 import zarr
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
+from depthcue.cues import configure_cues, extract_cues
 from depthcue.datasets import open_dataset
-from depthcue.evaluation import evaluate
+from depthcue.evaluation import Rules, evaluate
+from depthcue.models import load_model
 from depthcue.models.saving import read_tensors
 from depthcue.training import make_recipe, train
-from depthcue.training.checkpoints import read_log
+from depthcue.training.optimisers import schedule
+from depthcue.training.run_folder import read_log, read_snapshots
 
 
 def test_cues_and_image_clearly_beat_the_blank_input(trained, tmp_path):
@@ -19,7 +29,7 @@ def test_cues_and_image_clearly_beat_the_blank_input(trained, tmp_path):
 
 
 def test_the_papers_recipe_does_not_stall_with_r(trained, tmp_path):
-    recipe = make_recipe("pix2pix", "paper", {"steps": 120, "width": 16, "validations": 4})
+    recipe = make_recipe("pix2pix", "paper", {"steps": 120, "width": 16, "snapshot_every": 30})
     train(trained.dataset, tmp_path, recipe, "IR")
     errors = [entry["val_abs_rel"] for entry in read_log(tmp_path) if "val_abs_rel" in entry]
     assert errors == sorted(errors, reverse=True) and errors[-1] < 0.95 * errors[0]
@@ -28,17 +38,25 @@ def test_the_papers_recipe_does_not_stall_with_r(trained, tmp_path):
 def test_the_model_is_the_checkpoint_that_was_best_on_validation(trained, tmp_path, monkeypatch):
     # Training goes wrong half way, so the last checkpoint is not the best.
     monkeypatch.setattr(
-        "depthcue.training.loop.learning_rate", lambda _, step, __: 1e-3 if step < 10 else 1
+        "depthcue.training.optimisers.schedule", lambda _, step, __: (1e-3 if step < 10 else 1, 0.9)
     )
-    outcome = train(trained.dataset, tmp_path, replace(trained.recipe, steps=20, validations=2))
+    outcome = train(trained.dataset, tmp_path, replace(trained.recipe, steps=20, snapshot_every=10))
     assert outcome.kept_step == 10
-    assert evaluate(tmp_path, trained.dataset, "val").metrics["abs_rel"] == outcome.val_abs_rel
-
-
-def test_a_resumed_run_ends_with_the_same_weights(trained, tmp_path, monkeypatch):
-    recipe = make_recipe(
-        "pix2pix", "small", {"steps": 20, "width": 4, "levels": 6, "validations": 2}
+    assert (
+        evaluate(tmp_path, trained.dataset, Rules("val")).metrics["abs_rel"] == outcome.val_abs_rel
     )
+    published = replace(trained.recipe, steps=20, snapshot_every=10, keep="last")
+    assert train(trained.dataset, tmp_path / "last", published).kept_step == 20
+    assert load_model(tmp_path / "last").chosen_on == []
+
+
+@pytest.mark.parametrize(
+    ("model", "changes"), [("pix2pix", {"levels": 6}), ("adabins", {"batch_size": 2})]
+)
+def test_a_resumed_run_ends_with_the_same_weights(
+    trained, small_recipe, tmp_path, monkeypatch, model, changes
+):
+    recipe = small_recipe(model, steps=20, snapshot_every=10, rotation=2, brightness=0.2, **changes)
     train(trained.dataset, tmp_path / "unbroken", recipe, "IB")
 
     def interrupt(status):
@@ -102,3 +120,144 @@ def test_a_loss_that_is_not_finite_names_its_frames(trained, tmp_path):
 def test_mistakes_in_a_recipe_are_named(arguments, problem):
     with pytest.raises(DepthcueError, match=problem):
         make_recipe(*arguments)
+
+
+@pytest.mark.parametrize("model", ["bts", "adabins", "binsformer", "auty", "auty-plain"])
+def test_every_model_learns_from_image_and_cues(
+    streets, street_masks, small_recipe, tmp_path, model
+):
+    extract_cues(streets, configure_cues("FA", {"segmenter": street_masks}), Cluster(workers=1))
+    outcome = train(
+        streets, tmp_path / "run", small_recipe(model, steps=30, snapshot_every=30), "IFA"
+    )
+    assert outcome.last_loss < 0.8 * outcome.first_loss
+    assert (
+        evaluate(tmp_path / "run", streets, Rules("val")).metrics["abs_rel"] == outcome.val_abs_rel
+    )
+
+
+def test_a_run_folder_holds_plain_data_logs_and_previews(trained):
+    settings = json.loads((trained.run / "run.json").read_text())
+    assert (settings["seed"], set(settings["cues"])) == (0, set("RLB")) and settings["versions"][
+        "torch"
+    ]
+    events = EventAccumulator(str(trained.run / "tensorboard")).Reload()
+    logged = [entry["abs_rel"] for entry in read_snapshots(trained.run, "val")]
+    assert [event.value for event in events.Scalars("val_abs_rel")] == pytest.approx(logged)
+    assert len(logged) == len(list(trained.run.glob("previews/*.png"))) == 4
+    assert not read_snapshots(trained.run, "test")
+
+
+@pytest.mark.parametrize("model", ["pix2pix", "bts"])
+def test_two_processes_take_the_step_of_one_with_their_joint_batch(
+    trained, small_recipe, tmp_path, model
+):
+    # A large epsilon keeps Adam's step in proportion to the gradient, which it otherwise hides.
+    changes = {
+        "steps": 2,
+        "frozen_norms": "all",
+        "epsilon": 1.0,
+        "clip": None,
+        "schedule": "constant",
+    }
+    recipe = small_recipe(model, **changes)
+    train(trained.dataset, tmp_path / "one", recipe)
+    train(trained.dataset, tmp_path / "start", replace(recipe, learning_rate=1e-20))
+    tiny = ["width=4"] if model == "pix2pix" else ["encoder=test_resnet", "pretrained=false"]
+    settings = [f"--set={each}" for each in (*tiny, *(f"{k}={v}" for k, v in changes.items()))]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [
+        "-m",
+        "depthcue.cli",
+        "train",
+        trained.dataset,
+        "--out=two",
+        "--recipe=small",
+        "--device=cpu",
+    ]
+    printed = subprocess.check_output(
+        [*torchrun, *command, f"--model={model}", *settings, "--json"], cwd=tmp_path, timeout=200
+    )
+    assert json.loads(printed)["steps"] == 2
+
+    start, one, two = (
+        torch.cat([p.flatten() for p in load_model(tmp_path / run).network.parameters()])
+        for run in ("start", "one", "two")
+    )
+    assert (one - two).norm() < 0.05 * (one - start).norm()
+    assert read_snapshots(tmp_path / "two", "val")[-1]["frames"] == 36
+
+
+def test_accumulation_gives_the_step_of_the_whole_batch(trained, small_recipe, tmp_path):
+    for parts in 1, 2:
+        train(
+            trained.dataset,
+            tmp_path / f"{parts}",
+            small_recipe("pix2pix", steps=10, accumulation=parts),
+        )
+    whole, halves = (read_log(tmp_path / parts)[-1] for parts in "12")
+    assert halves["val_abs_rel"] == pytest.approx(whole["val_abs_rel"], rel=0.05)
+    with pytest.raises(DepthcueError, match="multiple of 3"):
+        train(trained.dataset, tmp_path / "3", small_recipe("pix2pix", accumulation=3))
+
+
+def test_fine_tuning_starts_from_the_run_and_inherits_its_scenes(depthcue, trained, city, tmp_path):
+    dataset = shutil.copytree(city, tmp_path / "city")
+    command = "train", dataset, "--out", "tuned", "--from", trained.run, "--recipe", "small"
+    assert "stays as it is" in depthcue(*command, "--set", "width=2").err
+    assert depthcue(*command, "--steps", 1, "--set", "learning_rate=1e-12").code == 0
+    parent, tuned = load_model(trained.run), load_model("tuned")
+    assert all(map(torch.allclose, parent.network.parameters(), tuned.network.parameters()))
+    assert [cue.fingerprint for cue in tuned.inputs.cues] == [
+        cue.fingerprint for cue in parent.inputs.cues
+    ]
+    assert set(tuned.learned_from) == {*parent.learned_from, "BuiltInCity_0/avenue"}
+    assert tuned.chosen_on == parent.chosen_on != []
+
+
+def test_a_recipe_file_is_outranked_by_flags(depthcue, streets):
+    Path("mine.toml").write_bytes(
+        b'\xef\xbb\xbfRecipe = "small"\r\nsteps = 9\r\nBatch-Size = 2\r\nwidth = 2'
+    )
+    assert (
+        depthcue("train", streets, "--out", "run", "--recipe", "mine.toml", "--steps", 1).code == 0
+    )
+    settings = json.loads(Path("run/run.json").read_text())
+    assert [settings[key] for key in ("steps", "batch_size", "width")] == [1, 2, 2]
+
+
+def test_a_vanished_shard_is_found_before_the_first_step(trained, streets, tmp_path):
+    (shard,) = streets.glob(
+        f"sequences/{open_dataset(streets).frames('val').sequences[0].info.name}/depth/c.1.*"
+    )
+    shard.unlink()
+    with pytest.raises(DepthcueError, match="vanished"):
+        train(streets, tmp_path / "run", trained.recipe)
+    assert not (tmp_path / "run").exists()
+
+
+def test_running_out_of_memory_says_what_to_lower(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "depthcue.training.loop.Objective.forward", lambda *_: torch.empty(2**60, dtype=torch.uint8)
+    )
+    with pytest.raises(DepthcueError, match=r"out of memory(.|\n)*batch_size"):
+        train(trained.dataset, tmp_path, trained.recipe)
+
+
+def test_the_published_schedules():
+    bts, adabins = make_recipe("bts", "paper"), make_recipe("adabins", "paper", source="nyu")
+    assert schedule(bts, 50, 100)[0] == pytest.approx(1e-5 + 9e-5 * 0.5**0.9)
+    optimiser = torch.optim.AdamW([torch.zeros(1)])
+    peer = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, 3.57e-4, total_steps=1000, final_div_factor=100
+    )
+    for step in range(999):
+        (group,) = optimiser.param_groups
+        rate, momentum = schedule(adabins, step, 1000)
+        assert rate == pytest.approx(group["lr"], abs=2e-6) and momentum == pytest.approx(
+            group["betas"][0], abs=1e-3
+        )
+        optimiser.step()
+        peer.step()
+    assert (adabins.crop_height, adabins.crop_width, bts.crop_width) == (416, 544, 704)

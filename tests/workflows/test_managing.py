@@ -6,20 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from depthcue.capture import city_plan, record
 from depthcue.core.video import Video
 from depthcue.cues import load_cue
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
-
-
-@pytest.fixture(scope="module")
-def city(tmp_path_factory):
-    location = tmp_path_factory.mktemp("city")
-    avenue = {"name": "avenue", "waypoints": [[160, 40], [160, 43]]}
-    record(city_plan((36, 64), yaws=[30], paths=[avenue], conditions=[{"name": "day"}]), location)
-    return location
 
 
 def test_info_counts_frames_bytes_and_depth(depthcue, trained):
@@ -65,9 +56,9 @@ def test_merge_joins_frames_splits_and_cues(depthcue, trained, city):
     for _ in range(2):
         assert depthcue("dataset", "merge", trained.dataset, city, "--out", "both").code == 0
     both = open_dataset("both")
-    assert len(both.frames("train")) == 72 + 4 and len(both.frames()) == 116 + 4
+    assert len(both.frames("train")) == 72 + 4 and len(both.frames()) == 116 + 10
     assert np.array_equal(both.frames()[-1].pose, open_dataset(city).frames()[-1].pose)
-    cue, frames = load_cue("R", "both"), both.frames("test")
+    cue, frames = load_cue("R", "both"), both.frames("val")
     np.testing.assert_equal(CueReader(both, [cue], frames)(frames[0]), [cue.encode(frames[0].rgb)])
 
 
@@ -85,16 +76,28 @@ def test_an_export_reads_as_bts_reads_kitti(depthcue, city):
     lines = Path("files/train_files_with_gt.txt").read_text().splitlines()
     for line, frame in zip(lines, open_dataset(city).frames("train"), strict=True):
         image, depth, focal = line.split()
-        assert np.array_equal(Image.open(f"files/raw/{image}"), frame.rgb) and float(focal) == 32
+        assert np.array_equal(Image.open(f"files/raw/{image}"), frame.rgb) and float(focal) == 128
         metres = np.array(Image.open(f"files/depth/{depth}")) / 256
         assert np.array_equal(metres, np.where(np.isinf(frame.depth), 0, frame.depth))
     assert "other files" in depthcue("dataset", "export", city, "--out", "files/raw").err
 
 
 def test_a_point_cloud_has_the_road_at_height_zero(depthcue, city):
-    depthcue("dataset", "export", city, "--out", "files", "--format", "ply", "--every", 4)
+    depthcue(
+        "dataset",
+        "export",
+        city,
+        "--out",
+        "files",
+        "--format",
+        "ply",
+        "--every",
+        4,
+        "--split",
+        "train",
+    )
     (cloud,) = Path("files").rglob("*.ply")
     header, _, body = cloud.read_bytes().partition(b"end_header\n")
     vertices = np.frombuffer(body, "3<f4, 3u1")
     assert f"element vertex {len(vertices)}\n".encode() in header
-    assert np.abs(vertices["f0"][-40:-20, 2]).max() < 0.02  # the middle of the bottom row
+    assert np.abs(vertices["f0"][-138:-118, 2]).max() < 0.02  # the middle of the bottom row

@@ -1,0 +1,6 @@
+"""For `torchrun -m depthcue.cli`."""
+
+from .main import main
+
+if __name__ == "__main__":
+    main()

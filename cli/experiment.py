@@ -1,0 +1,93 @@
+"""`depthcue experiment`."""
+
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from .options import DatasetArgument, Overwrite, Plugins, Scheduler, Workers, with_plugins
+from .output import JsonFlag, print_json, print_records, print_table, reporting, say
+
+app = Typer(help="Run grids of trainings, such as the papers', and report.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_presets(json: JsonFlag = False) -> None:
+    """List the papers' experiments."""
+    from ..workflows.experiments import load_grid, preset_names
+
+    grids = {name: load_grid(name) for name in preset_names()}
+    rows = [
+        {"name": n, "title": g.title, "runs": len(g.arms) * len(g.seeds)} for n, g in grids.items()
+    ]
+    print_json(rows) if json else print_records("Experiments", rows)
+
+
+@app.command()
+def run(
+    name: Annotated[str, Argument(help="A preset, or your own TOML file.")],
+    dataset: DatasetArgument,
+    out: Annotated[Path | None, Option(help="By default, experiments/NAME-SCALE.")] = None,
+    scale: Annotated[str, Option(help="small for a CPU, or paper.")] = "small",
+    seeds: Annotated[
+        int | None, Option(min=1, max=100, help="How many, not as the grid says.")
+    ] = None,
+    split: Annotated[str | None, Option(help="The training split, not as the grid says.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="NAME=VALUE", help="Change a recipe's or a cue's setting, in all runs."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and do nothing.")] = False,
+    plugins: Plugins = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    json: JsonFlag = False,
+) -> None:
+    """Extract the cues, train and score every run, and report. The same command resumes."""
+    from ..core.cluster import Cluster
+    from ..core.settings import parse_assignments
+    from ..workflows.experiments import load_grid, run_experiment
+    from ..workflows.experiments.running import plan_runs
+
+    with_plugins("", plugins)
+    grid = load_grid(name, scale.lower(), parse_assignments(changes or []), seeds)
+    if dry_run:
+        rows = [
+            {
+                "run": folder,
+                "length": f"{r.steps} steps" if r.steps else f"{r.epochs} epochs",
+                "batch": r.batch_size,
+            }
+            for folder, r in plan_runs(grid, dataset, split).items()
+        ]
+        print_json(rows) if json else print_records(grid.title, rows)
+        return
+    out = out or Path("experiments", f"{Path(name).stem}-{grid.scale}")
+    with reporting() as progress:
+        run_experiment(grid, dataset, out, split, Cluster(scheduler, workers), progress)
+    report(out, json=json)
+
+
+@app.command()
+def report(
+    experiment: Annotated[Path, Argument(help="Its folder.")],
+    out: Annotated[Path | None, Option(help="By default, report.html in that folder.")] = None,
+    overwrite: Overwrite = False,
+    json: JsonFlag = False,
+) -> None:
+    """Write one HTML page with tables, curves and a gallery, of the runs that have finished."""
+    from ..workflows.experiments.report import write_report
+    from ..workflows.experiments.results import read_results
+
+    page, results = write_report(experiment, out, overwrite), read_results(experiment)
+    rows = [results.row(arm) for arm in results.arms]
+    if json:
+        plain = [{k: asdict(v) if is_dataclass(v) else v for k, v in row.items()} for row in rows]
+        print_json({"method": results.caption, "runs": plain, "page": str(page)})
+    else:
+        columns = ["run", "seeds", "abs_rel", "rmse", "delta1", "exp"]
+        print_table(results.caption, columns, [[row[name] for name in columns] for row in rows])
+    say(f"The report is {page}.")

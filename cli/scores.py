@@ -1,0 +1,129 @@
+"""`depthcue evaluate` and `depthcue compare`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from ..core.errors import DepthcueError
+from .options import Device, Flip, Overwrite, Plugins, Protocol, with_plugins
+from .output import SHOWN_METRICS, JsonFlag, print_json, print_table, reporting
+
+Split = Annotated[str, Option(help="The frames to score.")]
+Pooled = Annotated[
+    bool | None,
+    Option("--pooled/--per-image", help="Average over pixels or images, not as the protocol."),
+]
+Align = Annotated[
+    str | None, Option(help="Fit each frame to its truth: none, median, affine or disparity.")
+]
+
+
+def evaluate(
+    names: Annotated[list[str], Argument(metavar="[RUN] DATASET", help="A run, and a data set.")],
+    predictions: Annotated[
+        Path | None, Option(help="Score this folder of maps, not a run.")
+    ] = None,
+    depth_scale: Annotated[float | None, Option(min=1e-6, help="Their units per metre.")] = None,
+    model: Annotated[str | None, Option(help="Or a transformers model, by name or folder.")] = None,
+    split: Split = "test",
+    protocol: Protocol = None,
+    pooled: Pooled = None,
+    flip: Flip = False,
+    align: Align = None,
+    details: Annotated[
+        bool, Option("--details", help="Also by distance, sequence and condition, and the worst.")
+    ] = False,
+    worst: Annotated[Path | None, Option(help="Draw the worst frames into this PNG.")] = None,
+    save: Annotated[
+        Path | None, Option(help="Keep the scores in this file, for `compare`.")
+    ] = None,
+    overwrite: Overwrite = False,
+    plugins: Plugins = None,
+    device: Device = None,
+    json: JsonFlag = False,
+) -> None:
+    """Score a run, saved predictions or another's model, on frames that it has not seen."""
+    from ..evaluation import Rules
+    from ..workflows.scores import score_any
+
+    if len(names) > 2:
+        raise DepthcueError(
+            "That is more than a run and a data set.", "Use `compare` for several runs."
+        )
+    with_plugins("", plugins)
+    with reporting() as report:
+        result = score_any(
+            names[-1],
+            Rules(split, protocol, pooled, flip, align),
+            run=Path(names[0]) if len(names) == 2 else None,
+            predictions=predictions,
+            depth_scale=depth_scale,
+            model=model,
+            save=save,
+            worst=worst,
+            overwrite=overwrite,
+            device=device,
+            report=report,
+        )
+    if json:
+        facts = asdict(result)
+        del facts["scene_totals"]
+        print_json(facts.pop("metrics") | facts)
+        return
+    print_table(result.caption, ["metric", "score"], [*result.metrics.items(), ("max", result.max)])
+    if details:
+        columns = ["frames", *SHOWN_METRICS]
+        for kind, parts in result.by.items():
+            rows = [[name, *(scores[each] for each in columns)] for name, scores in parts.items()]
+            print_table(f"By {kind}", [kind, *columns], rows)
+        print_table("Worst frames", ["frame", "abs_rel"], result.worst.items())
+
+
+def compare(
+    runs: Annotated[
+        list[Path], Argument(help="Runs, or files from `evaluate --save`; the baseline first.")
+    ],
+    dataset: Annotated[str | None, Option(help="By default, the first run's own.")] = None,
+    split: Split = "test",
+    protocol: Protocol = None,
+    pooled: Pooled = None,
+    flip: Flip = False,
+    align: Align = None,
+    form: Annotated[str, Option("--format", help="table, json, csv, markdown or latex.")] = "table",
+    plugins: Plugins = None,
+    device: Device = None,
+    json: JsonFlag = False,
+) -> None:
+    """Set scores side by side, with exp and its 95% interval over scenes."""
+    from ..core.settings import look_up
+    from ..evaluation import Rules
+    from ..evaluation.tables import FORMATS
+    from ..evaluation.thesis import THESIS_METRICS
+    from ..workflows.scores import compare_any
+
+    as_text = look_up({"table": None, "json": None, **FORMATS}, form, "format")
+    with_plugins("", plugins)
+    with reporting() as report:
+        caption, compared = compare_any(
+            runs, dataset, Rules(split, protocol, pooled, flip, align), device, report
+        )
+    header = ["run", "inputs", *THESIS_METRICS, "exp", "low", "high", "verdict"]
+    rows: list[list[object]] = [
+        [
+            c.name,
+            c.inputs,
+            *(c.metrics[m] for m in THESIS_METRICS),
+            c.exp,
+            *(c.interval or [None, None]),
+            c.verdict,
+        ]
+        for c in compared
+    ]
+    if json or form.lower() == "json":
+        print_json({"method": caption, "runs": [asdict(each) for each in compared]})
+    elif as_text:
+        echo(as_text(caption, [header, *rows]), nl=False)
+    else:
+        print_table(caption, header, rows)

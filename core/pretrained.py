@@ -1,0 +1,80 @@
+"""Pretrained networks from the Hugging Face hub or a folder. Loading one runs none of its code."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from .errors import DepthcueError, first_line
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Arguments = ParamSpec("Arguments")
+Loaded = TypeVar("Loaded")
+
+_loading = threading.RLock()
+
+
+def once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
+    """Load once a process, also where a worker has several threads."""
+    cached: Any = cache(load)
+
+    @wraps(load)
+    def locked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Loaded:
+        with _loading:
+            loaded: Loaded = cached(*arguments, **named)
+        return loaded
+
+    return locked
+
+
+def pinned(name: str) -> str:
+    """A path made absolute, so that workers and later commands find it; any other name as it is."""
+    return str(Path(name).resolve()) if name and Path(name).exists() else name
+
+
+@contextmanager
+def loading(name: str, alternative: str) -> Iterator[Any]:
+    """Yields `transformers`, and turns its failures into errors that name the alternative."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield transformers
+    except (OSError, ValueError) as error:
+        raise DepthcueError(
+            f"Cannot load {name}: {first_line(error)}",
+            f"Check the name and the connection to huggingface.co, or {alternative}.",
+        ) from None
+
+
+def load_weights(kind: Any, name: str, **options: Any) -> Any:
+    """Inside `loading`: a frozen float32 network, none of whose weights is left random."""
+    network, notes = kind.from_pretrained(
+        name, dtype="float32", trust_remote_code=False, output_loading_info=True, **options
+    )
+    # Many checkpoints come without a pooler, and we use none.
+    if any(not key.startswith("pooler.") for key in notes["missing_keys"]):
+        raise ValueError("some of its weights are missing.")
+    if getattr(network, "pooler", None):
+        network.pooler = None
+    return network.eval().requires_grad_(False)
+
+
+def weights_digest(*networks: "nn.Module") -> str:
+    """Sorted by content, so that a release of a library may rename or reorder the weights."""
+    tensors = (p.detach().cpu().contiguous() for each in networks for p in each.parameters())
+    parts = sorted(hashlib.sha256(tensor.numpy().data).digest() for tensor in tensors)
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+
+def file_digest(path: Path) -> str:
+    if not path.is_file():
+        raise DepthcueError(f"There is no file {path}.", "Check the path.")
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]

@@ -1,0 +1,118 @@
+"""A frame is segmented once. The cues that are constant on each object share the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from ..core.arrays import Array, Rgb, Size
+from ..core.errors import DepthcueError
+from . import segmenters
+from .base import Cue, Fit, Labelled, Stored, Subject, encode_cues
+from .segmenters import Objects, Segmenter
+from .segmenters.base import MOST_OBJECTS
+
+_NAME_BYTES = 64
+
+Confidence = Annotated[float, Field(gt=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class Segmentation(Cue):
+    """Stored as `labels`, a byte a pixel, and `names`, each label's class in UTF-8."""
+
+    letter = name = "masks"
+    channels = 1
+    version = 1
+
+    segmenter: str = segmenters.DEFAULT
+    confidence: float | None = None
+    is_semantic: bool = False
+
+    @property
+    def runs_network(self) -> bool:
+        return not self.is_oracle and not self.segmenter.startswith("masks:")
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.segmenter == segmenters.RECORDED
+
+    def load(self) -> Segmenter:
+        loaded = segmenters.load_segmenter(self.segmenter, self.confidence, self.is_semantic)
+        if self.fit and self.runs_network and self.fit.weights != loaded.weights:
+            raise DepthcueError(
+                f"The weights of {self.segmenter} are not those that these cues were made with.",
+                "Restore them, or extract the cues and train again.",
+            )
+        return loaded
+
+    def encode(self, rgb: Rgb) -> Stored:
+        return self.encode_many([Subject(rgb)])[0]
+
+    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
+        return [_stored(objects) for objects in self.load()(subjects)]
+
+    def decode(self, stored: Stored, size: Size) -> Labelled:
+        return Labelled(stored["labels"], np.arange(MOST_OBJECTS + 1, dtype=np.float32)[:, None])
+
+    def empty(self, size: Size) -> Stored:
+        return _stored(Objects(np.zeros(size, np.uint8), []))
+
+
+def read_objects(stored: Stored) -> Objects:
+    return Objects(stored["labels"], read_names(stored["names"]))
+
+
+def read_names(names: Array) -> list[str]:
+    texts = names.view(f"S{_NAME_BYTES}").ravel()
+    return [text.decode(errors="ignore") for text in texts[texts != b""]]
+
+
+def _stored(objects: Objects) -> Stored:
+    names = np.zeros(MOST_OBJECTS, f"S{_NAME_BYTES}")
+    names[: len(objects.names)] = [name.encode() for name in objects.names]
+    return {"labels": objects.labels, "names": names.view(np.uint8).reshape(-1, _NAME_BYTES)}
+
+
+@dataclass(frozen=True)
+class ObjectCue(Cue):
+    """A subclass gives a row of values for the background, then one for each object."""
+
+    is_stored: ClassVar[bool] = False
+    is_semantic: ClassVar[bool] = False
+
+    segmenter: str = segmenters.DEFAULT
+    confidence: Confidence | None = None  # by default 0.7 for a detector, and otherwise 0.5
+
+    def values(self, objects: Objects, stored: Stored) -> Array:
+        raise NotImplementedError
+
+    def look_up(self, classes: list[str]) -> dict[str, Array]:
+        """What it takes from tables and files, to be saved with it."""
+        return {}
+
+    def knows(self, name: str) -> bool:
+        """Whether it has values for a class."""
+        return True
+
+    def prepared(self) -> Self:
+        if self.fit:
+            return self
+        cue = replace(self, segmenter=segmenters.pinned_segmenter(self.segmenter))
+        segmenter = cue.source.load()
+        return replace(cue, fit=Fit(cue.look_up(segmenter.classes), [], segmenter.weights))
+
+    @cached_property
+    def source(self) -> Segmentation:
+        fit = self.fit and Fit({}, [], self.fit.weights)
+        return Segmentation(self.segmenter, self.confidence, self.is_semantic, fit=fit)
+
+    def encode(self, rgb: Rgb) -> Stored:
+        return encode_cues([self], rgb)[0]
+
+    def decode(self, stored: Stored, size: Size) -> Labelled:
+        values = self.values(read_objects(stored), stored)
+        return Labelled(stored["labels"], values.astype(np.float32).reshape(-1, self.channels))

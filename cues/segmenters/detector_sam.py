@@ -1,0 +1,121 @@
+"""A detector's boxes, turned into masks by SAM 2."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.ops import clip_boxes_to_image, nms
+
+from ...core.arrays import Array, Rgb, Size
+from ...core.devices import batches_for, half_on_cuda, imagenet_batch, mixed_precision, pick_device
+from ...core.pretrained import load_weights, weights_digest
+from ..base import Subject
+from .base import Objects
+
+_DETECTOR_ZOOM, _SAM_ZOOM = 2, 3  # a small frame gains little from being enlarged more
+_SAM_PIXELS = 400_000  # at most; its square has a million
+_MARGIN = 0.08  # around the objects, as a share of the frame's shorter side
+_SAM_STRIDE = 32
+_SAME_OBJECT = 0.85  # the overlap of two boxes
+_COCO_GAPS = {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83}  # of its 91 ids; no such class exists
+_GPU_BATCH = 8
+_BOXES_AT_ONCE = 16
+
+
+class DetectorWithSam:
+    def __init__(self, library: Any, detector: str, sam: str, confidence: float) -> None:
+        self._processor = library.AutoImageProcessor.from_pretrained(
+            detector, trust_remote_code=False
+        )
+        self._detector = load_weights(library.AutoModelForObjectDetection, detector)
+        if (
+            "sam2"
+            not in library.AutoConfig.from_pretrained(sam, trust_remote_code=False).model_type
+        ):
+            raise ValueError(f"{sam} is not a SAM 2.")
+        self._sam = load_weights(library.Sam2Model, sam)
+        self.weights = weights_digest(self._detector, self._sam)
+        names = self._detector.config.id2label
+        self._names = {k: n for k, n in names.items() if len(names) != 91 or k not in _COCO_GAPS}
+        self.classes = list(self._names.values())
+        self._confidence, self._device = confidence, pick_device()
+        for network in (self._detector, self._sam):
+            network.to(self._device, memory_format=torch.channels_last)
+
+    def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:
+        for batch in batches_for(self._device, subjects, _GPU_BATCH):
+            images, size = [subject.rgb for subject in batch], batch[0].size
+            for rgb, (boxes, names) in zip(images, self._detect(images, size), strict=True):
+                yield Objects.of_masks(self._masks(rgb, boxes) if names else [], names, size)
+
+    @torch.inference_mode()
+    def _detect(self, images: list[Rgb], size: Size) -> list[tuple[Tensor, list[str]]]:
+        usual, limit = self._processor.size, {}
+        if usual.get("longest_edge"):
+            shortest = min(usual["shortest_edge"], max(64, _DETECTOR_ZOOM * min(size)))
+            limit["size"] = {"shortest_edge": shortest, "longest_edge": usual["longest_edge"]}
+        pictures = [Image.fromarray(rgb) for rgb in images]
+        inputs = self._processor(pictures, return_tensors="pt", **limit)
+        pixels = inputs["pixel_values"].to(self._device, memory_format=torch.channels_last)
+        with half_on_cuda(self._device):
+            outputs = self._detector(pixels)
+        found = []
+        sizes = [size] * len(images)
+        for each in self._processor.post_process_object_detection(outputs, self._confidence, sizes):
+            boxes, labels = (
+                clip_boxes_to_image(each["boxes"].float(), size),
+                each["labels"].tolist(),
+            )
+            single = nms(boxes, each["scores"].float(), _SAME_OBJECT).tolist()
+            kept = [k for k in single if labels[k] in self._names]
+            found.append((boxes[kept], [self._names[labels[k]] for k in kept]))
+        return found
+
+    @torch.inference_mode()
+    def _masks(self, rgb: Rgb, boxes: Tensor) -> Array:
+        """SAM spends its pixels on the part of the frame that holds the objects."""
+        corners = boxes.cpu().numpy()
+        margin = _MARGIN * min(rgb.shape[:2])
+        left, top = (corners[:, :2].min(axis=0) - margin).clip(0).astype(int).tolist()
+        right, bottom = np.ceil(corners[:, 2:].max(axis=0) + margin).astype(int).tolist()
+        masks = np.zeros((len(boxes), *rgb.shape[:2]), bool)
+        part, windows = rgb[top:bottom, left:right], masks[:, top:bottom, left:right]
+        height, width = part.shape[:2]
+        shares = (boxes - boxes.new_tensor([left, top] * 2)) / boxes.new_tensor([width, height] * 2)
+        # At the scale that SAM knows, at which the whole frame would fill its square.
+        side = self._sam.prompt_encoder.input_image_size
+        wanted = np.multiply((height, width), np.minimum(np.divide(side, rgb.shape[:2]), _SAM_ZOOM))
+        wanted *= min(1, math.sqrt(_SAM_PIXELS / wanted.prod()))
+        rows, columns = (max(2, round(n / _SAM_STRIDE)) * _SAM_STRIDE for n in wanted)
+        pixels = imagenet_batch([part], (rows, columns), self._device)
+        for window, logits in zip(windows, self._logits(pixels, shares), strict=True):
+            window[:] = cv2.resize(logits, (width, height)) > 0
+        return masks
+
+    def _logits(self, pixels: Tensor, boxes: Tensor) -> Iterator[Array]:
+        """SAM's own forward pass takes a square of 1024 pixels only. Its parts take any shape."""
+        with mixed_precision(self._device):
+            encoded = self._sam.vision_encoder(pixels)
+        fine, middle, coarse = (level.float() for level in encoded.fpn_hidden_states)
+        prompts, decoder = self._sam.prompt_encoder, self._sam.mask_decoder
+        rows, columns = ((torch.arange(n, device=self._device) + 0.5) / n for n in coarse.shape[2:])
+        places = self._sam.shared_image_embedding(
+            torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+        )
+        for some in (boxes * prompts.input_image_size).split(_BOXES_AT_ONCE):
+            logits, *_ = decoder(
+                image_embeddings=(
+                    coarse + self._sam.no_memory_embedding.view(1, -1, 1, 1)
+                ).contiguous(),
+                image_positional_embeddings=places.permute(2, 0, 1)[None],
+                sparse_prompt_embeddings=prompts(None, None, some[None], None)[0],
+                dense_prompt_embeddings=prompts.no_mask_embed.weight.view(1, -1, 1, 1),
+                multimask_output=False,
+                high_resolution_features=[decoder.conv_s0(fine), decoder.conv_s1(middle)],
+            )
+            yield from logits[0, :, 0].cpu().numpy()

@@ -1,0 +1,145 @@
+"""AdaBins (Bhat et al. 2021), and Auty and Mikolajczyk's forms of it."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..core.arrays import Size
+from .base import DepthRange, Layout, Prediction, in_float32, padded, resized_like
+from .bins import bin_centres, blend, perceptron
+from .encoders import Encoder, WithEncoder
+
+_MOST_TOKENS = 500
+_STACK_WIDTH = 10
+_STACKED = "AF"  # apparent and familiar size
+
+
+@dataclass(frozen=True)
+class AdaBins(WithEncoder):
+    name = "adabins"
+
+    encoder: str = "tf_efficientnet_b5.ap_in1k"
+    width: Annotated[int, Field(ge=16, le=4096)] | None = None  # by default, the encoder's last
+    embedding: Annotated[int, Field(ge=4, le=256, multiple_of=4)] = 128  # and as many queries
+    patch: Annotated[int, Field(ge=1, le=32)] = 16
+    bins: Annotated[int, Field(ge=0, le=1024)] = 256  # with none, the decoder gives depth itself
+    log_depth: bool = False  # space the bins, or predict, in log depth
+    stacks: bool = False  # learn ten channels from each of the cues A and F
+
+    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        return AdaBinsNetwork(self, layout, depth)
+
+
+class AdaBinsNetwork(nn.Module):
+    def __init__(self, settings: AdaBins, layout: Layout, depth: DepthRange) -> None:
+        super().__init__()
+        self.layout, self.depth, self.log_depth = layout, depth, settings.log_depth
+        stacked = [letter for letter in layout if settings.stacks and letter in _STACKED]
+        self.stacks = nn.ModuleDict({letter: _stack(layout[letter]) for letter in stacked})
+        channels = sum(_STACK_WIDTH if letter in stacked else layout[letter] for letter in layout)
+        self.encoder = Encoder(settings, channels)
+        width = settings.width or self.encoder.widths[-1]
+        self.decoder = Decoder(
+            self.encoder.widths, width, settings.embedding if settings.bins else 1
+        )
+        self.bins = AdaptiveBins(settings, depth.maximum) if settings.bins else None
+
+    def forward(self, inputs: Tensor) -> Prediction:
+        x = padded(inputs, 8)
+        if self.stacks:
+            parts = zip(self.layout, x.split(list(self.layout.values()), dim=1), strict=True)
+            x = torch.cat(
+                [self.stacks[k](part) if k in self.stacks else part for k, part in parts], 1
+            )
+        features = self.decoder(self.encoder(x))
+        if self.bins is not None:
+            depth, centres = self.bins(self.decoder.head(features))
+        else:
+            with in_float32(x):
+                # Counted from the mean depth. From zero, half the pixels would start dead.
+                change, centres = self.decoder.head(features.float()), None
+                factor = change.clamp(max=10).exp() if self.log_depth else F.relu(1 + change)
+                depth = self.depth.mean * factor + 1e-4
+        whole = resized_like(depth, x)[..., : inputs.shape[2], : inputs.shape[3]]
+        return Prediction(whole, centres=centres)
+
+
+class Decoder(nn.Module):
+    """Its `head` is left to the caller, who knows what precision it needs."""
+
+    def __init__(self, skips: list[int], width: int, outputs: int) -> None:
+        super().__init__()
+        self.bottom = nn.Conv2d(skips[-1], width, 1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                *_convolution((width >> k) + skip, width >> (k + 1)),
+                *_convolution(width >> (k + 1), width >> (k + 1)),
+            )
+            for k, skip in enumerate(reversed(skips[:-1]))
+        )
+        self.head = nn.Conv2d(width >> 4, outputs, 3, padding=1)
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        x: Tensor = self.bottom(maps[-1])
+        for block, skip in zip(self.blocks, reversed(maps[:-1]), strict=True):
+            x = block(torch.cat([resized_like(x, skip), skip], 1))
+        return x
+
+
+class AdaptiveBins(nn.Module):
+    """The mini-ViT. Its first token gives the bins' widths, and the next ones query the pixels."""
+
+    def __init__(self, settings: AdaBins, farthest: float) -> None:
+        super().__init__()
+        n = self.queries = settings.embedding
+        self.patch, self.farthest, self.in_logs = settings.patch, farthest, settings.log_depth
+        self.embed = nn.Conv2d(n, n, self.patch, stride=self.patch)
+        self.positions = nn.Parameter(torch.rand(_MOST_TOKENS, n))
+        layers = (nn.TransformerEncoderLayer(n, 4, 8 * n, batch_first=True) for _ in range(4))
+        self.transformer = nn.Sequential(*layers)
+        self.widths = perceptron(n, 2 * n, settings.bins, leak=0.01)
+        self.pixels = nn.Conv2d(n, n, 3, padding=1)
+        self.to_bins = nn.Linear(n, settings.bins)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        grid = features.shape[2] // self.patch, features.shape[3] // self.patch
+        seen = features
+        if not self.queries < math.prod(grid) <= _MOST_TOKENS:
+            size = [
+                side * self.patch
+                for side in self._grid_like((features.shape[2], features.shape[3]))
+            ]
+            seen = F.interpolate(features, size, mode="bilinear")
+        tokens = self.embed(seen).flatten(2).mT
+        tokens = self.transformer(tokens + self.positions[: tokens.shape[1]])
+        pixels = self.pixels(features)
+        with in_float32(features):
+            widths = self.widths(tokens[:, 0].float()).relu() + 0.1
+            centres = bin_centres(
+                widths / widths.sum(-1, keepdim=True), self.farthest, self.in_logs
+            )
+            # Both maps are linear, so the queries become bins first, and not at every pixel.
+            keys = self.to_bins.weight @ tokens[:, 1 : self.queries + 1].float()
+            return blend(pixels.float(), keys, centres, self.to_bins.bias), centres
+
+    def _grid_like(self, size: Size) -> Size:
+        """A grid of about that shape with enough tokens, and no more than there are positions."""
+        if math.prod(size) > _MOST_TOKENS * self.patch**2:
+            rows = max(1, int(math.sqrt(_MOST_TOKENS * size[0] / size[1])))
+            return min(rows, _MOST_TOKENS), max(1, _MOST_TOKENS // rows)
+        rows = min(max(1, round(math.sqrt(self.queries * size[0] / size[1]))), self.queries)
+        return rows, self.queries // rows + 1
+
+
+def _convolution(inputs: int, outputs: int) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.LeakyReLU()]
+
+
+def _stack(inputs: int) -> nn.Module:
+    first, second = nn.Conv2d(inputs, _STACK_WIDTH, 1), nn.Conv2d(_STACK_WIDTH, _STACK_WIDTH, 1)
+    return nn.Sequential(first, nn.ReLU(), second, nn.ReLU())

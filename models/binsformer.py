@@ -1,0 +1,163 @@
+"""BinsFormer (Li et al. 2022): each bin is a query, refined from coarse features to fine ones."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from .base import DepthRange, Layout, Prediction, in_float32, padded, resized_like
+from .bins import bin_centres, blend, perceptron
+from .deformable import DeformableLayer, sine_code
+from .encoders import Encoder, WithEncoder
+
+_LEVELS = 3  # strides 8, 16 and 32
+
+Count = Annotated[int, Field(ge=1, le=16)]
+
+
+@dataclass(frozen=True)
+class BinsFormer(WithEncoder):
+    name = "binsformer"
+
+    encoder: str = "swin_tiny_patch4_window7_224.ms_in1k"
+    width: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = 256
+    hidden: Annotated[int, Field(ge=16, le=4096)] = 1024  # in the neck; the decoder has twice that
+    heads: Annotated[int, Field(ge=1, le=32)] = 8
+    points: Count = 8
+    neck_layers: Count = 6
+    layers_per_level: Count = 3
+    cycle_levels: bool = False  # read strides 32, 16, 8, 32 and so on, not each several times
+    bins: Annotated[int, Field(ge=2, le=1024)] = 64
+    scenes: Annotated[int, Field(ge=0, le=1000)] = (
+        0  # kinds of room that an extra query tells apart
+    )
+    log_depth: bool = False  # space the bins in log depth
+
+    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        return BinsFormerNetwork(self, sum(layout.values()), depth.maximum)
+
+
+class BinsFormerNetwork(nn.Module):
+    def __init__(self, settings: BinsFormer, channels: int, farthest: float) -> None:
+        super().__init__()
+        self.encoder = Encoder(settings, channels)
+        widths, n = self.encoder.widths[1:], settings.width
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for width in widths)
+        self.neck = Neck(settings, widths[1:])
+        self.laterals = nn.ModuleList(_convolution(width, n, 1, leak=0) for width in widths[2::-1])
+        self.smoothers = nn.ModuleList(_convolution(n, n, 3) for _ in self.laterals)
+        self.decoder = BinsDecoder(settings, farthest)
+        for name, parameter in self.named_parameters():
+            if parameter.ndim > 1 and not name.startswith("encoder."):
+                nn.init.xavier_uniform_(parameter)
+        for layer in self.neck.modules():
+            if isinstance(layer, DeformableLayer):
+                layer.spread_points()
+
+    def forward(self, inputs: Tensor) -> Prediction:
+        x = padded(inputs, 8)
+        maps = [
+            norm(each.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+            for norm, each in zip(self.norms, self.encoder(x)[1:], strict=True)
+        ]
+        levels = self.neck(maps[1:])
+        pixels = levels[0]
+        for lateral, smoother, skip in zip(self.laterals, self.smoothers, maps[2::-1], strict=True):
+            pixels = smoother(resized_like(pixels, skip) + lateral(skip))
+        depths, scene_logits = self.decoder(levels, pixels)
+        *earlier, last = (
+            resized_like(d, x)[..., : inputs.shape[2], : inputs.shape[3]] for d in depths
+        )
+        return Prediction(last, tuple(earlier), scene_logits=tuple(scene_logits))
+
+
+class Neck(nn.Module):
+    def __init__(self, settings: BinsFormer, widths: list[int]) -> None:
+        super().__init__()
+        n = settings.width
+        self.projections = nn.ModuleList(_convolution(width, n, 1) for width in widths)
+        self.levels = nn.Parameter(torch.empty(_LEVELS, n))
+        self.layers = nn.ModuleList(
+            DeformableLayer(n, settings.hidden, settings.heads, _LEVELS, settings.points)
+            for _ in range(settings.neck_layers)
+        )
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        maps = [project(each) for project, each in zip(self.projections, maps, strict=True)]
+        sizes = [(each.shape[2], each.shape[3]) for each in maps]
+        tokens = torch.cat([each.flatten(2).mT for each in maps], 1)
+        positions = torch.cat([_positions(*pair) for pair in zip(maps, self.levels, strict=True)])
+        for layer in self.layers:
+            tokens = layer(tokens, positions, sizes)
+        parts = tokens.split([h * w for h, w in sizes], dim=1)
+        return [part.mT.unflatten(2, size) for part, size in zip(parts, sizes, strict=True)]
+
+
+class BinsDecoder(nn.Module):
+    """Gives depth after each third of its layers in training, and otherwise after the last."""
+
+    def __init__(self, settings: BinsFormer, farthest: float) -> None:
+        super().__init__()
+        n, self.settings, self.farthest = settings.width, settings, farthest
+        queries = settings.bins + bool(settings.scenes)
+        self.contents = nn.Parameter(torch.empty(queries, n))
+        self.positions = nn.Parameter(torch.empty(queries, n))
+        self.levels = nn.Parameter(torch.empty(_LEVELS, n))
+        self.layers = nn.ModuleList(
+            QueryLayer(n, 2 * settings.hidden, settings.heads)
+            for _ in range(_LEVELS * settings.layers_per_level)
+        )
+        self.norm, self.widths, self.keys = nn.LayerNorm(n), nn.Linear(n, 1), perceptron(n, n, n)
+        self.scene = perceptron(n, n, settings.scenes) if settings.scenes else None
+
+    def forward(self, levels: list[Tensor], pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        values = [each.flatten(2).mT for each in levels]
+        keys = [
+            v + _positions(m, code) for v, m, code in zip(values, levels, self.levels, strict=True)
+        ]
+        queries, each = self.contents.expand(len(pixels), -1, -1), self.settings.layers_per_level
+        depths, scene_logits = [], []
+        for number, layer in enumerate(self.layers):
+            level = -1 - (number % _LEVELS if self.settings.cycle_levels else number // each)
+            queries = layer(queries, self.positions, keys[level], values[level])
+            if (number + 1) % (each if self.training else len(self.layers)) == 0:
+                with in_float32(pixels):
+                    normal = self.norm(queries.float())
+                    depths.append(self._depth(normal[:, -self.settings.bins :], pixels.float()))
+                    scene_logits += [] if self.scene is None else [self.scene(normal[:, 0])]
+        return depths, scene_logits
+
+    def _depth(self, bins: Tensor, pixels: Tensor) -> Tensor:
+        widths = self.widths(bins)[..., 0].softmax(-1)
+        centres = bin_centres(widths, self.farthest, self.settings.log_depth)
+        return blend(pixels, self.keys(bins), centres)
+
+
+class QueryLayer(nn.Module):
+    """Post-norm: attention to the image, then among the queries, then a feed-forward layer."""
+
+    def __init__(self, width: int, hidden: int, heads: int) -> None:
+        super().__init__()
+        self.across = nn.MultiheadAttention(width, heads, batch_first=True)
+        self.among = nn.MultiheadAttention(width, heads, batch_first=True)
+        self.feedforward = nn.Sequential(
+            nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width)
+        )
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
+
+    def forward(self, x: Tensor, positions: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        x = self.norms[0](x + self.across(x + positions, keys, values, need_weights=False)[0])
+        x = self.norms[1](x + self.among(x + positions, x + positions, x, need_weights=False)[0])
+        updated: Tensor = self.norms[2](x + self.feedforward(x))
+        return updated
+
+
+def _positions(features: Tensor, level: Tensor) -> Tensor:
+    return sine_code((features.shape[2], features.shape[3]), len(level), level.device) + level
+
+
+def _convolution(inputs: int, outputs: int, side: int, leak: float = 0.01) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.LeakyReLU(leak))

@@ -1,0 +1,122 @@
+"""Any timm encoder with a feature pyramid, for any number of input channels."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from ..core.errors import DepthcueError, first_line
+from .base import Architecture
+
+STRIDES = (2, 4, 8, 16, 32)
+# Where the papers tap these families, which is not where timm does.
+_TAPS = {
+    "densenet": [
+        f"features.{n}" for n in ("norm0", "pool0", "transition1", "transition2", "norm5")
+    ],
+    "efficientnet_b": ["blocks.0", "blocks.1", "blocks.2", "blocks.4", "conv_head"],
+}
+
+
+@dataclass(frozen=True)
+class WithEncoder(Architecture):
+    encoder: str = "resnet18.a1_in1k"
+    pretrained: bool = True
+    weights: str | None = None  # a file that holds the pretrained weights, in place of the hub
+    # How a pretrained first layer meets further channels. The thesis repeats; Auty's are random.
+    first_layer: Literal["zero", "repeat", "random"] = "zero"
+    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0
+
+
+class Encoder(nn.Module):
+    """Gives a map for each of STRIDES. One that starts at stride 4 gives no channels at 2."""
+
+    def __init__(self, settings: WithEncoder, channels: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.network = _create(settings, channels, pretrained=False)
+        self._is_channels_last = "swin" in settings.encoder
+        self._is_channels_last |= str(getattr(self.network, "output_fmt", "")).endswith("NHWC")
+        try:
+            with torch.no_grad():
+                maps = self.eval()(torch.zeros(1, channels, 96, 96))
+            is_pyramid = [96 // each.shape[2] for each in maps] == list(STRIDES)
+        except (RuntimeError, AssertionError):
+            is_pyramid = False
+        if not is_pyramid:
+            raise _unsuitable(settings, "it has no maps at strides 4 to 32 for any image size")
+        self.widths = [each.shape[1] for each in maps]
+        self.train()
+
+    def forward(self, inputs: Tensor) -> list[Tensor]:
+        maps: list[Tensor] = self.network(inputs)
+        if self._is_channels_last:
+            maps = [each.permute(0, 3, 1, 2) for each in maps]
+        return maps if len(maps) > 4 else [inputs[:, :0, ::2, ::2], *maps]
+
+    @torch.no_grad()
+    def load_pretrained(self, has_image: bool) -> tuple[Tensor, Tensor]:
+        """Returns the mean and deviation, from 0 to 255, by which it expects images normalised."""
+        original = _create(self.settings, 3, pretrained=True)
+        name, first = first_convolution(self.network)
+        tensors, start = original.state_dict(), first.weight.clone()
+        rgb = tensors[f"{name}.weight"]
+        if self.settings.first_layer == "repeat":
+            start = rgb[:, torch.arange(start.shape[1]) % 3]
+        elif has_image:  # without one, zeros would leave the encoder nothing to see
+            start *= self.settings.first_layer == "random"
+            start[:, :3] = rgb
+        self.network.load_state_dict(tensors | {f"{name}.weight": start})
+        mean, deviation = (torch.tensor(original.pretrained_cfg[k]) * 255 for k in ("mean", "std"))
+        return mean, deviation
+
+
+def first_convolution(network: nn.Module) -> tuple[str, nn.Conv2d]:
+    return next(
+        (name, each) for name, each in network.named_modules() if isinstance(each, nn.Conv2d)
+    )
+
+
+def _create(settings: WithEncoder, channels: int, pretrained: bool) -> Any:
+    import timm
+
+    name = settings.encoder
+    if not timm.is_model(name):
+        raise _unsuitable(settings, "timm has no model of that name")
+    options: dict[str, Any] = {"pretrained": pretrained, "in_chans": channels}
+    if settings.drop_path:
+        options["drop_path_rate"] = settings.drop_path
+    if name.startswith("swin"):
+        options |= {"strict_img_size": False, "always_partition": True}
+    if pretrained and settings.weights:
+        options["pretrained_cfg_overlay"] = {"file": settings.weights}
+    taps = next((taps for family, taps in _TAPS.items() if family in name), None)
+    try:
+        if taps is None:
+            return timm.create_model(name, features_only=True, **options)
+        whole: Any = timm.create_model(name, **options)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        cause = first_line(error)
+        if not pretrained:
+            raise _unsuitable(settings, cause) from None
+        raise DepthcueError(
+            f"Cannot load the pretrained weights of {name}: {cause}",
+            "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "
+            "or choose another encoder (--set encoder=resnet50.a1_in1k).",
+        ) from None
+    whole.feature_info = [
+        {"module": module, "reduction": stride, "num_chs": 1}  # we measure the widths
+        for module, stride in zip(taps, STRIDES, strict=True)
+    ]
+    network: Any = timm.models.FeatureListNet(whole, flatten_sequential=True)
+    network.pretrained_cfg = whole.pretrained_cfg
+    return network
+
+
+def _unsuitable(settings: WithEncoder, why: str) -> DepthcueError:
+    return DepthcueError(
+        f"{settings.encoder} cannot be the encoder: {why}.",
+        "Choose a ResNet, DenseNet, EfficientNet, ConvNeXt, Swin or the like from timm.",
+    )

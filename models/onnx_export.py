@@ -1,0 +1,64 @@
+"""A network as an ONNX file."""
+
+import logging
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..core.arrays import Size
+from ..core.errors import DepthcueError
+from ..core.files import refuse_existing, replacing
+from .model import NEAREST, Model, working_size
+
+_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Exported:
+    inputs: dict[str, int]  # channels, in order; the image runs from 0 to 255
+    height: int
+    width: int
+    focal: float | None  # for another, multiply depth by it and divide by this one
+    largest_difference: float  # from PyTorch, relative
+
+
+class _Metres(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.network, self.maximum = model.network, model.depth.maximum
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        depth: Tensor = self.network(inputs).depth
+        return depth.clamp(NEAREST, self.maximum)
+
+
+def export_onnx(
+    model: Model, path: Path, size: Size | None = None, overwrite: bool = False
+) -> Exported:
+    """For one image of one size: by default, a training frame's as the network sees it."""
+    import onnxruntime
+
+    refuse_existing(path, overwrite=overwrite)
+    height, width = size or working_size(model.optics.frame, model.optics.height)
+    module = _Metres(model).cpu().eval()
+    noise = torch.randn(2, 1, model.inputs.channels, height, width, generator=torch.Generator())
+    example, other = model.network.mean + noise * model.network.deviation
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with replacing(path) as scratch, warnings.catch_warnings(action="ignore"), torch.no_grad():
+        names = {"input_names": ["inputs"], "output_names": ["metres"]}
+        torch.onnx.export(module, (example,), scratch, external_data=False, verbose=False, **names)  # type: ignore[arg-type]
+        session = onnxruntime.InferenceSession(
+            scratch.read_bytes(), providers=["CPUExecutionProvider"]
+        )
+        (found,) = session.run(None, {"inputs": other.numpy()})
+        difference = float(np.abs(found / module(other).numpy() - 1).max())
+        if not difference < _TOLERANCE:
+            raise DepthcueError(
+                f"onnxruntime differs from PyTorch by {difference:.2%}, so nothing was saved.",
+                "Upgrade torch, onnxscript and onnxruntime.",
+            )
+    return Exported(model.inputs.layout, height, width, model.optics.focal, difference)

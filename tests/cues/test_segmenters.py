@@ -1,0 +1,144 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torchvision.models import detection
+
+from depthcue.core.errors import DepthcueError
+from depthcue.core.images import read_rgb
+from depthcue.cues import configure_cues, load_cue
+from depthcue.cues.base import Subject, encode_cues
+from depthcue.cues.segmentation import read_objects
+from depthcue.cues.segmenters import load_segmenter
+from depthcue.datasets import open_dataset
+from depthcue.datasets.importers import import_kitti
+from depthcue.evaluation.cue_scores import ordered_pairs
+
+RGB = np.random.default_rng(0).integers(0, 256, (40, 96, 3), np.uint8)
+
+
+def test_real_cars_are_found_and_ordered_as_the_lidar_orders_them(sample_data, tmp_path):
+    import_kitti(sample_data / "kitti/raw/2011_09_30", tmp_path, sample_data / "kitti/annotated")
+    frame = open_dataset(tmp_path).frames()[0]
+    sizes, overlap = load_cue("F"), load_cue("O")
+    stored = encode_cues([sizes, overlap], frame.rgb)[1]
+    objects, ranks = read_objects(stored), stored["ranks"]
+    pairs = ordered_pairs(objects, frame.depth)
+    assert objects.names[0] == "car" and len(pairs) > 3
+    assert np.mean([ranks[near] < ranks[far] for near, far in pairs]) >= 0.8
+    # Height in pixels times distance over focal length is height in metres.
+    top, _, bottom, _ = objects.boxes[0]
+    metres = (
+        (bottom - top) * np.median(frame.depth[(objects.labels == 1) & (frame.depth > 0)]) / 707
+    )
+    assert sizes.spread(stored, frame.depth.shape)[objects.labels == 1][0, 0] == pytest.approx(
+        metres, rel=0.3
+    )
+
+
+def test_a_picture_of_nothing_has_no_objects():
+    assert not load_cue("A")(np.zeros((1, 1, 3), np.uint8)).any()
+
+
+def test_mask_rcnn_names_its_classes_by_their_ids_with_gaps(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    network = detection.maskrcnn_resnet50_fpn_v2()
+    for layer in network.roi_heads.box_predictor.cls_score, network.roi_heads.mask_predictor[-1]:
+        layer.weight.data.zero_()
+        layer.bias.data[13] = 20  # the twelfth class, since id 12 is a gap
+    for layer in network.rpn.head.bbox_pred, network.roi_heads.box_predictor.bbox_pred:
+        layer.weight.data.zero_()  # or random ones would throw every box out of the picture
+    file = (
+        tmp_path
+        / "hub/checkpoints"
+        / detection.MaskRCNN_ResNet50_FPN_V2_Weights.COCO_V1.url.split("/")[-1]
+    )
+    file.parent.mkdir(parents=True)
+    torch.save(network.state_dict(), file)
+    segmenter = load_segmenter("mask-rcnn", None, False)
+    segmenter._network.transform.min_size = (64,)  # for speed
+    segmenter._network.rpn._post_nms_top_n["testing"] = 4
+    (found,) = segmenter([Subject(RGB)])
+    assert set(found.names) == {"stop sign"}
+
+
+def test_a_semantic_model_from_a_folder(tmp_path):
+    labels = {0: "wall", 1: "bed ", 2: "sky"}
+    config = transformers.SegformerConfig(
+        hidden_sizes=[8] * 4,
+        num_attention_heads=[1] * 4,
+        depths=[1] * 4,
+        decoder_hidden_size=8,
+        id2label=labels,
+    )
+    network = transformers.SegformerForSemanticSegmentation(config)
+    network.decode_head.classifier.bias.data[1] = 100
+    network.save_pretrained(tmp_path)
+    transformers.SegformerImageProcessor(size={"height": 64, "width": 64}).save_pretrained(tmp_path)
+    (cue,) = configure_cues("S", {"S.segmenter": str(tmp_path), "S.ablation": "raw"})
+    assert (cue.prepared()(RGB) == 2).all()
+
+
+def test_a_panoptic_model_from_a_folder(tmp_path):
+    backbone = transformers.SwinConfig(
+        embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, out_indices=[1, 2, 3, 4]
+    )
+    small = dict.fromkeys(
+        [
+            "feature_size",
+            "mask_feature_size",
+            "hidden_dim",
+            "encoder_feedforward_dim",
+            "dim_feedforward",
+        ],
+        32,
+    )
+    config = transformers.Mask2FormerConfig(
+        backbone_config=backbone,
+        encoder_layers=1,
+        decoder_layers=2,
+        num_queries=1,
+        id2label={0: "wall", 1: "chair"},
+        **small,
+    )
+    network = transformers.Mask2FormerForUniversalSegmentation(config)
+    network.class_predictor.bias.data[1] = 100
+    network.save_pretrained(tmp_path)
+    transformers.Mask2FormerImageProcessor(size={"height": 64, "width": 64}).save_pretrained(
+        tmp_path
+    )
+    (found,) = load_segmenter(str(tmp_path), None, False)([Subject(RGB)])
+    assert found.names == ["chair"] and found.labels.shape == (40, 96)
+
+
+def test_a_model_that_cannot_segment_names_the_alternatives(tiny_backbone):
+    with pytest.raises(DepthcueError, match=r"neither a detector(.|\n)*detr-sam"):
+        load_segmenter(tiny_backbone, None, False)
+
+
+def test_recorded_masks_score_perfectly_and_are_called_oracle_everywhere(depthcue, city, tmp_path):
+    dataset = shutil.copytree(city, tmp_path / "city")
+    assert (
+        "oracle"
+        in depthcue("cues", "extract", dataset, "--cues", "FOL", "--segmenter", "recorded").err
+    )
+    scores = json.loads(depthcue("cues", "score", dataset, "--json").out)["scores"]
+    by_measure = {each["measure"]: each["value"] for each in scores}
+    assert by_measure["their IoU"] == by_measure["masks that match a recorded object"] == 1
+    assert (
+        by_measure["median degrees off the way ahead"] < 2
+        and by_measure["pairs in the right order"] > 0.6
+    )
+    assert "oracle" in scores[0]["cue"] and "oracle" in depthcue("dataset", "info", dataset).out
+    depthcue("train", dataset, "--out", "run", "--inputs", "IF", "--steps", 1, "--recipe", "small")
+    assert "ORACLE" in depthcue("evaluate", "run", dataset).out
+
+
+def test_cues_show_draws_a_photo(depthcue, sample_data, tiny_backbone):
+    photo = sample_data / "other/png16_mm/rgb.jpg"
+    done = depthcue("cues", "show", photo, "--cues", "RLB", "--set", f"R.backbone={tiny_backbone}")
+    assert done.code == 0, done.err
+    assert read_rgb(type(photo)("cues.png")).shape == (2 * (384 + 24 + 8), 3 * 516, 3)

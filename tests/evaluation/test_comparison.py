@@ -1,0 +1,112 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from depthcue.cues.storage import CueReader
+from depthcue.datasets import open_dataset
+from depthcue.datasets.dividing import divide
+from depthcue.datasets.importers import import_kitti
+from depthcue.evaluation.tables import FORMATS
+from depthcue.evaluation.thesis import THESIS_METRICS, best_five, cue_dependency, exp, flu
+from depthcue.models import load_model
+from depthcue.models.encoders import first_convolution
+from depthcue.workflows.experiments import load_grid
+
+
+def test_exp_over_the_thesis_table_4_gives_its_table_5():
+    table_4, shares = load_grid("thesis-2").published, [" 10%", " 25%", ""]
+    found = [
+        [exp(table_4[f"pix2pix IRFO{a}"], table_4[f"pix2pix I{b}"]) for a in shares] for b in shares
+    ]
+    assert np.allclose(
+        found, [[1.12, 1.24, 1.35], [0.991, 1.09, 1.18], [0.915, 1.00, 1.08]], atol=0.01
+    )
+
+
+def test_flu_and_the_best_five_by_hand():
+    snapshots = [dict.fromkeys(THESIS_METRICS, x) for x in (1, 1, 6, 1, 1, 1)]
+    assert flu(snapshots) == pytest.approx(((6 - 2) ** 2 / 2 + (1 - 2) ** 2 / 2) ** 0.5)
+    assert flu([dict.fromkeys(THESIS_METRICS, x) for x in range(1, 9)]) == 0  # a steady climb
+    assert (best_five(snapshots)["abs_rel"], best_five(snapshots)["delta1"]) == (1, 2)
+
+
+def test_cue_dependency_runs_from_no_weight_on_cues_to_all(trained):
+    dataset, model = open_dataset(trained.dataset), load_model(trained.run)
+    frames = dataset.frames("test")
+    weights, cues = (
+        first_convolution(model.network)[1].weight.data,
+        CueReader(dataset, model.inputs.cues, frames),
+    )
+    weights.zero_()
+    weights[:, :3] = 1
+    assert cue_dependency(model, frames, cues) == 0
+    weights[::2] = torch.arange(37).ge(3)[:, None, None]
+    assert cue_dependency(model, frames, cues) == pytest.approx(0.5)
+
+
+@pytest.fixture
+def saved_scores(depthcue, kitti_tree, tmp_path):
+    """Saves the scores of predictions that are too far by a share, which may differ by drive."""
+    import_kitti(kitti_tree(tmp_path / "raw", dict.fromkeys(range(200, 212), 2)), "set")
+    divide("set", hold_out={"test": "70%"}, name="many")
+    frames = open_dataset("set").frames("many-test")
+
+    def save(name, errors, *options):
+        by_scene = dict(
+            zip(sorted(frames.scenes), np.resize(errors, len(frames.scenes)), strict=True)
+        )
+        for frame in frames:
+            Path(name, frame.id).parent.mkdir(parents=True, exist_ok=True)
+            np.save(Path(name, frame.id), frame.depth * (1 + by_scene[frame.scene]))
+        depthcue(
+            "evaluate",
+            "--predictions",
+            name,
+            "set",
+            "--split",
+            "many-test",
+            "--save",
+            f"{name}.json",
+            *options,
+        )
+        return f"{name}.json"
+
+    return save
+
+
+def test_a_steady_gain_is_told_from_one_that_rests_on_some_scenes(depthcue, saved_scores):
+    files = [
+        saved_scores(*each)
+        for each in [("base", [0.1]), ("steady", [0.09]), ("lucky", [0.01, 0.11, 0.11, 0.11])]
+    ]
+    _, steady, lucky = json.loads(depthcue("compare", *files, "--json").out)["runs"]
+    assert steady["exp"] == pytest.approx(
+        (4 + 2 / 0.9 + 1 / 0.81 + np.log(1.1) / np.log(1.09)) / 8, abs=1e-4
+    )
+    assert (steady["verdict"], lucky["verdict"]) == ("better", "unclear") and lucky["exp"] > 1
+
+
+def test_scores_that_were_made_differently_are_not_compared(depthcue, saved_scores):
+    files = saved_scores("a", [0.1]), saved_scores("b", [0.1], "--align", "median", "--pooled")
+    assert "averaging, alignment" in depthcue("compare", *files).err
+
+
+def test_runs_are_scored_on_their_own_data_set(depthcue, trained):
+    header, first, second = csv.reader(
+        depthcue("compare", trained.run, trained.run, "--format", "csv").out.splitlines()
+    )
+    assert first[2:10] == second[2:10] and second[header.index("verdict")] == "too few scenes"
+
+
+def test_names_stay_text():
+    rows = [["run", "exp"], ["=1+1 | a_b & \\input <i>", -1.0]]
+    assert list(csv.reader(FORMATS["csv"]("", rows).splitlines()))[1][:2] == [
+        f"'{rows[1][0]}",
+        "-1.0",
+    ]
+    assert r"| =1+1 \| a\_b \& \\input \<i\> | -1.000 |" in FORMATS["markdown"]("", rows)
+    assert r"a\_b \& \textbackslash{}input" in FORMATS["latex"]("", rows)

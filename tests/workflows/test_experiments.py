@@ -1,0 +1,110 @@
+import html
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from depthcue.core.errors import DepthcueError
+from depthcue.workflows.experiments import load_grid, preset_names
+from depthcue.workflows.experiments.running import plan_runs
+
+HOSTILE = "<script>document.title = 'ran'</script> $x$"
+GRID = f"""
+title = "{HOSTILE}"
+seeds = [0, 1]
+inputs = ["i", "IB"]
+data = [50, 100]
+note = "{HOSTILE}"
+score = "best-five"
+set = {{ steps = 6, width = 2, snapshot_every = 1 }}
+published = {{ "pix2pix IB {HOSTILE}" = {{ abs_rel = 0.4321 }} }}
+"""
+
+
+@pytest.mark.parametrize("scale", ["small", "paper"])
+@pytest.mark.parametrize("name", preset_names())
+def test_every_preset_plans_and_its_published_rows_belong_to_runs(streets, name, scale):
+    grid = load_grid(name, scale)
+    assert len(plan_runs(grid, streets, "train")) == 3 * len(grid.arms)
+    assert {label.removeprefix("exp over ") for label in grid.published} <= {
+        arm.label for arm in grid.arms
+    }
+    assert all(grid.baseline_of(arm) for arm in grid.arms) and grid.substitutions
+
+
+def test_a_paper_preset_pins_the_papers_choices(streets):
+    grid = load_grid("thesis-3", "paper", {"steps": "5"})
+    recipe = plan_runs(grid, streets, "train")["bts-IRFO-seed2"]
+    assert (recipe.architecture.first_layer, recipe.crop_width, recipe.keep) == (
+        "repeat",
+        704,
+        "last",
+    )
+    assert {
+        "segmenter": "mask-rcnn",
+        "o.method": "inpainting",
+        "r.square": 320,
+    }.items() <= grid.arms[0].cues.items()
+    assert "steps is set to 5." in grid.substitutions
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("input = 'I'", "no setting 'input'"),
+        ("inputs = ['I', 'i']", "twice"),
+        ("inputs = 'Imine.py:Cue'", "no cue 'M'"),
+        ("data = 0", "will not do"),
+        ("set = 3", "will not do"),
+        ("seeds = [" + "1," * 3000 + "]", "more than 2000 runs"),
+    ],
+)
+def test_a_mistake_in_a_grid_is_named(tmp_path, text, problem):
+    (tmp_path / "grid.toml").write_text(text)
+    with pytest.raises(DepthcueError, match=problem):
+        load_grid(str(tmp_path / "grid.toml"))
+
+
+def test_a_grid_runs_resumes_and_reports_in_a_browser(depthcue, streets, tmp_path):
+    Path("grid.toml").write_text(GRID)
+    command = "experiment", "run", "grid.toml", streets, "--out", "out"
+    assert (
+        len(json.loads(depthcue(*command, "--dry-run", "--json").out)) == 8
+        and not Path("out").exists()
+    )
+    assert depthcue(*command, "--seeds", 1, "--workers", 2).code == 0
+    done = depthcue(*command, "--workers", 1, "--json")
+    assert "4 of 8 runs are done already" in done.err
+    result = json.loads(done.out)
+    assert [row["seeds"] for row in result["runs"]] == [2] * 4 and "CHOSEN ON TEST" in result[
+        "method"
+    ]
+    assert "another experiment" in depthcue(*command, "--set", "steps=7").err
+
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser:
+        pytest.skip("there is no Chromium to open the page in")
+    # A frame around the page can see what the browser made of it.
+    shutil.copy("out/report.html", tmp_path)
+    Path("probe.html").write_text(
+        """<iframe src="report.html" onload="const page = this.contentDocument;
+        document.body.textContent = JSON.stringify({title: page.title, text: page.body.innerText,
+        scripts: page.scripts.length,
+        widths: [...page.images].map(each => each.naturalWidth)})"></iframe>"""
+    )
+    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", "--allow-file-access-from-files"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += [
+        f"--user-data-dir={tmp_path / 'browser'}",
+        "--dump-dom",
+        (tmp_path / "probe.html").as_uri(),
+    ]
+    dom = subprocess.check_output([browser, *flags], text=True, timeout=120)
+    page = json.loads(html.unescape(dom.partition("<body>")[2].partition("</body>")[0]))
+    assert page["title"] == HOSTILE and page["scripts"] == 0
+    assert "0.4321" in page["text"] and "Data efficiency" in page["text"]
+    assert len(page["widths"]) == 3 + 4 and min(page["widths"]) > 500

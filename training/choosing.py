@@ -1,0 +1,56 @@
+"""The recipe that a command means, from its flags, its file, its data set and its parent run."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..core.devices import pick_device
+from ..core.errors import DepthcueError
+from ..core.settings import tidy
+from ..core.text import read_toml
+from ..cues.extraction import training_frames
+from ..datasets import open_dataset
+from ..datasets.store import Location
+from ..models import load_model
+from .recipes import Recipe, make_recipe
+
+
+def choose_recipe(
+    dataset: Location,
+    split: str,
+    model: str | None,
+    name: str | None,
+    changes: Mapping[str, Any],
+    start_from: Path | None,
+    device: str | None,
+) -> tuple[str, Recipe]:
+    """A line that says what was chosen, and the recipe. Flags outrank the file."""
+    saved: dict[str, Any] = {}
+    if name and name.lower().endswith(".toml"):
+        saved = _read_settings(Path(name))
+        name = saved.pop("recipe", None)
+    theirs = load_model(start_from, "cpu").architecture if start_from else None
+    in_file = saved.pop("model", None)
+    model = str(model or in_file or (theirs.name if theirs else "pix2pix"))
+    # A paper's recipe would take weeks without a CUDA GPU.
+    name = str(name or ("paper" if pick_device(device).type == "cuda" else "small"))
+    if "epochs" in changes:
+        saved.pop("steps", None)
+    asked = saved | dict(changes)
+    if fixed := sorted(asked.keys() & (asdict(theirs) if theirs else {})):
+        raise DepthcueError(
+            f"With --from, the network stays as it is, {fixed[0]} too.", "Leave that out."
+        )
+    source = training_frames(open_dataset(dataset), split).sequences[0].info.source
+    return f"Model {model}, recipe {name}.", make_recipe(model, name, asked, source)
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    """`model`, `recipe` and any settings, each as `name = value`."""
+    settings = read_toml(path)
+    if nested := [key for key, value in settings.items() if isinstance(value, dict | list)]:
+        raise DepthcueError(
+            f"{path} has a section or list {nested[0]!r}.", "Write each setting as `name = value`."
+        )
+    return tidy(settings)

@@ -1,0 +1,55 @@
+"""Training as one of several processes under torchrun, or alone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+from torch.distributed.nn.functional import all_reduce
+
+from ..core.devices import pick_device
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Process:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        """The one that writes."""
+        return self.rank == 0
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every process's value, once all have got this far."""
+        values: list[Any] = [value] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
+
+@contextmanager
+def joined(device_name: str | None) -> Iterator[Process]:
+    device = pick_device(device_name)
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield Process(device)
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    yield Process(device, distributed.get_rank(), distributed.get_world_size())
+    distributed.destroy_process_group()  # after an error it would hang; torchrun ends the others
+
+
+def summed(sums: Tensor) -> Tensor:
+    """Over all processes, with gradients, so that a loss is that of the whole batch."""
+    if distributed.is_available() and distributed.is_initialized():
+        sums = all_reduce(sums)
+    return sums

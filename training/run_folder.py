@@ -1,0 +1,98 @@
+"""A run's folder: its settings, and what it tells people while it trains."""
+
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from torch.utils.tensorboard import SummaryWriter
+
+from ..core.arrays import Rgb
+from ..core.errors import DepthcueError
+from ..core.files import replacing, sole_writer, write_json
+from ..core.images import write_png
+from ..core.text import read_text
+from ..models.saving import FORMAT_VERSION, SETTINGS_FILE
+
+LOG_FILE = "log.jsonl"
+_LOCK_FILE = "lock"
+_LIBRARIES = "depthcue", "torch", "timm", "transformers", "numpy"
+
+Entry = dict[str, float]
+
+
+class Journal:
+    """Writes the log, TensorBoard's events and previews, from a checkpoint's step on."""
+
+    def __init__(self, run: Path, step: int, log: list[Entry]) -> None:
+        self._run = run
+        with replacing(run / LOG_FILE) as scratch:
+            scratch.write_text("".join(json.dumps(entry) + "\n" for entry in log), encoding="utf-8")
+        self._board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1)
+
+    def record(self, entry: Entry) -> None:
+        with (self._run / LOG_FILE).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(entry) + "\n")
+        for name in entry.keys() - {"step"}:
+            self._board.add_scalar(name, entry[name], entry["step"])
+
+    def preview(self, step: int, picture: Rgb) -> None:
+        with replacing(self._run / "previews" / f"{step:08}.png") as scratch:
+            write_png(scratch, picture)
+        self._board.add_image("preview", picture, step, dataformats="HWC")
+
+    def close(self) -> None:
+        self._board.close()
+
+
+def read_log(run: Path) -> list[Entry]:
+    return [json.loads(line) for line in read_text(run / LOG_FILE).splitlines()]
+
+
+def read_snapshots(run: Path, role: str) -> list[Entry]:
+    """The scores on `val` or `test` frames during training, each with its step."""
+    entries = [entry for entry in read_log(run) if f"{role}_abs_rel" in entry]
+    return [{name.removeprefix(f"{role}_"): x for name, x in entry.items()} for entry in entries]
+
+
+def read_run_settings(run: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(read_text(run / SETTINGS_FILE)))
+    except (ValueError, TypeError) as error:
+        raise DepthcueError(
+            f"{run / SETTINGS_FILE} is damaged: {error}.", "Restore it from a copy."
+        ) from None
+
+
+@contextmanager
+def claimed(run: Path, settings: dict[str, Any], notes: dict[str, Any]) -> Iterator[None]:
+    """Be a run's only writer. A new one gets these settings, and an old one must have them.
+
+    `notes` are saved with them, and may differ when it resumes.
+    """
+    path, ours = run / SETTINGS_FILE, {_LOCK_FILE, f"{SETTINGS_FILE}.partial"}
+    if (
+        run.exists()
+        and not path.exists()
+        and (run.is_file() or {p.name for p in run.iterdir()} - ours)
+    ):
+        raise DepthcueError(f"{run} exists, and is not a run.", "Choose another --out.")
+    with sole_writer(run / _LOCK_FILE, of=run):
+        if not path.exists():
+            versions = {name: version(name) for name in _LIBRARIES} | {
+                "python": platform.python_version()
+            }
+            write_json(
+                path, {"format_version": FORMAT_VERSION, **settings, **notes, "versions": versions}
+            )
+        earlier = read_run_settings(run)
+        if changed := [key for key in settings if earlier.get(key) != settings[key]]:
+            differences = "; ".join(f"{k} {earlier.get(k)}, not {settings[k]}" for k in changed[:3])
+            raise DepthcueError(
+                f"{run} holds a run with other settings: {differences}.",
+                "Choose another --out, or repeat that run's command to resume it.",
+            )
+        yield

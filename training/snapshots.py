@@ -1,0 +1,69 @@
+"""Scoring a model while it trains."""
+
+from collections.abc import Mapping
+
+from ..core.arrays import Rgb
+from ..cues.storage import CueReader
+from ..datasets import Dataset, Frames
+from ..evaluation.metrics import Tally, require_scored
+from ..evaluation.pictures import colour_depth, sheet, with_depth_scale
+from ..evaluation.predictors import of_model
+from ..evaluation.protocols import named_protocol, usual_protocols
+from ..evaluation.scoring import tally_frames
+from ..models import Model
+from .processes import Process
+
+_VALIDATION_FRAMES = 200
+_PREVIEW_FRAMES = 3
+
+
+class Snapshots:
+    """`held_out` maps "val", and "test" if it is watched, to frames. Only "val" may choose."""
+
+    def __init__(
+        self,
+        model: Model,
+        store: Dataset,
+        training: Frames,
+        held_out: Mapping[str, Frames],
+        protocol: str | None,
+    ) -> None:
+        self._model, self._held_out = model, {role: each for role, each in held_out.items() if each}
+        self._shown = self._held_out.get("val", training)
+        self._cues = {
+            each: CueReader(store, model.inputs.cues, each)
+            for each in [self._shown, *self._held_out.values()]
+        }
+        usual = usual_protocols(next(iter(self._held_out.values()), training))
+        self._protocol = named_protocol(protocol or (usual.pop() if len(usual) == 1 else "full"))
+
+    def score(self, process: Process) -> list[dict[str, float]]:
+        """Each process takes its own frames, so none is scored twice."""
+        entries = []
+        for role, frames in self._held_out.items():
+            chosen = frames.spread(_VALIDATION_FRAMES if role == "val" else len(frames))
+            predictor = of_model(role, self._model, self._cues[frames], self._protocol)
+            own = tally_frames(predictor, chosen[process.rank :: process.count], self._protocol)
+            parts = process.gather(own)
+            totals = sum((each.totals for each in parts[1:]), parts[0].totals)
+            tally = require_scored(
+                Tally(own.pooled, totals, sum(each.frames for each in parts)), self._protocol
+            )
+            entries.append(
+                {f"{role}_{k}": v for k, v in {**tally.metrics, "frames": tally.frames}.items()}
+            )
+        return entries
+
+    def preview(self) -> Rgb:
+        predictor = of_model("", self._model, self._cues[self._shown], named_protocol("full"))
+        rows = [
+            [
+                frame.rgb,
+                colour_depth(predictor.estimate(frame).depth),
+                colour_depth(frame.depth, 256),
+            ]
+            for frame in self._shown.spread(_PREVIEW_FRAMES)
+        ]
+        return with_depth_scale(
+            sheet(["image", f"predicted from {self._model.inputs.label}", "truth"], rows)
+        )

@@ -1,0 +1,188 @@
+"""An experiment as a TOML file, spelled out as runs. docs/experiments.md lists its keys."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from ...core.errors import DepthcueError
+from ...core.files import fingerprint
+from ...core.settings import build, tidy
+from ...core.text import read_toml
+from ...cues.catalogue import cue_kinds
+
+_PRESETS = Path(__file__).parent / "presets"
+_SCALES = "small", "paper"
+_CUE_SETTINGS = {"segmenter", "confidence", "glove", "text_encoder"}
+MOST_RUNS = 2000
+
+Value = TypeVar("Value")
+Several = Annotated[
+    list[Value], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)
+]
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Its lists multiply."""
+
+    inputs: Several[str] = field(default_factory=lambda: ["I"])
+    model: Several[str] = field(default_factory=lambda: ["pix2pix"])
+    data: Several[Annotated[float, Field(gt=0, le=100)]] = field(default_factory=lambda: [100])
+    recipe: str = "small"
+    note: str = ""  # tells apart runs that differ only in their settings
+    set: dict[str, Any] = field(default_factory=dict)
+    cues: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One cell of the grid. It is trained once for each seed."""
+
+    model: str
+    inputs: str
+    data: float  # per cent of the training frames
+    recipe: str
+    note: str
+    set: dict[str, Any]
+    cues: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        return " ".join(
+            filter(
+                None, [self.model, self.inputs, self.note, f"{self.data:g}%" * (self.data < 100)]
+            )
+        )
+
+    def folder(self, seed: int) -> str:
+        plain = re.sub(r"[^A-Za-z0-9]+", "-", self.label).strip("-")[:60]
+        return f"{plain}{f'-{fingerprint(self.note)[:4]}' * bool(self.note)}-seed{seed}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    arms: list[Arm]
+    scale: str = "small"
+    seeds: Several[Annotated[int, Field(ge=0)]] = field(default_factory=lambda: [0, 1, 2])
+    baseline: str = "I"  # the inputs that the others of its model and data are set against
+    protocol: str | None = None
+    flip: bool = False
+    standard: str | None = None  # the published split that it needs
+    score: Literal["final", "best-five"] = "final"
+    watch_test: bool = False
+    substitutions: list[str] = field(default_factory=list)  # where it departs from its paper
+    source: str = ""  # of the published figures
+    published: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def baseline_of(self, arm: Arm) -> Arm | None:
+        alike = (
+            a
+            for a in self.arms
+            if (a.model, a.data, a.inputs) == (arm.model, arm.data, self.baseline)
+        )
+        return min(alike, key=lambda each: each.note != arm.note, default=None)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.toml") if path.stem != "shared")
+
+
+def load_grid(
+    name: str,
+    scale: str = "small",
+    changes: Mapping[str, Any] | None = None,
+    seeds: int | None = None,
+) -> Grid:
+    """A preset or a file. `changes` are settings of the recipes and cues, for every run."""
+    is_preset = name.lower() in preset_names()
+    if not (is_preset or Path(name).is_file()) or scale not in _SCALES:
+        raise DepthcueError(
+            f"There is no experiment {name!r} at the scale {scale!r}.",
+            f"Name a TOML file or one of {', '.join(preset_names())}; at the scale small or paper.",
+        )
+    data = tidy(read_toml(_PRESETS / f"{name.lower()}.toml" if is_preset else Path(name)))
+    if is_preset:
+        data = _merged(read_toml(_PRESETS / "shared.toml")[data.pop("paper_by")], data)
+    data = _merged(data, {each: data.pop(each, {}) for each in _SCALES}[scale])
+    of_cues = {k: v for k, v in (changes or {}).items() if "." in k or k in _CUE_SETTINGS}
+    asked = {"cues": of_cues, "set": {k: v for k, v in (changes or {}).items() if k not in of_cues}}
+    common = {key: data.pop(key) for key in _Block.__dataclass_fields__ if key in data}
+    listed = data.pop("runs", [{}])
+    blocks = [
+        build(_Block, _merged(_merged(common, each), asked))
+        for each in (listed if isinstance(listed, list) else [listed])
+    ]
+    data = {"title": Path(name).stem, **data, "arms": [], "scale": scale}
+    data = _merged(
+        data,
+        {"substitutions": [f"{k} is set to {v}." for k, v in (changes or {}).items() if is_preset]},
+    )
+    grid = build(Grid, data | ({"seeds": list(range(seeds))} if seeds else {}))
+    if (
+        sum(len(b.model) * len(b.data) * len(b.inputs) for b in blocks) * len(grid.seeds)
+        > MOST_RUNS
+    ):
+        raise DepthcueError(f"{name} has more than {MOST_RUNS} runs.", "Divide it.")
+    grid.arms.extend(
+        Arm(
+            model.lower(),
+            _letters(inputs),
+            share,
+            b.recipe,
+            b.note,
+            tidy(b.set),
+            tidy(_dotted(b.cues)),
+        )
+        for b in blocks
+        for model, share, inputs in product(b.model, b.data, b.inputs)
+    )
+    folder, count = (
+        Counter(a.folder(s).lower() for a in grid.arms for s in grid.seeds).most_common(1)[0]
+        if grid.arms
+        else ("", 2)
+    )
+    if count > 1:
+        raise DepthcueError(
+            f"{name} has no runs, or the run {folder} twice.", "Give each a `note` of its own."
+        )
+    return grid
+
+
+def _letters(inputs: str) -> str:
+    cues = cue_kinds(inputs.upper().replace("I", ""))
+    return "I" * ("I" in inputs.upper()) + "".join(kind.letter for kind in cues)
+
+
+def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads an unquoted R.patches as a table R."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= (
+            {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+        )
+    return flat
+
+
+def _merged(base: dict[str, Any], over: Any) -> dict[str, Any]:
+    """Tables are merged, and substitutions add up. All else is replaced."""
+    if not isinstance(over, dict):
+        raise DepthcueError(f"{over!r} is not a table of settings.", "See docs/experiments.md.")
+    merged = dict(base)
+    for key, value in over.items():
+        old = merged.get(key)
+        if isinstance(value, dict) and not isinstance(old, dict | None):
+            raise DepthcueError(f"{old!r} will not do for {key}.", f"Write it as a table: [{key}].")
+        if key == "cues" and isinstance(value, dict):
+            merged[key] = tidy(_dotted(old or {})) | tidy(_dotted(value))
+        elif isinstance(old, dict):
+            merged[key] = _merged(old, value)
+        else:
+            merged[key] = old + value if key == "substitutions" and isinstance(old, list) else value
+    return merged

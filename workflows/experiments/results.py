@@ -1,0 +1,121 @@
+"""What an experiment's runs scored, gathered over their seeds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...core.errors import DepthcueError
+from ...core.text import read_text
+from ...evaluation.scoring import Evaluation
+from ...evaluation.thesis import THESIS_METRICS, best_five, exp, flu
+from ...training.run_folder import Entry, read_log, read_snapshots
+from .grids import Arm, Grid
+from .running import SCORE_FILE, read_plan
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Over seeds."""
+
+    mean: float
+    deviation: float | None
+
+    @classmethod
+    def of(cls, values: Sequence[float | None]) -> "Spread | None":
+        known = [each for each in values if each is not None]
+        deviation = float(np.std(known, ddof=1)) if len(known) > 1 else None
+        return cls(float(np.mean(known)), deviation) if known else None
+
+    def __str__(self) -> str:
+        digits = 3 if abs(self.mean) < 3 else 2 if abs(self.mean) < 30 else 0
+        return f"{self.mean:.{digits}f}" + (
+            "" if self.deviation is None else f" ± {self.deviation:.{digits}f}"
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    evaluation: Evaluation
+    metrics: dict[str, float]  # as the grid scores it
+    cue_dependency: float | None
+    snapshots: list[Entry]
+    losses: list[Entry]
+
+
+@dataclass(frozen=True)
+class Results:
+    grid: Grid
+    runs: dict[str, dict[int, Run]]  # the finished ones, by arm's label and seed
+    snapshot_role: str  # "val" or "test"
+
+    @property
+    def arms(self) -> list[Arm]:
+        return [arm for arm in self.grid.arms if arm.label in self.runs]
+
+    @property
+    def caption(self) -> str:
+        evaluations = [run.evaluation for runs in self.runs.values() for run in runs.values()]
+        caption = min((each.caption for each in evaluations), key=len)
+        chosen = "; each metric's five best snapshots, CHOSEN ON TEST FRAMES" * (
+            self.grid.score == "best-five"
+        )
+        return f"{caption}{chosen}; mean ± standard deviation over seeds"
+
+    def name(self, arm: Arm) -> str:
+        is_oracle = any("oracle" in run.evaluation.inputs for run in self.runs[arm.label].values())
+        return arm.label + " (oracle)" * is_oracle
+
+    def gain(self, arm: Arm, baseline: Arm | None) -> Spread | None:
+        """exp, seed by seed."""
+        ours, theirs = self.runs[arm.label], self.runs.get(baseline.label if baseline else "", {})
+        return Spread.of(
+            [
+                float(exp(ours[seed].metrics, theirs[seed].metrics))
+                for seed in ours
+                if seed in theirs
+            ]
+        )
+
+    def row(self, arm: Arm) -> dict[str, str | int | Spread | None]:
+        runs, baseline = list(self.runs[arm.label].values()), self.grid.baseline_of(arm)
+        return {
+            "run": self.name(arm),
+            "seeds": len(runs),
+            **{
+                metric: Spread.of([run.metrics[metric] for run in runs])
+                for metric in THESIS_METRICS
+            },
+            "exp": None if baseline == arm else self.gain(arm, baseline),
+            "flu": Spread.of([flu(run.snapshots) for run in runs]),
+            "max": Spread.of([run.evaluation.max for run in runs]),
+            "cue dependency": Spread.of([run.cue_dependency for run in runs]),
+        }
+
+
+def read_results(out: Path) -> Results:
+    grid = read_plan(out)
+    role = "test" if grid.watch_test or grid.score == "best-five" else "val"
+    runs: dict[str, dict[int, Run]] = {}
+    for arm in grid.arms:
+        for seed in grid.seeds:
+            folder = out / "runs" / arm.folder(seed)
+            if (folder / SCORE_FILE).exists():
+                saved, snapshots = (
+                    json.loads(read_text(folder / SCORE_FILE)),
+                    read_snapshots(folder, role),
+                )
+                evaluation = Evaluation(**saved["evaluation"])
+                metrics = best_five(snapshots) if grid.score == "best-five" else evaluation.metrics
+                losses = [entry for entry in read_log(folder) if "loss" in entry]
+                runs.setdefault(arm.label, {})[seed] = Run(
+                    folder, evaluation, metrics, saved["cue_dependency"], snapshots, losses
+                )
+    if not runs:
+        raise DepthcueError(
+            f"No run in {out} has finished.", "Run its `experiment run` command again."
+        )
+    return Results(grid, runs, role)

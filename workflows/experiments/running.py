@@ -1,0 +1,236 @@
+"""Running a grid: its cues once, then one task a run."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import torch
+
+from ...core.cluster import AUTOMATIC, Cluster, run_shards
+from ...core.errors import DepthcueError
+from ...core.files import fingerprint, replacing, sole_writer, write_json
+from ...core.images import encode
+from ...core.progress import Report, Status, silent
+from ...core.settings import build
+from ...core.text import read_text
+from ...cues import Cue, configure_cues
+from ...cues.catalogue import cue_kinds, has_setting
+from ...cues.extraction import ensure_cues, ready_cues, training_frames
+from ...cues.inputs import Inputs
+from ...cues.storage import CueReader, default_variant, stored_variants
+from ...datasets import Dataset, open_dataset
+from ...datasets.dividing import divide
+from ...datasets.splits import role_of, sibling
+from ...datasets.store import Location
+from ...evaluation import predictors
+from ...evaluation.gallery import gallery
+from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
+from ...evaluation.thesis import cue_dependency
+from ...models import load_model
+from ...training import Recipe, make_recipe, train
+from .grids import Arm, Grid
+
+PLAN_FILE, SCORE_FILE, GALLERY_FILE = "experiment.json", "score.json", "gallery.jpg"
+_GALLERY_FRAMES = 3
+_DEPENDENCY_FRAMES = 32
+
+
+@dataclass(frozen=True)
+class _Task:
+    dataset: str
+    run: Path
+    recipe: Recipe
+    inputs: Inputs
+    split: str
+    rules: Rules
+    watch_test: bool
+
+
+def plan_runs(grid: Grid, location: Location, split: str | None = None) -> dict[str, Recipe]:
+    """Each run's recipe, by its folder. It checks every setting, and changes nothing."""
+    dataset = open_dataset(location)
+    source = (
+        training_frames(dataset, _training_split(grid, dataset, split)).sequences[0].info.source
+    )
+    for arm in grid.arms:
+        _configured(arm)
+    return {
+        arm.folder(seed): make_recipe(arm.model, arm.recipe, arm.set | {"seed": seed}, source)
+        for seed in grid.seeds  # so that an experiment cut short has every arm
+        for arm in grid.arms
+    }
+
+
+def run_experiment(
+    grid: Grid,
+    location: Location,
+    out: Path,
+    split: str | None = None,
+    cluster: Cluster = AUTOMATIC,
+    report: Report = silent,
+) -> None:
+    """Extract the cues that are missing, then train and score every run. The same call resumes."""
+    recipes, dataset = plan_runs(grid, location, split), open_dataset(location)
+    split = _training_split(grid, dataset, split)
+    rules = Rules(sibling(split, "test"), grid.protocol, flip=grid.flip)
+    choose_frames(location, rules)
+    if (
+        out.exists()
+        and not (out / PLAN_FILE).exists()
+        and {p.name for p in out.iterdir()} - {"lock"}
+    ):
+        raise DepthcueError(f"{out} exists, and is not an experiment.", "Choose another --out.")
+    with sole_writer(out / "lock", of=out):
+        inputs = {arm.label: _inputs(arm, dataset, split, report) for arm in grid.arms}
+        cues = {cue.fingerprint: cue for each in inputs.values() for cue in each.cues}
+        _record_plan(grid, dataset, split, inputs, out)
+        for part in {split, rules.split, sibling(split, "val")}.intersection(dataset.splits):
+            ensure_cues(dataset, list(cues.values()), dataset.frames(part), report, cluster)
+        subsets = {arm.data for arm in grid.arms if arm.data < 100}
+        if lacking := sorted(
+            share for share in subsets if f"{split}-{share:g}" not in dataset.splits
+        ):
+            divide(location, subsets=lacking, name=sibling(split, "").removesuffix("-") or None)
+        arms = {arm.folder(seed): arm for arm in grid.arms for seed in grid.seeds}
+        tasks = [
+            _Task(
+                dataset.location,
+                out.absolute() / "runs" / folder,
+                recipe,
+                inputs[arms[folder].label],
+                split + f"-{arms[folder].data:g}" * (arms[folder].data < 100),
+                rules,
+                grid.watch_test or grid.score == "best-five",
+            )
+            for folder, recipe in recipes.items()
+            if not (out / "runs" / folder / SCORE_FILE).exists()
+        ]
+        report(Status(f"{len(recipes) - len(tasks)} of {len(recipes)} runs are done already."))
+        gpus = torch.cuda.device_count()
+        run_shards(
+            _run,
+            tasks,
+            title="Training",
+            frames=len(tasks),
+            unit="runs",
+            cluster=cluster,
+            report=report,
+            gpus=gpus,
+        )
+
+
+def read_plan(out: Path) -> Grid:
+    if not (out / PLAN_FILE).is_file():
+        raise DepthcueError(
+            f"There is no experiment in {out}.", "Name the --out of `experiment run`."
+        )
+    return build(Grid, json.loads(read_text(out / PLAN_FILE))["grid"])
+
+
+def _training_split(grid: Grid, dataset: Dataset, asked: str | None) -> str:
+    if asked or not grid.standard:
+        return asked or "train"
+    for name, record in dataset.catalogue["splits"].items():
+        if role_of(name) == "train" and record.get("source") == grid.standard:
+            return str(name)
+    raise DepthcueError(
+        f"This experiment is on the split {grid.standard}, which {dataset.location} lacks.",
+        f"Run `depthcue dataset split DATASET --standard {grid.standard} --name {grid.standard}`, "
+        "or name another with --split.",
+    )
+
+
+def _configured(arm: Arm) -> dict[str, tuple[Cue, bool]]:
+    """By letter: the cue, and whether the grid says anything of its settings."""
+    cues = {}
+    for key in arm.cues:
+        configure_cues(
+            "RFOSCA" + arm.inputs.replace("I", ""), {key: arm.cues[key]}
+        )  # names a mistake
+    for kind in cue_kinds(arm.inputs.replace("I", "")):
+        own = {key: value for key, value in arm.cues.items() if has_setting(kind, key)}
+        cues[kind.letter] = configure_cues(kind.letter, own)[0], bool(own)
+    return cues
+
+
+def _inputs(arm: Arm, dataset: Dataset, split: str, report: Report) -> Inputs:
+    """A cue of which the grid says nothing is the data set's own, unless that would leak."""
+    others = {sibling(split, "val"), sibling(split, "test")}.intersection(dataset.splits)
+    held_out = {scene for name in others for scene in dataset.frames(name).scenes}
+    cues = []
+    for letter, (cue, is_pinned) in _configured(arm).items():
+        usable = (
+            v.is_default and v.description["version"] == cue.version
+            for v in stored_variants(dataset, letter)
+        )
+        if not is_pinned and any(usable):
+            default = default_variant(dataset, type(cue))
+            cue = cue if default.scenes & held_out else default
+        cues.append(cue)
+    return Inputs("I" in arm.inputs, ready_cues(dataset, cues, split, report))
+
+
+def _record_plan(
+    grid: Grid, dataset: Dataset, split: str, inputs: Mapping[str, Inputs], out: Path
+) -> None:
+    """More arms and seeds may be added to an experiment. What it has done must not change."""
+    record = dataset.catalogue["splits"][split]
+    notes = (
+        [f"The split {split} stands in for {grid.standard}."]
+        if grid.standard not in (None, record.get("source"))
+        else []
+    )
+    if missing := dataset.frames(split).missing:
+        notes.append(f"{missing} training frames are missing from the data set.")
+    frames = [
+        sorted((s.info.name, rows.tolist()) for s, rows in dataset.frames(name).rows.items())
+        for name in (split, sibling(split, "test"))
+    ]
+    method = fingerprint([frames, grid.protocol, grid.flip, grid.score, grid.watch_test])
+    arms = {
+        a.label: fingerprint([asdict(a), method, [c.fingerprint for c in inputs[a.label].cues]])
+        for a in grid.arms
+    }
+    earlier = json.loads(read_text(out / PLAN_FILE))["arms"] if (out / PLAN_FILE).exists() else {}
+    if changed := [label for label in earlier if arms.get(label) != earlier[label]]:
+        raise DepthcueError(
+            f"{out} holds another experiment: its {changed[0]} has other settings, cues or frames.",
+            "Choose another --out.",
+        )
+    write_json(
+        out / PLAN_FILE,
+        {"grid": asdict(replace(grid, substitutions=grid.substitutions + notes)), "arms": arms},
+    )
+
+
+def _run(task: _Task) -> int:
+    try:
+        train(
+            task.dataset,
+            task.run,
+            task.recipe,
+            task.inputs,
+            split=task.split,
+            watch_test=task.watch_test,
+            protocol=task.rules.protocol,
+        )
+    except DepthcueError as error:
+        raise DepthcueError(f"{task.run.name}: {error.problem}", error.fix) from None
+    dataset, frames, protocol = choose_frames(task.dataset, task.rules)
+    model, training = load_model(task.run), dataset.frames(task.split)
+    cues, stored = model.inputs.cues, CueReader(dataset, model.inputs.cues, frames)
+    predictor = predictors.of_model(task.run.name, model, stored, protocol, task.rules.flip)
+    evaluation = evaluate_predictor(predictor, frames, protocol, task.rules)
+    with replacing(task.run / GALLERY_FILE) as scratch:
+        shown = frames.spread(2 * _GALLERY_FRAMES + 1)[1::2] or frames.spread(1)
+        scratch.write_bytes(
+            encode(gallery(shown, predictor, protocol, cues=cues, stored=stored), ".jpg")
+        )
+    dependency = cue_dependency(
+        model, training.spread(_DEPENDENCY_FRAMES), CueReader(dataset, cues, training)
+    )
+    write_json(
+        task.run / SCORE_FILE, {"evaluation": asdict(evaluation), "cue_dependency": dependency}
+    )
+    return 1

@@ -1,0 +1,60 @@
+"""Every cue of one photo, as a picture."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ..core.arrays import Rgb
+from ..core.errors import DepthcueError
+from ..core.files import refuse_existing, replacing
+from ..core.images import read_header, read_rgb, resize, write_png
+from ..core.progress import Report, Status, silent
+from ..cues.base import Cue, encode_cues
+from ..datasets import open_dataset
+from ..datasets.importers import import_folder
+from ..evaluation.pictures import colour_cue, sheet
+
+_TILE_WIDTH = 512
+_COLUMNS = 3
+
+
+def show_cues(
+    image: Path,
+    out: Path,
+    cues: list[Cue],
+    skip_missing: bool,
+    overwrite: bool = False,
+    report: Report = silent,
+) -> None:
+    """A cue that needs a fit gets one on this photo alone, which serves nothing but the picture."""
+    refuse_existing(out, overwrite=overwrite)
+    size, rgb = read_header(image).size, read_rgb(image)
+    ready = []
+    for cue in cues:
+        try:
+            ready.append(_fitted_on_photo(cue.prepared(), rgb))
+        except DepthcueError as error:
+            if not skip_missing:
+                raise
+            report(Status(f"{cue.title} is left out. {error.problem}"))
+    shown = max(1, round(_TILE_WIDTH * size[0] / size[1])), _TILE_WIDTH
+    tiles = {"image": resize(rgb, shown)}
+    for cue, stored in zip(ready, encode_cues(ready, rgb), strict=True):
+        tiles[cue.title] = colour_cue(cue.spread(stored, size, shown))
+    named = [*tiles.items(), *[("", np.full_like(tiles["image"], 255))] * (-len(tiles) % _COLUMNS)]
+    rows = [named[k : k + _COLUMNS] for k in range(0, len(named), _COLUMNS)]
+    with replacing(out) as scratch:
+        write_png(
+            scratch,
+            np.vstack([sheet([t for t, _ in r], [[p for _, p in r]], _TILE_WIDTH) for r in rows]),
+        )
+
+
+def _fitted_on_photo(cue: Cue, rgb: Rgb) -> Cue:
+    if not cue.needs_frames or cue.fit:
+        return cue
+    with TemporaryDirectory() as photos, TemporaryDirectory() as dataset:
+        np.save(Path(photos, "photo.npy"), rgb)
+        import_folder(Path(photos), dataset)
+        return cue.fitted_on(open_dataset(dataset).frames(), silent)

@@ -1,0 +1,85 @@
+"""Scoring and comparing whatever users name: runs, folders of predictions, and others' models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..core.errors import DepthcueError
+from ..core.files import refuse_existing, replacing
+from ..core.images import write_png
+from ..core.progress import Report, silent
+from ..datasets.store import Location
+from ..evaluation import predictors
+from ..evaluation.comparison import Compared, compare, load_evaluation, save_evaluation
+from ..evaluation.gallery import gallery
+from ..evaluation.scoring import (
+    Evaluation,
+    Rules,
+    choose_frames,
+    evaluate,
+    evaluate_predictor,
+    run_predictor,
+)
+from ..training.run_folder import read_run_settings
+
+
+def score_any(
+    dataset: Location,
+    rules: Rules,
+    *,
+    run: Path | None = None,
+    predictions: Path | None = None,
+    depth_scale: float | None = None,
+    model: str | None = None,
+    save: Path | None = None,
+    worst: Path | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    report: Report = silent,
+) -> Evaluation:
+    """Score one of `run`, `predictions` and `model`; perhaps save that, and draw the worst."""
+    if [run, predictions, model].count(None) != 2:
+        raise DepthcueError(
+            "Say what to score.", "Name a RUN, or give one of --predictions and --model."
+        )
+    if predictions and rules.flip:
+        raise DepthcueError("Saved predictions cannot be flipped.", "Leave out --flip.")
+    refuse_existing(*filter(None, [save, worst]), overwrite=overwrite)
+    store, frames, protocol = choose_frames(dataset, rules)
+    if run:
+        predictor = run_predictor(run, store, frames, rules, device, report)
+    elif predictions:
+        predictor = predictors.of_folder(predictions, frames, depth_scale)
+    else:
+        predictor = predictors.of_transformers(str(model), rules.flip, device)
+    result = evaluate_predictor(predictor, frames, protocol, rules, report)
+    if save:
+        save_evaluation(result, save)
+    if worst:
+        named = {frame.id: frame for frame in frames if frame.id in result.worst}
+        picture = gallery(
+            [named[id_] for id_ in result.worst], predictor, protocol, result.alignment
+        )
+        with replacing(worst) as scratch:
+            write_png(scratch, picture)
+    return result
+
+
+def compare_any(
+    named: Sequence[Path],
+    dataset: Location | None,
+    rules: Rules,
+    device: str | None = None,
+    report: Report = silent,
+) -> tuple[str, list[Compared]]:
+    """The caption and rows for runs and saved scores. By default, on the first run's data set."""
+    runs = [path for path in named if not path.is_file()]
+    if runs and dataset is None:
+        dataset = read_run_settings(runs[0])["dataset"]
+    evaluations = [
+        load_evaluation(path)
+        if path.is_file()
+        else evaluate(path, str(dataset), rules, device, report)
+        for path in named
+    ]
+    captions = dict.fromkeys(each.caption for each in evaluations)
+    return " | ".join(captions), compare(evaluations)
