@@ -150,7 +150,9 @@ def trained(_streets, tiny_backbone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     dataset = shutil.copytree(_streets, folder / "streets.zarr")
     extract_cues(dataset, configure_cues("RLB", {"R.backbone": tiny_backbone}), Cluster(workers=1))
-    recipe = make_recipe("pix2pix", "small", {"steps": 100, "width": 8, "snapshot_every": 25})
+    recipe = make_recipe(
+        "pix2pix", "small", {"steps": 100, "batch_size": 4, "width": 8, "snapshot_every": 25}
+    )
     train(dataset, folder / "run", recipe, "IRLB")
     return SimpleNamespace(dataset=dataset, run=folder / "run", recipe=recipe)
 

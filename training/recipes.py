@@ -86,13 +86,13 @@ def _pix2pix() -> dict[str, Recipe]:
             whole, steps=5_000_000, snapshot_every=100_000, height=256, window="square"
         ),
         "small": Recipe(
-            4,
+            8,
             2e-3,
-            steps=1000,
+            steps=3000,
             schedule="cosine",
-            height=96,
+            height=48,
             mirror=True,
-            architecture=Pix2pix(width=16, levels=5, log_depth=True),
+            architecture=Pix2pix(width=16, levels=4, log_depth=True),
         ),
     }
 

@@ -31,9 +31,7 @@ class DemoResult:
 def run_demo(out: Path, steps: int, spacing: float, report: Report = silent) -> DemoResult:
     """Every stage resumes, so a second call does only what is left."""
     dataset, picture = out / "city.zarr", out / "demo.png"
-    recipe = make_recipe(
-        "pix2pix", "small", {"steps": steps, "height": 72, "snapshot_every": -(-steps // 4)}
-    )
+    recipe = make_recipe("pix2pix", "small", {"steps": steps, "snapshot_every": -(-steps // 4)})
 
     report(Status("1. Recording the built-in city by day, by night and in fog."))
     record(city_plan(spacing=spacing), dataset, report=report)

@@ -93,9 +93,8 @@ def predict_files(
         depth_file = _named(stem, suffixes[0])
         depth: Depth
         if depth_file.exists() and not overwrite:
-            depth = read_depth_file(depth_file).astype(np.float32) / (
-                1 if wanted.npy else PNG_UNITS
-            )
+            units = 1 if wanted.npy else PNG_UNITS
+            depth = np.divide(read_depth_file(depth_file), units, dtype=np.float32)
         else:
             depth = model.predict(rgb, focal, wanted.flip)
             out.mkdir(parents=True, exist_ok=True)
