@@ -40,10 +40,10 @@ def _grown(depth: Depth, shown_width: int | None) -> Depth:
 
 
 def colour_cue(cue: Array) -> Rgb:
-    """The channels dealt out to three colours, or a single one as grey, each stretched to fit."""
-    shown = np.dstack([cue[..., k % cue.shape[2] :: 3].sum(axis=2) for k in range(3)])
+    """Up to six channels in three colours, or a single one as grey, each stretched to fit."""
+    shown = np.dstack([cue[..., k % cue.shape[2] : 6 : 3].sum(axis=2) for k in range(3)])
     low, high = np.percentile(shown, [0.1, 99.9], axis=(0, 1))
-    stretched: Array = (shown - low) / np.maximum(high - low, 1e-6)
+    stretched: Array = (shown - low) / np.maximum(high - low, 1e-3 * np.abs(high) + 1e-9)
     return np.asarray(np.rint(stretched.clip(0, 1) * 255), np.uint8)
 
 

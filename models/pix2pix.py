@@ -1,5 +1,6 @@
 """The thesis's pix2pix: a U-Net generator and a patch discriminator (its tables 6 to 8)."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated
@@ -56,10 +57,11 @@ class Generator(nn.Module):
             for level in range(innermost, 0, -1)
         )
         self.head = nn.ConvTranspose2d(2 * settings.width, 1, kernel_size=4, stride=2, padding=1)
-        # The first prediction is the mean depth. One that starts at zero gives the
-        # discriminator an easy win, and leaves half the pixels dead behind the ReLU.
-        for parameter in self.head.parameters():
-            nn.init.zeros_(parameter)
+        # The first prediction is near the mean depth. One that starts at zero gives the
+        # discriminator an easy win, and leaves half the pixels dead behind the ReLU. The weights
+        # are not zero, or all could take one sign, and nothing beyond the mean would be learned.
+        nn.init.normal_(self.head.weight, std=0.2 / math.sqrt(settings.width))
+        nn.init.zeros_(self.head.get_parameter("bias"))
 
     def forward(self, inputs: Tensor) -> Prediction:
         height, width = inputs.shape[-2:]

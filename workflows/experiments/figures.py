@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from itertools import cycle
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -21,16 +20,16 @@ def figures(results: Results) -> Iterator[tuple[str, bytes]]:
     """Each with its caption."""
     frames = {"val": "validation", "test": "test"}[results.snapshot_role]
     gains, errors, losses = {}, {}, {}
-    for arm in results.arms:
+    for number, arm in enumerate(results.arms):
         name, runs, baseline = (
             results.name(arm),
             results.runs[arm.label],
             results.grid.baseline_of(arm),
         )
-        losses[name] = _curve([run.losses for run in runs.values()], "loss")
+        losses[number, name] = _curve([run.losses for run in runs.values()], "loss")
         if not all(run.snapshots for run in runs.values()):
             continue
-        errors[name] = _curve([run.snapshots for run in runs.values()], "abs_rel")
+        errors[number, name] = _curve([run.snapshots for run in runs.values()], "abs_rel")
         theirs = results.runs.get(baseline.label if baseline and baseline != arm else "", {})
         if seeds := sorted(runs.keys() & theirs.keys()):
             (steps, own), (their_steps, base) = (
@@ -39,7 +38,7 @@ def figures(results: Results) -> Iterator[tuple[str, bytes]]:
             )
             flu = results.row(arm)["flu"]
             if np.array_equal(steps, their_steps):
-                gains[name + (f" (flu {flu})" if flu else "")] = steps, base / own
+                gains[number, name + (f" (flu {flu})" if flu else "")] = steps, base / own
     if gains:
         caption = f"Training efficiency on {frames} frames, as in the thesis's figures 3 and 4."
         yield caption, _plot(gains, "baseline's sq_rel / own", level=1)
@@ -60,15 +59,15 @@ def _smoothed(curve: Curve) -> Curve:
     return steps, values @ near / near.sum(axis=0)
 
 
-def _plot(curves: Mapping[str, Curve], quantity: str, level: float | None = None) -> bytes:
-    """Lines are means over seeds, and bands their range."""
+def _plot(
+    curves: Mapping[tuple[int, str], Curve], quantity: str, level: float | None = None
+) -> bytes:
+    """By each arm's number, which sets its colour, and name. Bands are the range over seeds."""
     with rc_context({"text.parse_math": False}):  # names stay text
         figure = Figure((10, 4.2), layout="constrained")
         axes = figure.add_subplot(xlabel="step", ylabel=quantity)
-        styles = cycle(
-            (colormaps["tab10"](k), dashes) for dashes in ("-", "--", ":") for k in range(10)
-        )
-        for (name, (steps, values)), (colour, dashes) in zip(curves.items(), styles, strict=False):
+        for (number, name), (steps, values) in curves.items():
+            colour, dashes = colormaps["tab10"](number % 10), ("-", "--", ":")[number // 10 % 3]
             axes.plot(
                 steps,
                 values.mean(axis=0),
