@@ -4,7 +4,6 @@ import random
 from collections import Counter
 
 import numpy as np
-import pytest
 import torch
 from torchvision.ops import box_iou
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
@@ -66,16 +65,3 @@ def test_detector_recall(capsys):
     with capsys.disabled():
         print(*(f"\n{name}: {found[name]} of {there[name]} found" for name in there))  # noqa: T201
     assert all(found[name] > there[name] / 2 for name in COCO_NAMES.values())
-
-
-@pytest.mark.parametrize("size", [(480, 853), (144, 256)], ids=["853x480", "256x144"])
-def test_rendering_a_walk(benchmark, size):
-    """100 frames by day, in steps of a metre, turning as it goes."""
-    benchmark.group = f"city, 100 frames of {size[1]}x{size[0]}"
-    city = City(0)
-
-    def walk():
-        for step in range(100):
-            render(city, View((100 * step, 16000, 170), (0, 36 * step, 0), size), Weather())
-
-    benchmark.pedantic(walk, rounds=3, warmup_rounds=1)

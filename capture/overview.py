@@ -13,7 +13,7 @@ from .plan import Plan
 
 # docs/capture.md says where these figures come from.
 _BYTES_A_PIXEL = 3.0
-_CITY_PIXELS_A_SECOND = 4e6
+_CITY_PIXELS_A_SECOND = 5e6
 _UNREAL_PIXELS_A_SECOND = 25 * 640 * 480
 
 _MAP, _MARGIN = 900, 110
@@ -52,7 +52,7 @@ def estimate(plan: Plan) -> Estimate:
         paths,
         plan.frame_count,
         gigabytes=pixels * _BYTES_A_PIXEL / 1e9,
-        city_minutes=(pixels * (plan.camera.settle + 1) / _CITY_PIXELS_A_SECOND + waiting) / 60,
+        city_minutes=(pixels / _CITY_PIXELS_A_SECOND + waiting) / 60,
         unreal_minutes=(pixels * captures / _UNREAL_PIXELS_A_SECOND + waiting) / 60,
     )
 

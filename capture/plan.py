@@ -141,12 +141,8 @@ class Plan(_Section):
     seed: int = 0
     instances: bool = False  # also store which object each pixel shows
     separation: float = Field(default=20, ge=0)  # least distance between paths of different splits
-    clearance: float = Field(
-        default=0.5, ge=0
-    )  # a frame that is mostly nearer than this is left out
-    wait: float = Field(
-        default=5, ge=0, le=600
-    )  # seconds for streaming, after a jump or a new condition
+    clearance: float = Field(default=0.5, ge=0)  # a frame with much nearer than this is left out
+    wait: float = Field(default=5, ge=0, le=600)  # seconds, after a jump or a new condition
     timeout: float = Field(default=60, gt=0, le=3600)  # seconds for one reply
     waive: tuple[Waivable, ...] = ()  # checks whose failure is reported, but stops nothing
 

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ..core.errors import DepthcueError
-from . import capture, cues, dataset, demo, experiment, runs, scores
+from . import capture, cues, dataset, demo, doctor, experiment, runs, scores
 from .output import say
 
 app = typer.Typer(
@@ -18,7 +18,15 @@ app.add_typer(capture.app, name="capture")
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(cues.app, name="cues")
 app.add_typer(experiment.app, name="experiment")
-for command in (demo.demo, runs.train, scores.evaluate, scores.compare, runs.predict, runs.export):
+for command in (
+    demo.demo,
+    doctor.doctor,
+    runs.train,
+    scores.evaluate,
+    scores.compare,
+    runs.predict,
+    runs.export,
+):
     app.command()(command)
 
 

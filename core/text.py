@@ -29,12 +29,15 @@ def read_text(path: Path, largest: int = _LARGEST_FILE) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, _LARGEST_TOML))
+        data = tomllib.loads(read_text(path, _LARGEST_TOML))
     except tomllib.TOMLDecodeError as error:
         raise DepthcueError(
             f"{path} is not valid TOML: {error}.",
             'Mend that line. Text stands in "straight quotes", and decimals take a point.',
         ) from None
+    if not data:
+        raise DepthcueError(f"{path} sets nothing.", "Check that it was saved whole.")
+    return data
 
 
 def read_entries(path: Path, parse: Callable[[str], Entry | None], form: str) -> list[Entry]:

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -35,7 +36,8 @@ Sizes = dict[str, tuple[float, ...]]  # empty for a class that has no size, such
 @lru_cache(maxsize=4096)
 def spellings(name: str) -> list[str]:
     """ "TrafficLight" as "traffic light", and ADE20K's "road, route" as each of its names."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[_\s-]+", " ", name).lower()
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[_\s-]+", " ", unicodedata.normalize("NFKC", name))
+    spaced = spaced.lower()
     return [" ".join(part.split()) for part in re.split(r"[,;|]", spaced) if part.strip()]
 
 

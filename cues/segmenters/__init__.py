@@ -6,11 +6,20 @@ from ...core.pretrained import loading, once, pinned
 from .base import Objects, Segmenter
 from .supplied import FolderMasks, RecordedMasks
 
-__all__ = ["DEFAULT", "RECORDED", "Objects", "Segmenter", "load_segmenter", "pinned_segmenter"]
+__all__ = [
+    "DEFAULT",
+    "DETECTOR",
+    "RECORDED",
+    "SAM",
+    "Objects",
+    "Segmenter",
+    "load_segmenter",
+    "pinned_segmenter",
+]
 
 DEFAULT = "detr-sam"
 RECORDED = "recorded"
-_DETECTOR, _SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
+DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 _FOLDER = "masks:"
 
 
@@ -40,13 +49,13 @@ def _load_network(name: str, confidence: float | None, is_semantic: bool) -> Seg
     if name == "mask-rcnn":
         return MaskRcnn(confidence or 0.5)
     model, _, sam = (name, "", "") if Path(name).exists() else name.partition("+")
-    model = _DETECTOR if model == DEFAULT else model
+    model = DETECTOR if model == DEFAULT else model
     flag = "--set S.segmenter=" if is_semantic else "--segmenter "
     with loading(name, f"name another: {flag}FOLDER, masks:FOLDER or {DEFAULT}") as library:
         config = library.AutoConfig.from_pretrained(model, trust_remote_code=False)
         architecture = (config.architectures or [""])[0]
         if architecture.endswith("ForObjectDetection"):
-            return DetectorWithSam(library, model, sam or _SAM, confidence or 0.7)
+            return DetectorWithSam(library, model, sam or SAM, confidence or 0.7)
         if not architecture.endswith("Segmentation"):
             raise ValueError("it is neither a detector nor a segmentation model.")
         return TransformersSegmenter(library, model, architecture, confidence or 0.5, is_semantic)

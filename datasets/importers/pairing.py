@@ -16,7 +16,7 @@ _ROLE_WORDS = _DEPTH_WORDS | {"rgb", "image", "images", "img", "imgs", "im", "sy
 _ROLE_WORDS |= {"color", "colors", "colour", "colours", "photo", "photos", "frame", "frames"}
 _SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES}
 _PATH = rf"""["']?(.+?(?:{"|".join(map(re.escape, sorted(_SUFFIXES)))}))["']?"""
-_LINE = re.compile(rf"{_PATH}(?:[\s,;]+(?:{_PATH}|none))?(?:[\s,;]+[\d.,\"]*)*", re.IGNORECASE)
+_LINE = re.compile(rf"{_PATH}(?:[\s,;]+(?:{_PATH}|none)(?:[\s,;].*)?|[\s,;\d.\"]*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,11 @@ def pair_by_list(listing: Path, root: Path, depth_root: Path | None) -> Pairs:
 
 def _parse(line: str) -> tuple[str, str | None] | None:
     match = _LINE.fullmatch(line.replace("\\", "/")) if len(line) < 1000 else None
-    return match and (match[1].strip(), match[2] and match[2].strip())
+    if match is None:
+        return None
+    first, second = match[1].strip(), match[2] and match[2].strip()
+    is_depth_first = second and _DEPTH_WORDS.intersection(words(first)).difference(words(second))
+    return (second, first) if is_depth_first else (first, second)
 
 
 def _find(root: Path, name: str) -> Path:

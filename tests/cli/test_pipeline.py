@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from depthcue.capture.city import CityServer
 from depthcue.datasets import open_dataset
 from depthcue.models import load_model
 
@@ -90,3 +91,16 @@ def test_the_demo_ends_with_scores_and_a_picture(depthcue):
     assert [each["inputs"] for each in result["scores"]] == ["N", "I", "IRLB"]
     assert {each["seen_in"] for each in result["scores"]} == {None}
     assert Image.open(result["picture"]).width == 7 * 260
+
+
+def test_the_doctor_asks_the_engine_and_gives_each_problem_its_fix(depthcue, monkeypatch):
+    def download(name, _):
+        if "dinov2" not in name:
+            raise OSError("no route")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with CityServer() as server:
+        done = depthcue("doctor", "--engine", "{}:{}".format(*server.address), "--json")
+    checks = {each["subject"]: each for each in json.loads(done.out)}
+    assert checks["R"]["fix"] is None and "huggingface.co" in checks["detector"]["fix"]
+    assert "BuiltInCity" in checks["engine"]["found"]

@@ -1,0 +1,29 @@
+"""`depthcue doctor`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from .output import JsonFlag, print_json, print_table, say
+
+
+def doctor(
+    engine: Annotated[str | None, Option(metavar="HOST:PORT", help="Ask this engine too.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Report versions, the device, the pretrained models and an engine, with fixes."""
+    from ..workflows.doctor import examine
+
+    checks = list(examine(engine))
+    if json:
+        print_json([asdict(each) for each in checks])
+        return
+    print_table(
+        "This machine",
+        ["subject", "found"],
+        [(c.subject, "NO" if c.fix else c.found) for c in checks],
+    )
+    for each in checks:
+        if each.fix:
+            say(f"{each.found}\n{each.fix}", "yellow")

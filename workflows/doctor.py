@@ -1,0 +1,85 @@
+"""What this machine has, and what it lacks."""
+
+import platform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+
+from ..core.errors import DepthcueError, first_line
+
+_LIBRARIES = "depthcue", "torch", "transformers", "timm", "zarr", "distributed", "opencv-python"
+
+
+@dataclass(frozen=True)
+class Checked:
+    subject: str
+    found: str
+    fix: str | None = None
+
+
+def examine(engine: str | None = None) -> Iterator[Checked]:
+    """An engine is only asked if it is named: on Linux, that uses up its one TCP connection."""
+    yield Checked("python", platform.python_version())
+    yield from (Checked(name, version(name)) for name in _LIBRARIES)
+    yield _attempt("device", _device)
+    for purpose, name in _models().items():
+        yield _attempt(purpose, partial(_model, name))
+    if engine:
+        yield _attempt("engine", partial(_engine, engine))
+
+
+def _attempt(subject: str, check: Callable[[], str]) -> Checked:
+    try:
+        return Checked(subject, check())
+    except DepthcueError as error:
+        return Checked(subject, error.problem, error.fix)
+
+
+def _device() -> str:
+    import torch
+
+    from ..core.devices import has_bfloat16, pick_device
+
+    device = pick_device()
+    if device.type == "cuda":
+        return ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count())))
+    precision = "bfloat16" if has_bfloat16(device) else "float32"
+    return f"{device.type}, {torch.get_num_threads()} threads, {precision}"
+
+
+def _models() -> dict[str, str]:
+    from ..cues.class_labels import SceneLabels
+    from ..cues.relative_size import RelativeSize
+    from ..cues.segmenters import DETECTOR, SAM
+    from ..models.encoders import WithEncoder
+
+    return {
+        "R": RelativeSize.backbone,
+        "detector": DETECTOR,
+        "masks": SAM,
+        "S": SceneLabels.segmenter,
+        "class names": SceneLabels.text_encoder,
+        "small recipes": f"timm/{WithEncoder.encoder}",
+    }
+
+
+def _model(name: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, "config.json")
+    except OSError as error:
+        raise DepthcueError(
+            f"{name} cannot be had: {first_line(error)[:80]}",
+            "Check the connection to huggingface.co, or name a folder that holds the model.",
+        ) from None
+    return name
+
+
+def _engine(address: str) -> str:
+    from ..capture.client import Connection
+
+    with Connection(address) as engine:
+        version, level = engine.ask_all(["vget /unrealcv/version", "vget /level/name"])
+    return f"UnrealCV {version}, level {level}"
