@@ -81,7 +81,7 @@ def our_batches(stores, recipe):
     dataset, reader, _ = stores
     frames = dataset.frames()
     return Batches(
-        frames, Inputs.of_dataset("IRFO", dataset), reader, recipe, optics_of(frames, recipe, None)
+        frames, Inputs.of_dataset("IRFO", dataset), reader, recipe, optics_of(frames, recipe)
     )
 
 

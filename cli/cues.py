@@ -53,7 +53,11 @@ def extract(
     json: JsonFlag = False,
 ) -> None:
     """Add cues to a data set. Only what is missing is computed, so run it again to resume."""
-    wanted = _configured(with_plugins(cues, plugins), changes, segmenter=segmenter, glove=glove)
+    from ..cues.extraction import choose_cues
+    from ..datasets import open_dataset
+
+    settings = _settings(changes, segmenter=segmenter, glove=glove)
+    wanted = choose_cues(open_dataset(dataset), with_plugins(cues, plugins), settings, fit_on)
     if fit_from:
         from ..workflows.sharing import with_fits_from
 
@@ -78,10 +82,11 @@ def stego(
     json: JsonFlag = False,
 ) -> None:
     """R through STEGO's head, which learns without labels."""
+    from ..cues import configure_cues
     from ..training.stego import fit_stego
 
     published = {**_PUBLISHED_STEGO, "head": checkpoint} if checkpoint else {}
-    cue: Any = _configured("R", changes, **published)[0]
+    cue: Any = configure_cues("R", _settings(changes, **published))[0]
     if not checkpoint:
         with reporting() as report:
             cue = fit_stego(dataset, cue, steps, frames, fit_on, report)
@@ -113,11 +118,11 @@ def show(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw the cues of one image."""
-    from ..cues.catalogue import known_cues
+    from ..cues.catalogue import configure_cues, known_cues
     from ..workflows.photo_cues import show_cues
 
     letters = with_plugins(cues or "", plugins) or "".join(c.letter for c in known_cues()[1:])
-    wanted = _configured(letters, changes, segmenter=segmenter, glove=glove)
+    wanted = configure_cues(letters, _settings(changes, segmenter=segmenter, glove=glove))
     with reporting() as report:
         show_cues(image, out, wanted, not cues, overwrite, report)
     say(f"Wrote {out}.")
@@ -141,12 +146,11 @@ def score(
     print_json({"split": split, "scores": rows}) if json else print_records(f"Split {split}", rows)
 
 
-def _configured(letters: str, changes: list[str] | None, **flags: object) -> list["Cue"]:
+def _settings(changes: list[str] | None, **flags: object) -> dict[str, Any]:
     from ..core.settings import parse_assignments
-    from ..cues import configure_cues
 
     given = {name: str(value) for name, value in flags.items() if value is not None}
-    return configure_cues(letters, given | parse_assignments(changes or []))
+    return given | parse_assignments(changes or [])
 
 
 def _extract(

@@ -11,6 +11,7 @@ from . import importing
 from .options import (
     DatasetArgument,
     Overwrite,
+    Plugins,
     Scheduler,
     Standard,
     TestList,
@@ -19,6 +20,7 @@ from .options import (
     Workers,
     by_role,
     numbers,
+    with_plugins,
 )
 from .output import JsonFlag, print_json, print_records, reporting, say
 
@@ -58,6 +60,7 @@ def show(
     ] = None,
     cues: Annotated[str, Option(help="Extracted cues to show too, by letter.")] = "",
     frames: Annotated[int, Option(min=1, max=200, help="Rows of the sheet.")] = 8,
+    plugins: Plugins = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw frames beside their depth, on one metric scale, and their cues."""
@@ -69,7 +72,7 @@ def show(
             out,
             split=split,
             sequence=sequence,
-            cues=cues,
+            cues=with_plugins(cues, plugins),
             count=frames,
             overwrite=overwrite,
             report=report,
@@ -119,7 +122,7 @@ def split(
 def verify(
     dataset: DatasetArgument,
     repair: Annotated[
-        bool, Option("--repair", help="Mark damaged shards, so that their command redoes them.")
+        bool, Option("--repair", help="Mark damaged shards to be redone; drop half-done imports.")
     ] = False,
     json: JsonFlag = False,
 ) -> None:

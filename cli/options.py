@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import math
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,22 @@ Scheduler = Annotated[
 Workers = Annotated[
     int | None, Option(min=1, help="Local worker processes. By default, as many as help.")
 ]
-Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default, the best here.")]
+
+
+def _use_device(name: str | None) -> str | None:
+    """For the cues' networks too."""
+    if name:
+        from ..core.devices import pick_device
+
+        pick_device(name)
+        os.environ["DEPTHCUE_DEVICE"] = name
+    return name
+
+
+Device = Annotated[
+    str | None,
+    Option(help="Such as cpu or cuda:1. By default, the best here.", callback=_use_device),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are there.")]
 Standard = Annotated[
     str | None, Option("--standard", "--split", help="A published split: eigen, kitti or nyu.")

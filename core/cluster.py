@@ -13,7 +13,7 @@ from .errors import DepthcueError
 from .progress import Report, Status
 
 if TYPE_CHECKING:
-    from distributed import Client, Worker
+    from distributed import Client, Worker, WorkerPlugin
 
 Task = TypeVar("Task")
 
@@ -123,7 +123,7 @@ def _connect(address: str, report: Report) -> "Client":
             "Start one with `dask scheduler`, check its HOST:PORT, or leave out --scheduler.",
         ) from None
     if not client.nthreads():
-        report(Status(f"Waiting for workers to join {address} (`dask worker {address}`)."))
+        report(Status(f"Waiting for workers to join (`dask worker --nthreads 1 {address}`)."))
     return client
 
 
@@ -156,7 +156,7 @@ def _start(workers: int, gpus: int) -> Iterator["Client"]:
         Client(local, set_as_default=False) as client,
     ):
         if gpus:
-            client.run(_take_one_gpu, gpus)
+            client.register_plugin(_one_gpu_each(gpus))
         yield client
 
 
@@ -172,7 +172,15 @@ def _restoring_thread_variables() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _take_one_gpu(gpus: int, dask_worker: "Worker") -> None:
+def _one_gpu_each(gpus: int) -> "WorkerPlugin":
+    """A plugin, so that a worker that is restarted takes its GPU again."""
+    from distributed import WorkerPlugin
+
     visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))
-    number: Any = dask_worker.name  # a local cluster numbers its workers from 0
-    os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[number % gpus]
+
+    class OneGpuEach(WorkerPlugin):
+        def setup(self, worker: "Worker") -> None:
+            number: Any = worker.name  # a local cluster numbers its workers from 0
+            os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[number % gpus]
+
+    return OneGpuEach()

@@ -1,5 +1,6 @@
 """Where networks run, and in what precision."""
 
+import os
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -16,9 +17,10 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The device of that name, or the best one here."""
+    """The device of that name; or the one that DEPTHCUE_DEVICE names; or the best one here."""
+    name = name or os.environ.get("DEPTHCUE_DEVICE")
     best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    if name is None:
+    if not name:
         return best
     try:
         return torch.empty(0, device=name).device

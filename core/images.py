@@ -1,8 +1,11 @@
 """Image files in and out. Bytes pass through Python, as OpenCV fails on some Windows paths."""
 
+import math
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -22,7 +25,7 @@ class Header:
     size: Size  # as `read_rgb` will give it
     is_deep: bool  # one channel, of more than 8 bits
     orientation: int  # EXIF's; 1 is upright, and 5 to 8 swap the sides
-    focal_35mm: float | None
+    focal: float | None  # in pixels, by EXIF
 
 
 def read_header(path: Path) -> Header:
@@ -32,16 +35,16 @@ def read_header(path: Path) -> Header:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             # Pillow's own method for PNG decodes the whole picture, in search of a late tag.
             exif, (width, height), mode = Image.Image.getexif(image), image.size, image.mode
-            focal = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+            focal = _exif_focal(exif.get_ifd(ExifTags.IFD.Exif), width, height)
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, ValueError, SyntaxError):
+    except (OSError, ValueError, SyntaxError, TypeError):
         raise unreadable(path) from None
     if width * height > MOST_PIXELS:
         raise too_large
     orientation = exif.get(ExifTags.Base.Orientation) or 1
     size = (width, height) if orientation in range(5, 9) else (height, width)
-    return Header(size, mode[0] in "IF", orientation, focal or None)
+    return Header(size, mode[0] in "IF", orientation, focal)
 
 
 def read_rgb(path: Path) -> Rgb:
@@ -102,11 +105,26 @@ def resample(values: Array, size: Size) -> Array:
     return cv2.resize(values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def unreadable(path: object) -> DepthcueError:
+def unreadable(path: Path) -> DepthcueError:
+    if path.suffix.lower() in (".heic", ".heif"):
+        return DepthcueError(f"{path} is a HEIC photo.", "Convert it to JPEG.")
     return DepthcueError(
         f"{path} is cut short, damaged or not a picture.",
         "Replace it with a whole copy, or remove it, and run the command again.",
     )
+
+
+def _exif_focal(tags: Mapping[int, Any], width: int, height: int) -> float | None:
+    """From the 35 mm equivalent, or else from the lens and the sensor's pixels."""
+    names = ExifTags.Base
+    if equivalent := tags.get(names.FocalLengthIn35mmFilm):
+        return float(equivalent) * math.hypot(width, height) / math.hypot(36, 24)
+    millimetres = {2: 25.4, 3: 10.0}.get(tags.get(names.FocalPlaneResolutionUnit, 2), math.nan)
+    density = float(tags.get(names.FocalPlaneXResolution, 0)) / millimetres
+    taken = max(tags.get(names.ExifImageWidth, 0), tags.get(names.ExifImageHeight, 0))
+    resized = max(width, height) / taken if taken else 1
+    focal = float(tags.get(names.FocalLength, 0)) * density * resized
+    return focal if focal > 0 else None
 
 
 def _require_file(path: Path) -> None:

@@ -26,6 +26,7 @@ _COLUMNS = {
     "width": "width",
     "depth": "depth|length",
 }
+_IN_METRES = r"([ _(\[]+(m|metres?|meters?)[)\]]?)?"
 _FORM = "Write a header `name,height,width,depth`, then a class a line, in metres."
 _LARGEST_FILE = 5_000_000
 _LONGEST = 1000  # metres
@@ -104,8 +105,7 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[int]]:
                 [
                     k
                     for k, cell in enumerate(cells)
-                    if re.fullmatch(rf"({title})([ _(\[]+m\w*[)\]]?)?", cell.strip())
-                    and "mm" not in cell
+                    if re.fullmatch(rf"({title}){_IN_METRES}", cell.strip())
                 ]
                 for title in _COLUMNS.values()
             ]

@@ -1,27 +1,28 @@
 """Computing cues for a data set's frames: one task a shard, and only what is missing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Size
 from ..core.cluster import AUTOMATIC, Cluster, run_shards
 from ..core.errors import DepthcueError
 from ..core.progress import Report, silent
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets import frames as stored_frames
-from ..datasets.splits import role_of
+from ..datasets.splits import role_of, sibling
 from ..datasets.store import Location
 from ..datasets.table import Table
 from ..datasets.writer import lock
 from . import storage
 from .base import Cue, Stored, Subject
-from .catalogue import configure_cues
+from .catalogue import configure_cues, has_setting
 from .class_tables import TableCue
 from .segmentation import read_names
 
@@ -64,9 +65,8 @@ def extract_cues(
     """
     dataset = open_dataset(location)
     frames = dataset.frames()
-    cues = ready_cues(
-        dataset, configure_cues(cues) if isinstance(cues, str) else cues, fit_on, report
-    )
+    wanted = choose_cues(dataset, cues, {}, fit_on) if isinstance(cues, str) else cues
+    cues = ready_cues(dataset, wanted, fit_on, report)
     with _locked(dataset, cues):
         computed = _add_missing(dataset, cues, frames, cluster, report)
         for cue in cues:
@@ -74,8 +74,23 @@ def extract_cues(
     return Extracted(cues, computed, len(frames), _unknown_classes(dataset, cues, frames))
 
 
+def choose_cues(
+    dataset: Dataset, letters: str, changes: Mapping[str, Any], fit_on: str
+) -> list[Cue]:
+    """A cue of which `changes` say nothing stays as the data set has it, unless that would leak."""
+    others = {sibling(fit_on, "val"), sibling(fit_on, "test")}.intersection(dataset.splits)
+    held_out = {scene for name in others for scene in dataset.frames(name).scenes}
+    cues = []
+    for cue in configure_cues(letters, changes):
+        kind = type(cue)
+        is_changed = any(has_setting(kind, key) for key in changes)
+        own = None if is_changed else storage.find_default(dataset, kind)
+        cues.append(cue if own is None or own.scenes & held_out else own)
+    return cues
+
+
 def ready_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report) -> list[Cue]:
-    """Each prepared and fitted. An earlier fit on no other scenes than these serves again."""
+    """Each prepared and fitted. An earlier fit on the same scenes serves again."""
     ready = []
     for cue in (cue.prepared() for cue in cues):
         if cue.needs_frames and not cue.fit:
@@ -101,7 +116,7 @@ def training_frames(dataset: Dataset, split: str) -> Frames:
 def earlier_fit(dataset: Dataset, cue: Cue, training: Frames) -> Cue | None:
     fits = storage.variants(dataset, type(cue))
     return next(
-        (e for e in fits if e.settings == cue.settings and e.scenes <= training.scenes), None
+        (e for e in fits if e.settings == cue.settings and e.scenes == training.scenes), None
     )
 
 
@@ -130,7 +145,7 @@ def _add_missing(
         storage.add_variant(dataset, cue)
     targets: dict[tuple[stored_frames.Sequence, int], list[_Target]] = defaultdict(list)
     for stage in stages.values():
-        empty = cache(stage.empty)
+        empty = cache(partial(_empty, stage))
         for sequence, rows in frames.rows.items():
             table = storage.open_cue_table(dataset, stage, sequence) or storage.create_cue_table(
                 dataset, stage, sequence, empty(sequence.info.size)
@@ -154,6 +169,16 @@ def _add_missing(
         _extract_shard, shards, title=title, frames=count, cluster=cluster, report=report, gpus=gpus
     )
     return count
+
+
+def _empty(stage: Cue, size: Size) -> Stored:
+    try:
+        return stage.empty(size)
+    except Exception as error:  # a user's own cue may raise anything
+        raise DepthcueError(
+            f"Cue {stage.letter} fails on a black frame: {error!r}",
+            "Let it take one, which shows the shapes to store; or give it a method `empty`.",
+        ) from error
 
 
 def _extract_shard(shard: _Shard) -> int:

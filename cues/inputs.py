@@ -1,6 +1,6 @@
 """The channels that a model sees. They stay small until they are on the model's device."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ..core.images import resize
 from ..datasets import Dataset
 from .base import Cue, Labelled, Stored
 from .catalogue import cue_kinds
-from .storage import default_variant
+from .storage import default_variant, variants
 
 _MANY_CHANNELS = 8
 
@@ -35,10 +35,19 @@ class Inputs:
     cues: list[Cue]
 
     @classmethod
-    def of_dataset(cls, letters: str, dataset: Dataset) -> "Inputs":
-        """Letters such as "IRL", with each cue as it was last extracted for the data set."""
-        kinds = cue_kinds(letters.upper().replace("I", ""))
-        inputs = cls("I" in letters.upper(), [default_variant(dataset, kind) for kind in kinds])
+    def of_dataset(
+        cls, letters: str, dataset: Dataset, preferred: Collection[str] = ()
+    ) -> "Inputs":
+        """Letters such as "IRL", with each cue as last extracted, or as `preferred` names it."""
+        cues = []
+        for kind in cue_kinds(letters.upper().replace("I", "")):
+            named = (
+                [cue for cue in variants(dataset, kind) if cue.fingerprint in preferred]
+                if preferred
+                else []
+            )
+            cues.append(named[0] if named else default_variant(dataset, kind))
+        inputs = cls("I" in letters.upper(), cues)
         if not inputs.channels:
             raise DepthcueError("No input is named.", "Name them by letter, as in --inputs IR.")
         return inputs

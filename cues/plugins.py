@@ -32,7 +32,12 @@ def _register(path: str, source: str, class_name: str) -> type[Cue]:
 def _compile(path: str, source: str, class_name: str) -> type[Cue]:
     digest = hashlib.sha256(f"{class_name}:{source}".encode()).hexdigest()[:12]
     module = sys.modules[f"cue_{digest}"] = ModuleType(f"cue_{digest}")
-    exec(compile(source, path, "exec"), vars(module))
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        raise DepthcueError(
+            f"{path} cannot be loaded: {error!r}", f"`python {path}` shows where."
+        ) from error
     kind: Any = vars(module).get(class_name)
     if not (isinstance(kind, type) and issubclass(kind, Cue)) or kind.__abstractmethods__:
         raise DepthcueError(

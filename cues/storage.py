@@ -75,14 +75,20 @@ def load_cue(name: str, dataset: Location | None = None) -> Cue:
     return kind().prepared() if dataset is None else default_variant(open_dataset(dataset), kind)
 
 
-def default_variant(dataset: Dataset, kind: type[Cue]) -> Cue:
-    """The variant that `cues extract` last finished. A cue that stores nothing has one anyway."""
+def find_default(dataset: Dataset, kind: type[Cue]) -> Cue | None:
+    """The variant that `cues extract` last finished, if this version of the cue made it."""
     for variant in stored_variants(dataset, kind.letter):
         if variant.is_default and variant.description["version"] == kind.version:
             return restore_cue(variant.description, variant.arrays)
-    if kind().stages:
+    return None
+
+
+def default_variant(dataset: Dataset, kind: type[Cue]) -> Cue:
+    """A cue that stores nothing has one anyway."""
+    cue = find_default(dataset, kind)
+    if cue is None and kind().stages:
         raise _not_extracted(dataset, kind.letter)
-    return kind()
+    return cue or kind()
 
 
 def variants(dataset: Dataset, kind: type[Cue]) -> list[Cue]:

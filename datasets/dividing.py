@@ -4,6 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ..core.errors import DepthcueError
 from .frames import Frames
 from .lists import Inventory, benchmark_splits, gather_lists, splits_from_lists
@@ -41,16 +44,15 @@ def divide(
         dataset = open_dataset(location)  # again, now that nobody else can change it
         is_new = bool(standard or lists)
         old = {role: prefix + role for role in ROLES if prefix + role in dataset.splits}
+        splits = {} if standard else {role: dataset.split(split) for role, split in old.items()}
         if is_new:
             inventory = [(each.info, each.frame_ids) for each in dataset.sequences.values()]
-            splits = standard_splits(standard, lists or {}, inventory)
-        else:
-            splits = {role: dataset.split(split) for role, split in old.items()}
-            splits = splits or {"train": _all_measured(dataset.frames())}
+            splits |= standard_splits(standard, lists or {}, inventory)
+        splits = splits or {"train": _all_measured(dataset.frames())}
         for role in sorted(hold_out or {}, reverse=True):  # old held-out scenes go back first
             if role in splits and "train" in splits:
                 back = {**splits["train"].rows, **splits.pop(role).rows}
-                splits["train"] = Split(back)
+                splits["train"] = _with_rows(splits["train"], back)
         for role, part in sorted((hold_out or {}).items()):
             _hold_out(dataset, splits, role, part, seed)
 
@@ -62,7 +64,7 @@ def divide(
         asked |= {prefix + role for role in hold_out or {}}
         if not replace and (lost := sorted(s for s in asked if writer.would_change(s, changes[s]))):
             raise DepthcueError(
-                f"{dataset.location} has other splits of these names: {', '.join(lost)}.",
+                f"This would replace or remove splits of {dataset.location}: {', '.join(lost)}.",
                 "Add --replace, or keep both with --name NAME.",
             )
         writer.replace_splits(changes)
@@ -111,5 +113,11 @@ def _hold_out(dataset: Dataset, splits: dict[str, Split], role: str, part: str, 
             "Hold out fewer, add scenes, or divide all frames anew with --name NAME.",
         )
     splits[role] = Split({name: rows[name] for name in rows if scene_of[name] in held})
-    # It is no longer the whole of any list, so it does not claim to be.
-    splits["train"] = Split({name: rows[name] for name in rows if scene_of[name] not in held})
+    rest = {name: rows[name] for name in rows if scene_of[name] not in held}
+    splits["train"] = _with_rows(splits["train"], rest)
+
+
+def _with_rows(split: Split, rows: Mapping[str, ArrayLike]) -> Split:
+    """It no longer follows its list, but still lacks what it lacked."""
+    before, after = (sum(map(np.size, each.values())) for each in (split.rows, rows))
+    return Split(rows, expected=split.expected and split.expected - before + after)

@@ -1,6 +1,8 @@
 """A data set's frames as files that other tools read."""
 
 import json
+import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import numpy as np
 from ..core.cluster import AUTOMATIC, Cluster, run_shards
 from ..core.depth_files import write_depth_png, write_ply
 from ..core.errors import DepthcueError
-from ..core.files import fingerprint, replacing, write_json
+from ..core.files import fingerprint, replacing
 from ..core.images import write_png
 from ..core.progress import Report, silent
 from ..core.settings import look_up
@@ -45,6 +47,11 @@ def export_dataset(
             f"Sequence {blind[0]} has no intrinsics, which a point cloud needs.",
             "Import it with its calibration, or export a --split without it.",
         )
+    for place, count in Counter(map(_place, frames)).most_common(1):
+        if count > 1:
+            raise DepthcueError(
+                f"{count} frames would be called {'/'.join(place)}.", "Rename their files."
+            )
     _claim(out, {"dataset": dataset.location, "contents": fingerprint(dataset.catalogue)})
     tasks = [
         _Task(out.absolute(), [Frame(sequence, int(row)) for row in rows[i : i + _FRAMES_A_TASK]])
@@ -62,15 +69,26 @@ def export_dataset(
 
 def _claim(out: Path, identity: dict[str, str]) -> None:
     marker = out / _MARKER
-    is_ours = marker.is_file() and json.loads(marker.read_bytes()) == identity
+    is_ours = marker.is_file() and marker.read_bytes() == json.dumps(identity).encode()
     if out.exists() and not is_ours and (out.is_file() or any(out.iterdir())):
         raise DepthcueError(f"{out} holds other files.", "Choose a new or empty folder.")
-    write_json(marker, identity)
+    with replacing(marker) as scratch:
+        scratch.write_bytes(json.dumps(identity).encode())
+
+
+def _place(frame: Frame) -> tuple[str, str, str]:
+    """A folder, a KITTI camera and a file's stem, from its id. BTS's lists take no spaces."""
+    *folders, stem = (re.sub(r"[^\w.-]|^\.+", "_", part) for part in frame.id.split("/"))
+    camera = folders.pop() if folders[-1:] in (["image_02"], ["image_03"]) else "image_02"
+    return "_".join(folders) or "frames", camera, stem
 
 
 def _names(frame: Frame) -> tuple[str, str]:
-    sequence, file = frame.sequence.info.name, f"{frame.row:010}.png"
-    return f"{sequence}/image_02/data/{file}", f"{sequence}/proj_depth/groundtruth/image_02/{file}"
+    folder, camera, stem = _place(frame)
+    return (
+        f"{folder}/{camera}/data/{stem}.png",
+        f"{folder}/proj_depth/groundtruth/{camera}/{stem}.png",
+    )
 
 
 def _has_depth(frame: Frame) -> bool:
@@ -98,7 +116,7 @@ def _write_pngs(task: _Task) -> int:
 
 def _write_clouds(task: _Task) -> int:
     for frame in task.frames:
-        path = task.out / "clouds" / frame.sequence.info.name / f"{frame.row:010}.ply"
+        path = task.out / "clouds" / f"{'/'.join(_place(frame))}.ply"
         if frame.intrinsics and not path.exists():
             with replacing(path) as scratch:
                 write_ply(scratch, frame.rgb, frame.depth, frame.intrinsics, frame.pose)

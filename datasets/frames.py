@@ -1,6 +1,7 @@
 """Sequences and their frames. Pixels are read when they are asked for."""
 
 from collections import abc
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, overload
@@ -9,6 +10,7 @@ import numpy as np
 import zarr
 
 from ..core.arrays import Array, Depth, Pose, Rgb, Size
+from ..core.errors import DepthcueError
 from ..core.geometry import Intrinsics
 from .spans import Spans, from_spans
 from .table import Table
@@ -59,7 +61,14 @@ class Sequence:
 
     @cached_property
     def frame_ids(self) -> Array:
-        return np.asarray(zarr.open_array(f"{self.table.location}/frame_id", mode="r")[:])
+        with suppress(OSError, ValueError):
+            ids = np.asarray(zarr.open_array(f"{self.table.location}/frame_id", mode="r")[:])
+            if ids[0]:  # a vanished chunk reads as empty text
+                return ids
+        raise DepthcueError(
+            f"{self.table.location}/frame_id is damaged, or has vanished.",
+            "Restore it from a copy, or delete that sequence's folder and write it again.",
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sequence, (self.info, self.table)  # every task would carry all the ids

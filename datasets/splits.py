@@ -44,6 +44,12 @@ class Subset:
         return {name: numbers[turns[name] <= last] for name, numbers in rows.items()}
 
 
+def frames_due(record: Mapping[str, Any]) -> int:
+    """How many frames a split of the catalogue would have, if none were missing."""
+    listed = sum(stop - start for spans in record["rows"].values() for start, stop in spans)
+    return record.get("expected") or listed
+
+
 def role_of(split: str) -> str | None:
     match = _NAME.fullmatch(split)
     return match and match["role"]

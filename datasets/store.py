@@ -13,7 +13,7 @@ import numpy as np
 from ..core.errors import DepthcueError
 from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans
-from .splits import Split, Subset
+from .splits import Split, Subset, frames_due
 from .table import Table, children, read_attributes
 
 FORMAT_VERSION = 1
@@ -62,7 +62,7 @@ class Dataset:
             for name in stored
             if name in listed
         }
-        due = record.get("expected") or sum(map(len, listed.values()))
+        due = frames_due(record)
         return Frames(rows, max(0, due - sum(len(listed[name]) for name in stored.keys() & listed)))
 
     def split(self, name: str) -> Split:

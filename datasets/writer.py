@@ -11,13 +11,22 @@ from typing import Any
 import fsspec
 import numpy as np
 import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from ..core.errors import DepthcueError
 from ..core.files import sole_writer
 from .frames import Sequence, SequenceInfo
 from .spans import to_spans
-from .splits import ROLES, Split, Subset, refuse_shared_scenes
-from .store import FORMAT_VERSION, Location, is_url, open_sequence, read_catalogue, resolve
+from .splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes
+from .store import (
+    FORMAT_VERSION,
+    Location,
+    is_url,
+    open_sequence,
+    read_catalogue,
+    resolve,
+    sequence_names,
+)
 from .table import Column, Table
 
 POSE = Column("float64", {"pose_row": 4, "pose_column": 4})
@@ -70,6 +79,7 @@ class DatasetWriter:
             "frame_id",
             data=np.array(frame_ids, np.dtypes.StringDType()),
             chunks=(len(frame_ids),),
+            compressors=[ZstdCodec(), Crc32cCodec()],
             dimension_names=("frame",),
         )
         table.create({"sequence": plain})
@@ -80,7 +90,20 @@ class DatasetWriter:
     def published(self) -> set[str]:
         return set(self._catalogue["sequences"])
 
-    def publish(self, names: Iterable[str], splits: Mapping[str, Split] | None = None) -> None:
+    def refuse_known_ids(self, ids: Mapping[str, Iterable[str]]) -> None:
+        """Of sequences to add. The same frames in a second one could land in another split."""
+        new = {str(id_) for each in ids.values() for id_ in each}
+        for name in sorted(self.published - ids.keys()):
+            sequence = open_sequence(self.location, name)
+            if sequence and (known := new.intersection(sequence.frame_ids.tolist())):
+                raise DepthcueError(
+                    f"{self.location} already has a frame {min(known)}, in the sequence {name}.",
+                    "If its folder has changed, write to a new data set. If not, rename it.",
+                )
+
+    def publish(
+        self, names: Iterable[str], splits: Mapping[str, Split] | None = None, mix: bool = False
+    ) -> None:
         """Show finished sequences to readers, and add rows to splits, in one atomic write.
 
         A split may name rows that end up left out, and sequences that are yet to be published;
@@ -92,10 +115,10 @@ class DatasetWriter:
             if sequence is None or sequence.table.missing_shards():
                 raise ValueError(f"sequence {name} is not finished")
             sequences[name] = to_spans(np.flatnonzero(sequence.table.kept()))
-        self._commit(dict(sorted(sequences.items())), self.splits_with(splits or {}))
+        self._commit(dict(sorted(sequences.items())), self.splits_with(splits or {}, mix))
 
-    def splits_with(self, additions: Mapping[str, Split]) -> dict[str, Any]:
-        """The catalogue's splits, as they would be after `publish`."""
+    def splits_with(self, additions: Mapping[str, Split], mix: bool = False) -> dict[str, Any]:
+        """The catalogue's splits, as they would be. Only `mix` joins those of different lists."""
         records, published = dict(self._catalogue["splits"]), self.published
         is_resumed = any(name in published for split in additions.values() for name in split.rows)
         for name, split in additions.items():
@@ -104,12 +127,14 @@ class DatasetWriter:
             if not new["rows"] and (is_resumed or name in records):
                 continue
             old = records.get(name, new)
-            if old.get("source") != split.source:
+            if old.get("source") != split.source and mix:
+                new |= {"source": None, "expected": frames_due(old) + frames_due(new)}
+            elif old.get("source") != split.source:
                 raise DepthcueError(
                     f"The split {name} of {self.location} follows "
                     f"{old.get('source') or 'no list'}, "
                     f"and these frames follow {split.source or 'none'}.",
-                    "Write to a new data set, or use the same lists as before.",
+                    "Use the same lists as before, or import them apart and use `dataset merge`.",
                 )
             records[name] = new | {"rows": old["rows"] | new["rows"]}
         return records
@@ -140,6 +165,13 @@ class DatasetWriter:
             if split in ROLES
             for scene in self.scene_of(record["rows"]).values()
         }
+
+    def discard_unfinished_imports(self) -> None:
+        files, folder = fsspec.url_to_fs(f"{self.location}/sequences")
+        for name in set(sequence_names(self.location)) - self.published:
+            sequence = open_sequence(self.location, name)
+            if sequence is None or self._is_disposable(sequence):
+                files.rm(f"{folder}/{name}", recursive=True)
 
     def _commit(self, sequences: dict[str, Any], splits: dict[str, Any]) -> None:
         refuse_shared_scenes(splits, self.scene_of(sequences))

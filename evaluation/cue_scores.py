@@ -13,7 +13,6 @@ from ..core.images import resample
 from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, Stored
 from ..cues.catalogue import cue_kinds, known_cues
-from ..cues.extraction import training_frames
 from ..cues.inpainting import shared_pixels
 from ..cues.object_sizes import FamiliarSize
 from ..cues.overlap import Overlap, overlapping_pairs
@@ -22,7 +21,7 @@ from ..cues.segmentation import read_objects
 from ..cues.segmenters import Objects
 from ..cues.segmenters.supplied import recorded_objects
 from ..cues.storage import CueReader, default_variant, stored_variants
-from ..datasets import Frame, open_dataset
+from ..datasets import Frame, Frames, open_dataset
 from ..datasets.instances import has_instances
 from ..datasets.splits import sibling
 from ..datasets.store import Location
@@ -62,7 +61,12 @@ def score_cues(
             f"{dataset.location} has no cues.", "Run `depthcue cues extract` first."
         )
     cues = [default_variant(dataset, kind) for kind in kinds]
-    held_out, training = dataset.frames(split), training_frames(dataset, sibling(split, "train"))
+    held_out, train = dataset.frames(split), sibling(split, "train")
+    training = dataset.frames(train) if train in dataset.splits else Frames({})
+    if not any(frame.depth.any() for frame in held_out.spread(most)):
+        raise DepthcueError(
+            f"The split {split!r} has no frames with depth.", "Choose another --split."
+        )
     if seen := sorted(held_out.scenes & training.scenes.union(*(cue.scenes for cue in cues))):
         raise DepthcueError(
             f"Split {split!r} holds scenes that the probe or a cue learns from: {', '.join(seen)}.",
@@ -79,7 +83,9 @@ def score_cues(
         CueScore(*key, float((np.median if "median" in key[1] else np.mean)(values)), len(values))
         for key, values in samples.items()
     ]
-    for cue in cues:
+    if not training:
+        report(Status(f"There are no frames in {train}, so there is no probe."))
+    for cue in cues if training else []:
         errors = probe_errors(
             cue, *((f.spread(most), CueReader(dataset, [cue], f)) for f in (training, held_out))
         )

@@ -1,6 +1,7 @@
 """What can be scored: our runs, a folder of predictions, or a transformers depth model."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from .protocols import KB_SIZE, Protocol, kb_crop
 
 _METRIC_MODELS = {"zoedepth", "depth_pro", "glpn"}
 _NAME_WORDS = {"depth", "pred", "prediction", "disp", "sync", "rgb", "colors", "image"}
+_KITTI_FOLDERS = re.compile("image_02|proj_depth|groundtruth")  # the left camera goes unsaid
 _SAME_SHAPE = 0.05
 
 
@@ -113,11 +115,12 @@ def _estimate(depth: Array) -> Estimate:
 
 
 def _key(name: str) -> tuple[str | int, ...]:
-    return tuple(int(w) if w.isdecimal() else w for w in words(name) if w not in _NAME_WORDS)
+    plain = words(_KITTI_FOLDERS.sub(" ", name))
+    return tuple(int(w) if w.isdecimal() else w for w in plain if w not in _NAME_WORDS)
 
 
 def _match_files(folder: Path, frames: Frames) -> dict[str, Path]:
-    """By the frame's id; else by its first and last parts; else by a unique last part."""
+    """By the frame's id; else by that without its first part; else by a unique last part."""
     paths = [
         path
         for path in files_under(folder)
@@ -126,9 +129,7 @@ def _match_files(folder: Path, frames: Frames) -> dict[str, Path]:
     root = os.path.abspath(folder)  # noqa: PTH100 - as `files_under` has it
     named = [(_key(str(path.relative_to(root).with_suffix(""))), path) for path in paths]
     forms = {
-        frame.id: dict.fromkeys(
-            _key(text) for text in (frame.id, f"{parts[0]} {parts[-1]}", parts[-1])
-        )
+        frame.id: dict.fromkeys(_key(text) for text in (frame.id, "/".join(parts[1:]), parts[-1]))
         for frame in frames
         if (parts := frame.id.split("/"))
     }

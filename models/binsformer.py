@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from ..core.errors import DepthcueError
 from .base import DepthRange, Layout, Prediction, in_float32, padded, resized_like
 from .bins import bin_centres, blend, perceptron
 from .deformable import DeformableLayer, sine_code
@@ -36,6 +37,10 @@ class BinsFormer(WithEncoder):
     log_depth: bool = False  # space the bins in log depth
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        if self.width % self.heads:
+            raise DepthcueError(
+                f"{self.heads} heads cannot share a width of {self.width}.", "Change one."
+            )
         return BinsFormerNetwork(self, sum(layout.values()), depth.maximum)
 
 

@@ -82,7 +82,7 @@ def first_convolution(network: nn.Module) -> tuple[str, nn.Conv2d]:
 def _create(settings: WithEncoder, channels: int, pretrained: bool) -> Any:
     import timm
 
-    name = settings.encoder
+    name = settings.encoder.removeprefix("timm/")
     if not timm.is_model(name):
         raise _unsuitable(settings, "timm has no model of that name")
     options: dict[str, Any] = {"pretrained": pretrained, "in_chans": channels}

@@ -15,6 +15,7 @@ from ..core.files import refuse_existing, replacing
 from .model import NEAREST, Model, working_size
 
 _TOLERANCE = 1e-3
+_LONGEST_SIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Exported:
     height: int
     width: int
     focal: float | None  # for another, multiply depth by it and divide by this one
-    largest_difference: float  # from PyTorch, relative
+    largest_difference: float  # from PyTorch: relative, and in metres below 1 m
 
 
 class _Metres(nn.Module):
@@ -44,6 +45,10 @@ def export_onnx(
 
     refuse_existing(path, overwrite=overwrite)
     height, width = size or working_size(model.optics.frame, model.optics.height)
+    if not 0 < min(height, width) <= max(height, width) <= _LONGEST_SIDE:
+        raise DepthcueError(
+            f"{width}x{height} will not do.", f"Give sides from 1 to {_LONGEST_SIDE}."
+        )
     module = _Metres(model).cpu().eval()
     noise = torch.randn(2, 1, model.inputs.channels, height, width, generator=torch.Generator())
     example, other = model.network.mean + noise * model.network.deviation
@@ -55,7 +60,8 @@ def export_onnx(
             scratch.read_bytes(), providers=["CPUExecutionProvider"]
         )
         (found,) = session.run(None, {"inputs": other.numpy()})
-        difference = float(np.abs(found / module(other).numpy() - 1).max())
+        ours = module(other).numpy()
+        difference = float((np.abs(found - ours) / ours.clip(1)).max())
         if not difference < _TOLERANCE:
             raise DepthcueError(
                 f"onnxruntime differs from PyTorch by {difference:.2%}, so nothing was saved.",

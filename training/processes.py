@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
-from torch.distributed.nn.functional import all_reduce
 
 from ..core.devices import pick_device
 
 Value = TypeVar("Value")
+
+_PATIENCE = timedelta(days=1)  # the others wait while the first extracts cues
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,16 @@ def joined(device_name: str | None) -> Iterator[Process]:
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     yield Process(device, distributed.get_rank(), distributed.get_world_size())
     distributed.destroy_process_group()  # after an error it would hang; torchrun ends the others
 
 
 def summed(sums: Tensor) -> Tensor:
     """Over all processes, with gradients, so that a loss is that of the whole batch."""
-    if distributed.is_available() and distributed.is_initialized():
-        sums = all_reduce(sums)
-    return sums
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return sums
+    total = sums.detach().clone()
+    distributed.all_reduce(total)
+    # Each process sends the gradient through its own part. DDP will average what should add up.
+    return total + (sums - sums.detach()) * distributed.get_world_size()

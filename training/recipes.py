@@ -208,12 +208,11 @@ def make_recipe(
 ) -> Recipe:
     """A named recipe, with some of its own or its model's settings changed.
 
-    "paper" is the one published for frames from that `source`, or else the one for KITTI.
+    "paper" is the one published for frames from that `source`, or else KITTI's on whole frames.
     """
     recipes = look_up(RECIPES, model, "model")
-    recipe = look_up(
-        {"paper": recipes.get(source, recipes["kitti"])} | recipes, name, f"{model} recipe"
-    )
+    paper = recipes.get(source) or replace(recipes["kitti"], window="whole", nearest=0)
+    recipe = look_up({"paper": paper} | recipes, name, f"{model} recipe")
     own, of_model = asdict(recipe), asdict(recipe.architecture)
     del own["architecture"]
     if changes and "epochs" in changes:

@@ -20,7 +20,7 @@ from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.splits import sibling
 from ..datasets.store import Location
 from ..models import Model, load_model
-from ..models.saving import MODEL_FILE, save_model
+from ..models.saving import MODEL_FILE, SETTINGS_FILE, save_model
 from . import run_folder, starting
 from .batches import Batches
 from .checkpoints import CHECKPOINT_FILE
@@ -67,7 +67,7 @@ def train(
     }
     parent = load_model(start_from, "cpu") if start_from else None
     recipe = starting.continuing(recipe, parent) if parent else recipe
-    seen = _inputs(inputs, store, parent)
+    seen = _inputs(inputs, store, parent, run)
     learned_from = frames.scenes.union(
         *(cue.scenes for cue in seen.cues), parent.learned_from if parent else ()
     )
@@ -86,7 +86,7 @@ def train(
         for each in [frames, *scored.values()] if parent and process.is_first else []:
             ensure_cues(store, seen.cues, each, report)
         process.gather(None)
-        optics = starting.optics_of(frames, recipe, parent)
+        optics = starting.optics_of(frames, recipe)
         batches = Batches(frames, seen, CueReader(store, seen.cues, frames), recipe, optics)
         is_finished = process.gather((run / MODEL_FILE).exists())[0]
         torch.manual_seed(recipe.seed)
@@ -125,9 +125,13 @@ def _optimise_and_save(job: Job, report: Report) -> None:
         (job.run / CHECKPOINT_FILE).unlink(missing_ok=True)
 
 
-def _inputs(inputs: str | Inputs | None, store: Dataset, parent: Model | None) -> Inputs:
+def _inputs(inputs: str | Inputs | None, store: Dataset, parent: Model | None, run: Path) -> Inputs:
+    if parent is None and isinstance(inputs, Inputs):
+        return inputs
     if parent is None:
-        return inputs if isinstance(inputs, Inputs) else Inputs.of_dataset(inputs or "I", store)
+        # A run that resumes keeps its variants, whatever has been extracted since.
+        own = run_folder.read_run_settings(run)["cues"] if (run / SETTINGS_FILE).exists() else {}
+        return Inputs.of_dataset(str(inputs or "I"), store, own.values())
     letters = inputs.letters if isinstance(inputs, Inputs) else inputs
     if letters and set(letters.upper()) != set(parent.inputs.letters):
         raise DepthcueError(

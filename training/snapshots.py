@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from ..core.arrays import Rgb
+from ..core.errors import DepthcueError
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frames
-from ..evaluation.metrics import Tally, require_scored
+from ..evaluation.metrics import Tally, counted_pixels, require_scored
 from ..evaluation.pictures import colour_depth, sheet, with_depth_scale
 from ..evaluation.predictors import of_model
 from ..evaluation.protocols import named_protocol, usual_protocols
@@ -36,6 +37,13 @@ class Snapshots:
         }
         usual = usual_protocols(next(iter(self._held_out.values()), training))
         self._protocol = named_protocol(protocol or (usual.pop() if len(usual) == 1 else "full"))
+        for role, frames in self._held_out.items():
+            depths = (frame.depth for frame in frames.spread(_VALIDATION_FRAMES))
+            if not any(len(counted_pixels(each, each, self._protocol, "")[1]) for each in depths):
+                raise DepthcueError(
+                    f"No {role} frame has depth that the protocol {self._protocol.name} counts.",
+                    "Choose another --protocol, or hold out other scenes.",
+                )
 
     def score(self, process: Process) -> list[dict[str, float]]:
         """Each process takes its own frames, so none is scored twice."""

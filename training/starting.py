@@ -20,7 +20,7 @@ _STATISTICS_FRAMES = 64
 _FARTHEST = {"kitti": 80.0, "kitti-cropped": 80.0, "vkitti2": 80.0, "nyu": 10.0, "capture": 256.0}
 
 
-def optics_of(frames: Frames, recipe: Recipe, parent: Model | None) -> Optics:
+def optics_of(frames: Frames, recipe: Recipe) -> Optics:
     sizes = Counter({sequence.info.size: 0 for sequence in frames.sequences})
     focals: dict[tuple[int, int], set[float]] = {size: set() for size in sizes}
     for sequence, rows in frames.rows.items():
@@ -30,10 +30,8 @@ def optics_of(frames: Frames, recipe: Recipe, parent: Model | None) -> Optics:
     ((usual, _),) = sizes.most_common(1)
     height = min(recipe.height or usual[0], usual[0])
     seen = [f * working_size(size, height)[0] / size[0] for size in focals for f in focals[size]]
-    # What a network knows of sizes is in pixels, so it keeps the lens that it began with.
-    focal = (parent and parent.optics.focal) or (float(np.median(seen)) if seen else None)
     cameras = {f"{w}x{h}": min(each) for (h, w), each in focals.items() if len(each) == 1}
-    return Optics(height, focal if seen else None, cameras, usual)
+    return Optics(height, float(np.median(seen)) if seen else None, cameras, usual)
 
 
 def new_model(

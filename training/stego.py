@@ -1,9 +1,12 @@
 """Training STEGO's head on a data set's images, without labels (Hamilton et al. 2022)."""
 
 import math
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
+import pooch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -11,6 +14,7 @@ from torch.nn import functional as F
 from ..core.arrays import Rgb
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
+from ..core.files import fingerprint
 from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, Stored
 from ..cues.extraction import earlier_fit, training_frames
@@ -18,6 +22,7 @@ from ..cues.relative_size import RelativeSize, patch_grid
 from ..cues.stego import code
 from ..datasets import Frames, open_dataset
 from ..datasets.store import Location
+from .checkpoints import State
 
 # Weight and shift of an image's pairing with itself, with a near neighbour and with any other.
 _SELF, _NEIGHBOUR, _OTHER = (0.67, 0.18), (0.25, 0.12), (0.63, 0.46)
@@ -27,6 +32,7 @@ _NEIGHBOURS = 7
 _SHUFFLES = 5
 _BATCH = 16
 _DROPOUT = 0.1
+_CHECKPOINT_STEPS = 200
 
 
 def fit_stego(
@@ -43,9 +49,12 @@ def fit_stego(
     cue = replace(cue, head=f"stego, {steps} steps on at most {most_frames} frames").prepared()
     if earlier := earlier_fit(dataset, cue, frames):
         return earlier
-    return cue.fitted_on(
-        frames, report, _train_head(_crop_features(cue, frames, most_frames, report), steps, report)
-    )
+    job = fingerprint([dataset.location, cue.settings, sorted(frames.scenes), len(frames)])
+    checkpoints = pooch.os_cache("depthcue") / f"stego-{job}"
+    head = _train_head(_crop_features(cue, frames, most_frames, report), steps, checkpoints, report)
+    fitted = cue.fitted_on(frames, report, head)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    return fitted
 
 
 def correspondence_loss(
@@ -84,7 +93,7 @@ def _five_crops(rgb: Rgb) -> Iterator[Rgb]:
         yield rgb[top : top + height, left : left + width]
 
 
-def _train_head(crops: Tensor, steps: int, report: Report) -> Stored:
+def _train_head(crops: Tensor, steps: int, checkpoints: Path, report: Report) -> Stored:
     torch.manual_seed(0)
     device, width = pick_device(), crops.shape[-1]
     layers = {
@@ -92,12 +101,15 @@ def _train_head(crops: Tensor, steps: int, report: Report) -> Stored:
         "hidden": nn.Linear(width, width),
         "output": nn.Linear(width, _CODE_WIDTH),
     }
-    head = {
-        f"{name}_{part}": p
-        for name, layer in layers.items()
-        for part, p in layer.to(device).named_parameters()
-    }
-    optimiser = torch.optim.Adam(head.values(), 5e-4, fused=True)
+    head = nn.ParameterDict(
+        {
+            f"{name}_{part}": p
+            for name, layer in layers.items()
+            for part, p in layer.named_parameters()
+        }
+    ).to(device)
+    state = State(head, torch.optim.Adam(head.parameters(), 5e-4, fused=True))
+    state.resume(checkpoints)
     summaries = F.normalize(crops.mean((1, 2), dtype=torch.float32), dim=-1)
     nearest = torch.cat(
         [
@@ -112,13 +124,14 @@ def _train_head(crops: Tensor, steps: int, report: Report) -> Stored:
             features * F.dropout(torch.ones_like(features[:, :1, :1]), _DROPOUT) for _ in range(3)
         )
         places = torch.rand(len(indices), _POINTS, 1, 2, device=device) * 2 - 1
-        maps = (each.permute(0, 3, 1, 2) for each in (target, code(head, linear, hidden)))
+        maps = (each.permute(0, 3, 1, 2) for each in (target, code(dict(head), linear, hidden)))
         points, codes = (
             F.grid_sample(m, places, "bilinear", "border", True)[..., 0].mT for m in maps
         )
         return points, codes
 
-    for step in range(steps):
+    for step in range(state.step, steps):
+        torch.manual_seed(step)
         chosen = torch.randperm(len(crops))[:_BATCH]
         features, codes = sampled(chosen)
         near, near_codes = sampled(nearest[chosen, torch.randint(_NEIGHBOURS, chosen.shape)])
@@ -126,13 +139,14 @@ def _train_head(crops: Tensor, steps: int, report: Report) -> Stored:
         loss += _NEIGHBOUR[0] * correspondence_loss(
             (features, near), (codes, near_codes), _NEIGHBOUR[1]
         )
-        for turn in torch.randint(
-            1, len(chosen), (_SHUFFLES,)
-        ).tolist():  # never an image with itself
+        for turn in torch.randint(1, len(chosen), (_SHUFFLES,)).tolist():  # never with itself
             others = (features, features.roll(turn, 0)), (codes, codes.roll(turn, 0))
             loss += _OTHER[0] / _SHUFFLES * correspondence_loss(*others, _OTHER[1])
-        optimiser.zero_grad()
+        state.optimiser.zero_grad()
         loss.backward()
-        optimiser.step()
+        state.optimiser.step()
+        state.step += 1
+        if state.step % _CHECKPOINT_STEPS == 0:
+            state.save(checkpoints)
         report(Status("Training the head", step + 1, steps, "steps", f"loss {loss.item():.3f}"))
     return {name: weights.detach().cpu().numpy() for name, weights in head.items()}

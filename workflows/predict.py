@@ -1,6 +1,5 @@
 """From photos and videos to depth files."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -20,7 +19,7 @@ from ..core.video import VIDEO_SUFFIXES, Video, write_video
 from ..evaluation.pictures import colour_depth, with_depth_scale
 from ..models import Model, load_model
 
-_FILM_DIAGONAL = math.hypot(36, 24)  # millimetres
+_WIDEST_LENS = 150  # degrees
 
 
 @dataclass(frozen=True)
@@ -85,14 +84,19 @@ def predict_files(
     unfinished = out / f".unfinished-{job}"
     files = [*pictures, *(_named(stem, suffix) for stem in stems for suffix in suffixes)]
     refuse_existing(*files, overwrite=overwrite or unfinished.exists())
+    if overwrite and not unfinished.exists():  # or resuming would take another job's files for ours
+        for path in [*files, *out.glob(".unfinished-*")]:
+            path.unlink(missing_ok=True)
+    if source.is_dir() and (heic := len(list(source.glob("*.[hH][eE][iI][cCfF]")))):
+        report(Status(f"{heic} HEIC photos are left out. Convert them to JPEG."))
     results: list[Predicted] = []
 
-    def predict(rgb: Rgb, name: str, focal_35mm: float | None) -> Rgb:
+    def predict(rgb: Rgb, name: str, exif_focal: float | None) -> Rgb:
         stem, size = stems[len(results)], (rgb.shape[0], rgb.shape[1])
-        focal, assumed = choose_focal(model, size, wanted, focal_35mm)
+        focal, assumed = choose_focal(model, size, wanted, exif_focal)
         depth_file = _named(stem, suffixes[0])
         depth: Depth
-        if depth_file.exists() and not overwrite:
+        if depth_file.exists():
             units = 1 if wanted.npy else PNG_UNITS
             depth = np.divide(read_depth_file(depth_file), units, dtype=np.float32)
         else:
@@ -115,8 +119,8 @@ def predict_files(
         )
         write_video(pictures[0], frames, video.rate)
     for image, picture in zip(images, pictures, strict=not video):
-        focal_35mm = read_header(image).focal_35mm
-        colours = predict(read_rgb(image), str(image), focal_35mm)
+        exif_focal = read_header(image).focal
+        colours = predict(read_rgb(image), str(image), exif_focal)
         with replacing(picture) as scratch:
             write_png(scratch, colours)
     unfinished.unlink(missing_ok=True)
@@ -124,14 +128,19 @@ def predict_files(
 
 
 def choose_focal(
-    model: Model, size: Size, wanted: Wanted, focal_35mm: float | None
+    model: Model, size: Size, wanted: Wanted, exif_focal: float | None
 ) -> tuple[float | None, str]:
     """The focal length in pixels, and what it rests on."""
     if wanted.focal or wanted.fov:
         focal, origin = wanted.focal or Intrinsics.from_fov(size, wanted.fov or 90).fx, "as given"
-    elif focal_35mm:
+        if focal < Intrinsics.from_fov(size, _WIDEST_LENS).fx:
+            raise DepthcueError(
+                f"A focal length of {focal:g} pixels sees over {_WIDEST_LENS} degrees.",
+                "--focal is in pixels, not millimetres. Or give --fov.",
+            )
+    elif exif_focal:
         focal, origin = (
-            focal_35mm * math.hypot(*size) / _FILM_DIAGONAL,
+            exif_focal,
             "from EXIF, for an uncropped photo",
         )
     elif f"{size[1]}x{size[0]}" in model.optics.cameras:

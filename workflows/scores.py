@@ -39,7 +39,7 @@ def score_any(
     """Score one of `run`, `predictions` and `model`; perhaps save that, and draw the worst."""
     if [run, predictions, model].count(None) != 2:
         raise DepthcueError(
-            "Say what to score.", "Name a RUN, or give one of --predictions and --model."
+            "Say what to score.", "Give RUN and DATASET, or DATASET with --predictions or --model."
         )
     if predictions and rules.flip:
         raise DepthcueError("Saved predictions cannot be flipped.", "Leave out --flip.")

@@ -1,5 +1,6 @@
 """Checking and joining data sets, cues included."""
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from ..core.errors import DepthcueError
 from ..core.progress import Report, Status, silent
 from ..cues.storage import copy_variant, stored_variants
 from ..datasets import Dataset, open_dataset
+from ..datasets.frames import Sequence
 from ..datasets.splits import Subset, refuse_shared_scenes
 from ..datasets.store import Location, open_sequence, read_catalogue, resolve, sequence_names
 from ..datasets.table import Table
@@ -31,13 +33,21 @@ class Verified:
 
 
 def verify_dataset(location: Location, repair: bool = False, report: Report = silent) -> Verified:
-    """Check every checksum. `repair` marks damaged shards unfinished, for their writer to redo."""
+    """Check every checksum.
+
+    `repair` marks damaged shards unfinished, for their writer to redo, and drops half-done imports.
+    """
     location = resolve(location)
     dataset = Dataset(location, read_catalogue(location) or open_dataset(location).catalogue)
+    if repair:
+        with write_dataset(location) as writer:
+            writer.discard_unfinished_imports()
     variants = stored_variants(dataset)
     names = sorted({*sequence_names(location), *dataset.catalogue["sequences"]})
     sequences = {name: open_sequence(location, name) for name in names}
     faults = [Fault(f"sequences/{n}", None, "vanished") for n in names if not sequences[n]]
+    nameless = [name for name, each in sequences.items() if each and not _has_ids(each)]
+    faults += [Fault(f"sequences/{name}/frame_id", None, "vanished") for name in nameless]
     tables = [each.table for each in sequences.values() if each]
     tables += [table for variant in variants for table in variant.tables.values()]
 
@@ -73,13 +83,12 @@ def merge_datasets(
     if resolve(target) in [dataset.location for dataset in datasets]:
         raise DepthcueError(f"{target} is among its own sources.", "Leave it out of them.")
     with write_dataset(target) as writer:
+        everything = [*datasets, *([open_dataset(target)] if writer.published else [])]
+        _refuse_leaks(everything)
         for dataset in datasets:
             records = dataset.catalogue["splits"]
             splits = {name: dataset.split(name) for name in records if "rows" in records[name]}
-            scenes = {name: each.info.scene for name, each in dataset.sequences.items()}
-            refuse_shared_scenes(
-                writer.splits_with(splits), writer.scene_of(writer.published) | scenes
-            )
+            writer.refuse_known_ids({k: each.frame_ids for k, each in dataset.sequences.items()})
             pairs = [
                 (
                     each.table,
@@ -88,7 +97,7 @@ def merge_datasets(
                 for each in dataset.sequences.values()
             ]
             _copy(pairs, cluster, report)
-            writer.publish(dataset.sequences, splits)
+            writer.publish(dataset.sequences, splits, mix=True)
             subsets = {name: Subset(**records[name]) for name in records.keys() - splits}
             writer.replace_splits(
                 {k: v for k, v in subsets.items() if not writer.would_change(k, v)}
@@ -97,6 +106,22 @@ def merge_datasets(
                 with lock(writer.location, f"cue-{variant.description['letter']}"):
                     _copy(copy_variant(variant, open_dataset(target)), cluster, report, cues=True)
     return len(open_dataset(target).frames())
+
+
+def _refuse_leaks(datasets: list[Dataset]) -> None:
+    joined: dict[str, dict[str, set[str]]] = defaultdict(lambda: {"rows": set()})
+    for dataset in datasets:
+        for name, record in dataset.catalogue["splits"].items():
+            joined[name]["rows"].update(record.get("rows", ()))
+    scenes = {name: each.info.scene for d in datasets for name, each in d.sequences.items()}
+    refuse_shared_scenes(joined, scenes)
+
+
+def _has_ids(sequence: Sequence) -> bool:
+    try:
+        return len(sequence.frame_ids) == sequence.table.rows
+    except DepthcueError:
+        return False
 
 
 def _is_whole(shard: tuple[Table, int]) -> bool:

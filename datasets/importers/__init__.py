@@ -1,9 +1,10 @@
 """Each importer finds a layout's frames. `copying` tells of them, stores them and splits them."""
 
 from .copying import Imported, Options
-from .folder import FolderSettings, import_folder
+from .folder import import_folder
 from .kitti import import_kitti
 from .nyu import import_nyu
+from .units import FolderSettings
 from .vkitti import import_vkitti2
 
 __all__ = [

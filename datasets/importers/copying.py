@@ -63,6 +63,7 @@ def store(found: Found, dataset: Location, options: Options) -> Imported:
         splits = splits or _usual_splits(found, writer.scene_splits())
         earlier = writer.scene_of(writer.published)
         refuse_shared_scenes(writer.splits_with(splits), earlier | scene_of)
+        writer.refuse_known_ids({each.outline.name: each.ids for each in sequences})
         _copy(writer, sequences, options)
         writer.publish(scene_of, splits)
     stored = open_dataset(dataset)
@@ -128,7 +129,8 @@ def _usual_splits(found: Found, settled: Mapping[str, str]) -> dict[str, Split]:
         measured = np.flatnonzero([bool(frame.depth) for frame in each.frames])
         rows[each.split or split_of[each.outline.scene]][each.outline.name] = measured
     if not usable:  # images alone can still teach a cue
-        rows["train"] = {each.outline.name: np.arange(len(each.frames)) for each in found.sequences}
+        for each in found.sequences:
+            rows[each.split or "train"][each.outline.name] = np.arange(len(each.frames))
     return {name: Split(rows[name], *found.official.get(name, ())) for name in sorted(rows)}
 
 

@@ -81,7 +81,11 @@ def test_sizes_may_be_mixed_and_folders_settle_splits(imported, tmp_path):
     )
     assert len(imported(files, depth=maps, depth_scale=1, fov=90)) == 4
     train, test = (open_dataset(tmp_path / "set").frames(split) for split in ("train", "test"))
-    assert [frame.id for frame in (*train, *test)] == ["train/b", "train/a", "Test/c"]
+    assert [*sorted(frame.id for frame in train), test[0].id] == [
+        "mine/train/a",
+        "mine/train/b",
+        "mine/Test/c",
+    ]
     assert len(train.scenes) == 1 and train[0].intrinsics.fx == pytest.approx(4)
 
 
@@ -114,6 +118,13 @@ def test_images_alone_and_a_video(imported, tmp_path):
         ({}, {"depth_scale": 1}, "no depth maps"),
         ({"a.npy": METRES, "a_depth.png": MILLIMETRES}, {"depth_scale": 1}, "not clear"),
         ({"a_disp.pfm": METRES}, {"depth_scale": 1}, "disparity"),
+        (
+            {"a_disp.png": MILLIMETRES},
+            {"baseline": 0.5, "fov": 90},
+            "disparity's unit is not known",
+        ),
+        ({"a_disp.pfm": METRES}, {"baseline": 540, "fov": 10}, "not mm"),
+        ({"train/x/a.png": RGB, "test/y/a.png": RGB}, {}, "share the scene"),
         ({"a.npy": np.full((6, 8), 2**24 + 1)}, {"depth_scale": 1e6}, "does not fit"),
         (
             {"a.npy": MILLIMETRES, "b.png": RGB, "b.npy": METRES * 999},
@@ -183,3 +194,24 @@ def test_real_files(imported, sample_data, folder, settings, expected):
 def test_a_real_exr_has_its_sky_on_top(imported, sample_data):
     (frame,) = imported(sample_data / "other/exr_metres", depth_scale=1, sky=1000)
     assert np.isinf(frame.depth[0]).any() and 0.5 < frame.depth[-1].max() < 50
+
+
+@pytest.mark.parametrize("layout", ["mydata/{}/{}", "{}_images/{}"])
+@pytest.mark.parametrize("has_depth", [True, False])
+def test_the_users_own_split_folders_are_kept(imported, tmp_path, layout, has_depth):
+    for split, rgb in ("train", RGB), ("test", RGB[::-1]):
+        maps = {layout.format(split, "a.npy"): METRES} if has_depth else {}
+        write(tmp_path / "mine", {layout.format(split, "a.png"): rgb, **maps})
+    imported({}, depth_scale=1 if has_depth else None)
+    for split in "train", "test":
+        (frame,) = open_dataset(tmp_path / "set").frames(split)
+        assert split in frame.id
+
+
+@pytest.mark.parametrize("change", [{"0.png": RGB[::-1], "0.npy": METRES}, {"1.npy": METRES * 2}])
+def test_a_folder_that_has_changed_is_not_imported_over_itself(imported, change):
+    assert len(imported({"1.png": RGB, "1.npy": METRES}, depth_scale=1)) == len(
+        imported({}, depth_scale=1)
+    )
+    with pytest.raises(DepthcueError, match="already has a"):
+        imported(change, depth_scale=1)

@@ -151,7 +151,7 @@ def test_scenes_are_held_out_by_name_and_survive_another_import(kitti_tree, tmp_
     import_kitti(raw, location)
     pool = ids(location, "train") | ids(location, "val")
     scene = min(open_dataset(location).frames("train").scenes)
-    with pytest.raises(DepthcueError, match="other splits of these names: val"):
+    with pytest.raises(DepthcueError, match=r"replace or remove splits of .*: val"):
         divide(location, hold_out={"val": scene})
     divide(location, hold_out={"val": scene}, replace=True)
     import_kitti(raw, location)
@@ -197,3 +197,13 @@ def test_subsets_are_splits_and_follow_their_seed(streets):
     assert len(first) == 18 and ids(streets, "train-10") < first < ids(streets, "train")
     divide(streets, subsets=[25], seed=1, replace=True)
     assert ids(streets, "train-25") != first
+
+
+def test_a_list_changes_its_own_split_only_and_holding_out_hides_no_gap(streets, tmp_path):
+    before = {split: ids(streets, split) for split in ("train", "val")}
+    lines = [" ".join(id_.split("/")[::2]) + " l" for id_ in sorted(before["train"])]
+    (tmp_path / "list").write_text("\n".join([*lines, "2011_09_26_drive_0099_sync 1 l"]))
+    divide(streets, lists={"train": tmp_path / "list"}, replace=True)
+    assert {split: ids(streets, split) for split in before} == before
+    divide(streets, hold_out={"val": "10%"}, seed=3, replace=True)
+    assert open_dataset(streets).frames("train").missing == 1

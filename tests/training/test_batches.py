@@ -24,7 +24,7 @@ def batches_of(location, letters, **changes):
     frames, inputs = dataset.frames("train"), Inputs.of_dataset(letters, dataset)
     recipe = make_recipe("pix2pix", "small", changes)
     cues = CueReader(dataset, inputs.cues, frames)
-    return Batches(frames, inputs, cues, recipe, optics_of(frames, recipe, None))
+    return Batches(frames, inputs, cues, recipe, optics_of(frames, recipe))
 
 
 @given(st.integers(0, 14), st.integers(0, 24), st.sampled_from([1, 32]))

@@ -261,3 +261,20 @@ def test_the_published_schedules():
         optimiser.step()
         peer.step()
     assert (adabins.crop_height, adabins.crop_width, bts.crop_width) == (416, 544, 704)
+
+
+def test_kittis_crop_and_nearest_depth_are_for_kitti_only():
+    recipes = [make_recipe("bts", "paper", source=source) for source in ("kitti", "folder")]
+    assert [(each.window, each.nearest) for each in recipes] == [("kb", 1), ("whole", 0)]
+
+
+def test_a_run_resumes_with_its_own_variant_of_a_cue(streets, street_masks, small_recipe, tmp_path):
+    for area in "mask", "box":
+        extract_cues(
+            streets,
+            configure_cues("A", {"segmenter": street_masks, "area": area}),
+            Cluster(workers=1),
+        )
+        train(streets, tmp_path / "run", small_recipe("pix2pix", steps=1), "IA")
+        assert load_model(tmp_path / "run").inputs.cues[0].area == "mask"
+        (tmp_path / "run/model.safetensors").unlink()

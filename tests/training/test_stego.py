@@ -1,6 +1,7 @@
 import argparse
 import collections
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,10 @@ import pytest
 import torch
 
 from depthcue.cues import load_cue
+from depthcue.cues.relative_size import RelativeSize
 from depthcue.cues.stego import code, read_checkpoint
 from depthcue.datasets import open_dataset
-from depthcue.training.stego import correspondence_loss
+from depthcue.training.stego import correspondence_loss, fit_stego
 
 
 def test_the_loss_by_hand():
@@ -82,3 +84,18 @@ def test_a_published_checkpoint_gives_its_head_and_runs_nothing(depthcue, street
     cue, rgb = load_cue("R", streets), open_dataset(streets).frames()[0].rgb
     plain, mirrored = (cue.encode(each)["features"].astype(int) for each in (rgb, rgb[:, ::-1]))
     assert plain.shape == (4, 4, 32) and np.abs(plain - mirrored[:, ::-1]).max() <= 1
+
+
+def test_an_interrupted_fit_ends_with_the_same_head(streets, tiny_backbone, tmp_path, monkeypatch):
+    def interrupt(status):
+        if (status.unit, status.done) == ("steps", 5):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path)
+    monkeypatch.setattr("depthcue.training.stego._CHECKPOINT_STEPS", 2)
+    fit, statuses = partial(fit_stego, streets, RelativeSize(tiny_backbone), 8, 4), []
+    unbroken = fit()
+    with pytest.raises(KeyboardInterrupt):
+        fit(report=interrupt)
+    assert fit(report=statuses.append).fingerprint == unbroken.fingerprint
+    assert next(status.done for status in statuses if status.unit == "steps") == 5

@@ -79,6 +79,10 @@ def test_an_export_reads_as_bts_reads_kitti(depthcue, city):
         assert np.array_equal(Image.open(f"files/raw/{image}"), frame.rgb) and float(focal) == 128
         metres = np.array(Image.open(f"files/depth/{depth}")) / 256
         assert np.array_equal(metres, np.where(np.isinf(frame.depth), 0, frame.depth))
+    scored = depthcue(
+        "evaluate", "--predictions", "files/depth", city, "--depth-scale", 256, "--json"
+    )
+    assert json.loads(scored.out)["abs_rel"] == 0
     assert "other files" in depthcue("dataset", "export", city, "--out", "files/raw").err
 
 
@@ -101,3 +105,23 @@ def test_a_point_cloud_has_the_road_at_height_zero(depthcue, city):
     vertices = np.frombuffer(body, "3<f4, 3u1")
     assert f"element vertex {len(vertices)}\n".encode() in header
     assert np.abs(vertices["f0"][-138:-118, 2]).max() < 0.02  # the middle of the bottom row
+
+
+def test_a_standard_split_can_be_merged_and_still_counts_what_it_lacks(depthcue, nyu_rooms, city):
+    assert depthcue("dataset", "merge", nyu_rooms, city, "--out", "both").code == 0
+    frames = open_dataset("both").frames("test")
+    assert (len(frames), frames.missing) == (40 + 6, 614)
+
+
+def test_verify_misses_no_ids_and_repair_drops_a_half_done_import(depthcue, streets, kitti_tree):
+    raw = kitti_tree(Path("raw"), {77: 1})
+    image = next(raw.glob("*/*/image_02/data/*.png"))
+    image.write_bytes(image.read_bytes()[:200])
+    assert (
+        depthcue("dataset", "import", "kitti", raw, streets).code
+        == depthcue("dataset", "verify", streets).code
+        == 1
+    )
+    assert depthcue("dataset", "verify", streets, "--repair").code == 0
+    shutil.rmtree(next(streets.glob("sequences/*/frame_id/c")))
+    assert "frame_id" in depthcue("dataset", "verify", streets).out

@@ -7,6 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from depthcue.capture.city import City, View, Weather, render
+from depthcue.core.images import read_header
 from depthcue.core.video import Video, write_video
 from depthcue.datasets import open_dataset
 from depthcue.evaluation import score
@@ -96,3 +97,30 @@ def test_an_onnx_file_gives_the_models_metres(depthcue, streets, small_recipe, m
     pixels = rgb.transpose(2, 0, 1)[None].astype(np.float32)
     (metres,) = onnxruntime.InferenceSession("depth.onnx").run(None, {"inputs": pixels})
     assert np.allclose(metres[0, 0], load_model("run").predict(rgb), rtol=1e-3)
+
+
+def test_resuming_an_overwrite_keeps_nothing_of_the_job_before(depthcue, run, photo):
+    for name in "ac":
+        Image.fromarray(photo).save(f"{name}.png")
+    command = "predict", run, ".", "--out", "out", "--json"
+    before = json.loads(depthcue(*command).out)
+    Path("b.png").write_bytes(b"damaged")
+    assert depthcue(*command, "--fov", 45, "--overwrite").code == 1
+    Path("b.png").unlink()
+    after = json.loads(depthcue(*command, "--fov", 45).out)
+    assert after[1]["median_metres"] > 2 * before[1]["median_metres"]
+    assert (
+        "not millimetres" in depthcue("predict", run, "a.png", "--out", "other", "--focal", 4.2).err
+    )
+
+
+def test_a_camera_that_gives_its_lens_and_sensor(photo, tmp_path):
+    exif, names = Image.Exif(), ExifTags.Base
+    tags = {
+        names.FocalLength: 18.0,
+        names.FocalPlaneXResolution: 2540.0,
+        names.ExifImageWidth: 2560,
+    }
+    exif.get_ifd(ExifTags.IFD.Exif).update(tags)
+    Image.fromarray(photo).save(tmp_path / "shrunk.jpg", exif=exif)
+    assert read_header(tmp_path / "shrunk.jpg").focal == pytest.approx(18 * 100 / 10)

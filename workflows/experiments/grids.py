@@ -114,11 +114,15 @@ def load_grid(
     of_cues = {k: v for k, v in (changes or {}).items() if "." in k or k in _CUE_SETTINGS}
     asked = {"cues": of_cues, "set": {k: v for k, v in (changes or {}).items() if k not in of_cues}}
     common = {key: data.pop(key) for key in _Block.__dataclass_fields__ if key in data}
+    if "epochs" in asked["set"]:
+        asked["set"].setdefault("steps", None)
     listed = data.pop("runs", [{}])
     blocks = [
         build(_Block, _merged(_merged(common, each), asked))
         for each in (listed if isinstance(listed, list) else [listed])
     ]
+    is_baseline_named = "baseline" in data
+    data["baseline"] = _letters(str(data.get("baseline", "I")))
     data = {"title": Path(name).stem, **data, "arms": [], "scale": scale}
     data = _merged(
         data,
@@ -151,6 +155,14 @@ def load_grid(
     if count > 1:
         raise DepthcueError(
             f"{name} has no runs, or the run {folder} twice.", "Give each a `note` of its own."
+        )
+    if is_baseline_named and not any(map(grid.baseline_of, grid.arms)):
+        raise DepthcueError(
+            f"No run has the baseline's inputs, {grid.baseline}.", "Add them to `inputs`."
+        )
+    if grid.flip and grid.score == "best-five":
+        raise DepthcueError(
+            "Snapshots are scored without flip averaging.", "Leave out `flip` or `score`."
         )
     return grid
 

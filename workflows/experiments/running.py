@@ -1,9 +1,11 @@
 """Running a grid: its cues once, then one task a run."""
 
 import json
+import threading
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,11 +16,11 @@ from ...core.images import encode
 from ...core.progress import Report, Status, silent
 from ...core.settings import build
 from ...core.text import read_text
-from ...cues import Cue, configure_cues
-from ...cues.catalogue import cue_kinds, has_setting
-from ...cues.extraction import ensure_cues, ready_cues, training_frames
+from ...cues import configure_cues
+from ...cues.catalogue import cue_kinds, has_setting, known_cues
+from ...cues.extraction import choose_cues, ensure_cues, ready_cues, training_frames
 from ...cues.inputs import Inputs
-from ...cues.storage import CueReader, default_variant, stored_variants
+from ...cues.storage import CueReader
 from ...datasets import Dataset, open_dataset
 from ...datasets.dividing import divide
 from ...datasets.splits import role_of, sibling
@@ -34,6 +36,7 @@ from .grids import Arm, Grid
 PLAN_FILE, SCORE_FILE, GALLERY_FILE = "experiment.json", "score.json", "gallery.jpg"
 _GALLERY_FRAMES = 3
 _DEPENDENCY_FRAMES = 32
+_one_run = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def plan_runs(grid: Grid, location: Location, split: str | None = None) -> dict[
         training_frames(dataset, _training_split(grid, dataset, split)).sequences[0].info.source
     )
     for arm in grid.arms:
-        _configured(arm)
+        _cue_settings(arm)
     return {
         arm.folder(seed): make_recipe(arm.model, arm.recipe, arm.set | {"seed": seed}, source)
         for seed in grid.seeds  # so that an experiment cut short has every arm
@@ -107,6 +110,7 @@ def run_experiment(
             if not (out / "runs" / folder / SCORE_FILE).exists()
         ]
         report(Status(f"{len(recipes) - len(tasks)} of {len(recipes)} runs are done already."))
+        report(Status(f"To watch the others: tensorboard --logdir {out / 'runs'}"))
         gpus = torch.cuda.device_count()
         run_shards(
             _run,
@@ -141,33 +145,19 @@ def _training_split(grid: Grid, dataset: Dataset, asked: str | None) -> str:
     )
 
 
-def _configured(arm: Arm) -> dict[str, tuple[Cue, bool]]:
-    """By letter: the cue, and whether the grid says anything of its settings."""
-    cues = {}
-    for key in arm.cues:
-        configure_cues(
-            "RFOSCA" + arm.inputs.replace("I", ""), {key: arm.cues[key]}
-        )  # names a mistake
-    for kind in cue_kinds(arm.inputs.replace("I", "")):
-        own = {key: value for key, value in arm.cues.items() if has_setting(kind, key)}
-        cues[kind.letter] = configure_cues(kind.letter, own)[0], bool(own)
-    return cues
+def _cue_settings(arm: Arm) -> tuple[str, dict[str, Any]]:
+    """Its cues' letters, and those of the grid's settings that are theirs."""
+    letters = arm.inputs.replace("I", "")
+    configure_cues("".join(kind.letter for kind in known_cues()), arm.cues)  # names any mistake
+    kinds = cue_kinds(letters)
+    return letters, {
+        k: v for k, v in arm.cues.items() if any(has_setting(each, k) for each in kinds)
+    }
 
 
 def _inputs(arm: Arm, dataset: Dataset, split: str, report: Report) -> Inputs:
-    """A cue of which the grid says nothing is the data set's own, unless that would leak."""
-    others = {sibling(split, "val"), sibling(split, "test")}.intersection(dataset.splits)
-    held_out = {scene for name in others for scene in dataset.frames(name).scenes}
-    cues = []
-    for letter, (cue, is_pinned) in _configured(arm).items():
-        usable = (
-            v.is_default and v.description["version"] == cue.version
-            for v in stored_variants(dataset, letter)
-        )
-        if not is_pinned and any(usable):
-            default = default_variant(dataset, type(cue))
-            cue = cue if default.scenes & held_out else default
-        cues.append(cue)
+    letters, settings = _cue_settings(arm)
+    cues = choose_cues(dataset, letters, settings, split) if letters else []
     return Inputs("I" in arm.inputs, ready_cues(dataset, cues, split, report))
 
 
@@ -205,6 +195,11 @@ def _record_plan(
 
 
 def _run(task: _Task) -> int:
+    with _one_run:  # a worker's threads would share torch's seed
+        return _train_and_score(task)
+
+
+def _train_and_score(task: _Task) -> int:
     try:
         train(
             task.dataset,
