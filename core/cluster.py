@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import cv2
 
 from .errors import DepthcueError
+from .memory import keep_freed_memory
 from .progress import Report, Status
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ def run_shards(
 
 
 def _attempt(work: Callable[[Task], int], task: Task) -> int | DepthcueError:
+    keep_freed_memory()
     try:
         return work(task)
     except DepthcueError as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from .errors import DepthcueError, first_line
+from .memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from torch import nn
@@ -25,6 +26,7 @@ def once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
 
     @wraps(load)
     def locked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Loaded:
+        keep_freed_memory()
         with _loading:
             loaded: Loaded = cached(*arguments, **named)
         return loaded

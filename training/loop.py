@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..core.devices import mixed_precision, needs_loss_scaling
 from ..core.errors import DepthcueError
+from ..core.memory import keep_freed_memory
 from ..core.progress import Report, Status
 from ..models import Model
 from . import optimisers
@@ -57,6 +58,7 @@ class Stepper:
     def __init__(
         self, model: Model, batches: Batches, process: Process, compile: bool = False
     ) -> None:
+        keep_freed_memory()
         self.recipe, self.process = batches.recipe, process
         self.objective = Objective(
             model.network, loss_for(self.recipe, model.depth, batches.frames.scenes)
