@@ -13,14 +13,17 @@ from torchvision.ops import clip_boxes_to_image, nms
 
 from ...core.arrays import Array, Rgb, Size
 from ...core.devices import batches_for, half_on_cuda, imagenet_batch, mixed_precision, pick_device
+from ...core.geometry import Window
+from ...core.images import resize
 from ...core.pretrained import load_weights, weights_digest
 from ..base import Subject
 from .base import Objects
 
 _DETECTOR_ZOOM, _SAM_ZOOM = 2, 3  # a small frame gains little from being enlarged more
-_SAM_PIXELS = 400_000  # at most; its square has a million
-_MARGIN = 0.08  # around the objects, as a share of the frame's shorter side
+_SAM_PIXELS = 550_000  # at most; its square has a million
+_MARGIN = 0.04  # around the objects, as a share of the frame's shorter side
 _SAM_STRIDE = 32
+_OUTSIDE = -10.0  # a mask's logit where SAM has not looked
 _SAME_OBJECT = 0.85  # the overlap of two boxes
 _COCO_GAPS = {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83}  # of its 91 ids; no such class exists
 _GPU_BATCH = 8
@@ -78,44 +81,53 @@ class DetectorWithSam:
 
     @torch.inference_mode()
     def _masks(self, rgb: Rgb, boxes: Tensor) -> Array:
-        """SAM spends its pixels on the part of the frame that holds the objects."""
-        corners = boxes.cpu().numpy()
-        margin = _MARGIN * min(rgb.shape[:2])
-        left, top = (corners[:, :2].min(axis=0) - margin).clip(0).astype(int).tolist()
-        right, bottom = np.ceil(corners[:, 2:].max(axis=0) + margin).astype(int).tolist()
-        masks = np.zeros((len(boxes), *rgb.shape[:2]), bool)
-        part, windows = rgb[top:bottom, left:right], masks[:, top:bottom, left:right]
-        height, width = part.shape[:2]
-        shares = (boxes - boxes.new_tensor([left, top] * 2)) / boxes.new_tensor([width, height] * 2)
-        # At the scale that SAM knows, at which the whole frame would fill its square.
-        side = self._sam.prompt_encoder.input_image_size
-        wanted = np.multiply((height, width), np.minimum(np.divide(side, rgb.shape[:2]), _SAM_ZOOM))
-        wanted *= min(1, math.sqrt(_SAM_PIXELS / wanted.prod()))
-        rows, columns = (max(2, round(n / _SAM_STRIDE)) * _SAM_STRIDE for n in wanted)
-        pixels = imagenet_batch([part], (rows, columns), self._device)
-        for window, logits in zip(windows, self._logits(pixels, shares), strict=True):
-            window[:] = cv2.resize(logits, (width, height)) > 0
+        """SAM stretches a frame to a square. We let it see only the part that holds the objects."""
+        size, side = np.array(rgb.shape[:2]), self._sam.prompt_encoder.input_image_size
+        shares = boxes / boxes.new_tensor([*size[::-1]] * 2)
+        corners, margin = shares.cpu().numpy().reshape(-1, 2)[:, ::-1], _MARGIN * size.min() / size
+        low, high = (
+            (corners.min(axis=0) - margin).clip(0),
+            (corners.max(axis=0) + margin).clip(max=1),
+        )
+        square = np.minimum(side, _SAM_ZOOM * size.clip(_SAM_STRIDE)).astype(float)
+        square *= min(1, math.sqrt(_SAM_PIXELS / np.prod((high - low) * square)))
+        cells = np.rint(square / _SAM_STRIDE).astype(int)
+        first, last = np.floor(low * cells).astype(int), np.ceil(high * cells).astype(int)
+        part = Window.between(*zip(first * _SAM_STRIDE, last * _SAM_STRIDE, strict=True))
+        height, width = (cells * _SAM_STRIDE).tolist()
+        pixels = imagenet_batch([part.of(resize(rgb, (height, width)))], part[2:], self._device)
+
+        masks = np.zeros((len(boxes), *size), bool)
+        whole = np.full((height // 4, width // 4), _OUTSIDE, np.float32)
+        window = Window(*(each // 4 for each in part)).of(whole)
+        found = self._logits(pixels, shares * side, first / cells, last / cells)
+        for mask, logits in zip(masks, found, strict=True):
+            window[:] = logits
+            mask[:] = cv2.resize(whole, mask.shape[::-1]) > 0
         return masks
 
-    def _logits(self, pixels: Tensor, boxes: Tensor) -> Iterator[Array]:
-        """SAM's own forward pass takes a square of 1024 pixels only. Its parts take any shape."""
+    def _logits(self, pixels: Tensor, boxes: Tensor, low: Array, high: Array) -> Iterator[Array]:
+        """SAM's own forward pass takes the whole square only. `low` and `high` place this part."""
         with mixed_precision(self._device):
             encoded = self._sam.vision_encoder(pixels)
         fine, middle, coarse = (level.float() for level in encoded.fpn_hidden_states)
         prompts, decoder = self._sam.prompt_encoder, self._sam.mask_decoder
-        rows, columns = ((torch.arange(n, device=self._device) + 0.5) / n for n in coarse.shape[2:])
-        places = self._sam.shared_image_embedding(
-            torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+        rows, columns = (
+            start + (stop - start) * (torch.arange(n, device=self._device) + 0.5) / n
+            for n, start, stop in zip(coarse.shape[2:], low.tolist(), high.tolist(), strict=True)
         )
-        for some in (boxes * prompts.input_image_size).split(_BOXES_AT_ONCE):
-            logits, *_ = decoder(
-                image_embeddings=(
-                    coarse + self._sam.no_memory_embedding.view(1, -1, 1, 1)
-                ).contiguous(),
-                image_positional_embeddings=places.permute(2, 0, 1)[None],
-                sparse_prompt_embeddings=prompts(None, None, some[None], None)[0],
-                dense_prompt_embeddings=prompts.no_mask_embed.weight.view(1, -1, 1, 1),
-                multimask_output=False,
-                high_resolution_features=[decoder.conv_s0(fine), decoder.conv_s1(middle)],
-            )
+        places = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+        image = {
+            "image_embeddings": (
+                coarse + self._sam.no_memory_embedding.view(1, -1, 1, 1)
+            ).contiguous(),
+            "image_positional_embeddings": self._sam.shared_image_embedding(places).permute(
+                2, 0, 1
+            )[None],
+            "high_resolution_features": [decoder.conv_s0(fine), decoder.conv_s1(middle)],
+            "dense_prompt_embeddings": prompts.no_mask_embed.weight.view(1, -1, 1, 1),
+        }
+        for some in boxes.split(_BOXES_AT_ONCE):
+            sparse, _ = prompts(None, None, some[None], None)
+            logits, *_ = decoder(sparse_prompt_embeddings=sparse, multimask_output=False, **image)
             yield from logits[0, :, 0].cpu().numpy()
