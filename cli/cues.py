@@ -53,7 +53,7 @@ def extract(
     json: JsonFlag = False,
 ) -> None:
     """Add cues to a data set. Only what is missing is computed, so run it again to resume."""
-    from ..cues.extraction import choose_cues
+    from ..cues.fitting import choose_cues
     from ..datasets import open_dataset
 
     settings = _settings(changes, segmenter=segmenter, glove=glove)

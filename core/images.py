@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import cv2
@@ -71,7 +72,7 @@ def read_npy(path: Path, *, lazily: bool = False) -> Array:
     _require_file(path)
     try:
         mapped = np.lib.format.open_memmap(path, "r")  # unlike np.load, it trusts no stated size
-    except (ValueError, EOFError):
+    except (ValueError, EOFError, SyntaxError, TypeError, TokenError):  # from its header
         raise unreadable(path) from None
     return mapped if lazily else np.array(mapped)
 

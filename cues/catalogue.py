@@ -52,6 +52,12 @@ def cue_kinds(letters: str) -> list[type[Cue]]:
     return [kind for kind in known_cues() if kind in named]
 
 
+def input_letters(text: str) -> str:
+    """Inputs in their one spelling: "r,i" is "IR"."""
+    cues = cue_kinds(text.upper().replace("I", ""))
+    return "I" * ("I" in text.upper()) + "".join(kind.letter for kind in cues)
+
+
 def configure_cues(letters: str, changes: Mapping[str, Any] | None = None) -> list[Cue]:
     """The cues of those letters, with settings changed as in `{"R.patches": 500}`.
 

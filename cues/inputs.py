@@ -14,7 +14,7 @@ from ..core.errors import DepthcueError
 from ..core.images import resize
 from ..datasets import Dataset
 from .base import Cue, Labelled, Stored
-from .catalogue import cue_kinds
+from .catalogue import cue_kinds, input_letters
 from .storage import default_variant, variants
 
 _MANY_CHANNELS = 8
@@ -39,15 +39,15 @@ class Inputs:
         cls, letters: str, dataset: Dataset, preferred: Collection[str] = ()
     ) -> "Inputs":
         """Letters such as "IRL", with each cue as last extracted, or as `preferred` names it."""
-        cues = []
-        for kind in cue_kinds(letters.upper().replace("I", "")):
+        letters, cues = input_letters(letters), []
+        for kind in cue_kinds(letters.removeprefix("I")):
             named = (
                 [cue for cue in variants(dataset, kind) if cue.fingerprint in preferred]
                 if preferred
                 else []
             )
             cues.append(named[0] if named else default_variant(dataset, kind))
-        inputs = cls("I" in letters.upper(), cues)
+        inputs = cls("I" in letters, cues)
         if not inputs.channels:
             raise DepthcueError("No input is named.", "Name them by letter, as in --inputs IR.")
         return inputs

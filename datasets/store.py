@@ -13,7 +13,7 @@ import numpy as np
 from ..core.errors import DepthcueError
 from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans
-from .splits import Split, Subset, frames_due
+from .splits import Split, Subset, frames_due, role_of
 from .table import Table, children, read_attributes
 
 FORMAT_VERSION = 1
@@ -64,6 +64,19 @@ class Dataset:
         }
         due = frames_due(record)
         return Frames(rows, max(0, due - sum(len(listed[name]) for name in stored.keys() & listed)))
+
+    def training_frames(self, split: str) -> Frames:
+        """Those of a split that may be learned from."""
+        if role_of(split) != "train":
+            raise DepthcueError(
+                f"{split!r} is no training split.", "Take one, or scores would flatter."
+            )
+        if split not in self.splits or not (frames := self.frames(split)):
+            raise DepthcueError(
+                f"{self.location} has no frames in a split {split!r} to learn from.",
+                "Name another, make one with `dataset split`, or take a cue's fit with --fit-from.",
+            )
+        return frames
 
     def split(self, name: str) -> Split:
         """A split that is no subset, as it was published."""

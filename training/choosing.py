@@ -9,7 +9,6 @@ from ..core.devices import pick_device
 from ..core.errors import DepthcueError
 from ..core.settings import tidy
 from ..core.text import read_toml
-from ..cues.extraction import training_frames
 from ..datasets import open_dataset
 from ..datasets.store import Location
 from ..models import load_model
@@ -42,7 +41,7 @@ def choose_recipe(
         raise DepthcueError(
             f"With --from, the network stays as it is, {fixed[0]} too.", "Leave that out."
         )
-    source = training_frames(open_dataset(dataset), split).sequences[0].info.source
+    source = open_dataset(dataset).training_frames(split).sequences[0].info.source
     return f"Model {model}, recipe {name}.", make_recipe(model, name, asked, source)
 
 

@@ -28,6 +28,9 @@ class Process:
         """The one that writes."""
         return self.rank == 0
 
+    def wait_for_all(self) -> None:
+        self.gather(None)
+
     def gather(self, value: Value) -> list[Value]:
         """Every process's value, once all have got this far."""
         values: list[Any] = [value] * self.count

@@ -13,7 +13,8 @@ from ..core.errors import DepthcueError
 from ..core.files import fingerprint
 from ..core.pretrained import weights_digest
 from ..core.progress import Report, Status, silent
-from ..cues.extraction import ensure_cues, training_frames
+from ..cues.catalogue import input_letters
+from ..cues.extraction import ensure_cues
 from ..cues.inputs import Inputs
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frames, open_dataset
@@ -60,7 +61,7 @@ def train(
     test split at each snapshot; they choose nothing.
     """
     store, run = open_dataset(dataset), Path(out)
-    frames = training_frames(store, split)
+    frames = store.training_frames(split)
     held_out = {
         role: store.frames(name) if (name := sibling(split, role)) in store.splits else Frames({})
         for role in ("val", "test")
@@ -85,7 +86,7 @@ def train(
         _require_even_shares(recipe, process)
         for each in [frames, *scored.values()] if parent and process.is_first else []:
             ensure_cues(store, seen.cues, each, report)
-        process.gather(None)
+        process.wait_for_all()
         optics = starting.optics_of(frames, recipe)
         batches = Batches(frames, seen, CueReader(store, seen.cues, frames), recipe, optics)
         is_finished = process.gather((run / MODEL_FILE).exists())[0]
@@ -97,7 +98,7 @@ def train(
         settings = _settings(batches, scored, parent) | {"split": split, "protocol": protocol}
         notes = {"dataset": store.location}
         with run_folder.claimed(run, settings, notes) if process.is_first else nullcontext():
-            process.gather(None)
+            process.wait_for_all()
             if model and snapshots:
                 report(Status(_announcement(batches, scored, steps, process)))
                 _optimise_and_save(
@@ -105,7 +106,8 @@ def train(
                 )
             else:
                 report(Status(f"{run} is already finished."))
-            return process.gather(_outcome(run, recipe) if process.is_first else None)[0]  # type: ignore[return-value]
+            process.wait_for_all()
+            return _outcome(run, recipe)
 
 
 def _optimise_and_save(job: Job, report: Report) -> None:
@@ -133,7 +135,7 @@ def _inputs(inputs: str | Inputs | None, store: Dataset, parent: Model | None, r
         own = run_folder.read_run_settings(run)["cues"] if (run / SETTINGS_FILE).exists() else {}
         return Inputs.of_dataset(str(inputs or "I"), store, own.values())
     letters = inputs.letters if isinstance(inputs, Inputs) else inputs
-    if letters and set(letters.upper()) != set(parent.inputs.letters):
+    if letters and input_letters(letters) != parent.inputs.letters:
         raise DepthcueError(
             f"That run takes the inputs {parent.inputs.letters}.", "Leave out --inputs."
         )

@@ -17,7 +17,7 @@ from ..core.errors import DepthcueError
 from ..core.files import fingerprint
 from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, Stored
-from ..cues.extraction import earlier_fit, training_frames
+from ..cues.fitting import earlier_fit
 from ..cues.relative_size import RelativeSize, patch_grid
 from ..cues.stego import code
 from ..datasets import Frames, open_dataset
@@ -45,7 +45,7 @@ def fit_stego(
 ) -> Cue:
     """The cue with a head that is trained on that split, and PCA on top. Extract it next."""
     dataset = open_dataset(location)
-    frames = training_frames(dataset, split)
+    frames = dataset.training_frames(split)
     cue = replace(cue, head=f"stego, {steps} steps on at most {most_frames} frames").prepared()
     if earlier := earlier_fit(dataset, cue, frames):
         return earlier

@@ -1,8 +1,10 @@
 """From photos and videos to depth files."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,8 +43,21 @@ class Wanted:
                 "That is no camera.", "Give either --focal in pixels, or --fov in degrees."
             )
 
+    def files(self, stem: Path) -> list[Path]:
+        """Depth, and perhaps a cloud."""
+        suffixes = [".depth.npy" if self.npy else ".depth.png", *[".ply"] * self.cloud]
+        return [stem.with_name(stem.name + suffix) for suffix in suffixes]
+
 
 _PLAIN = Wanted()
+
+
+@dataclass(frozen=True)
+class _Item:
+    name: str
+    stem: Path  # of its files
+    picture: Path
+    read: Callable[[], tuple[float | None, Rgb]]  # the focal length by EXIF, and the image
 
 
 @dataclass(frozen=True)
@@ -68,63 +83,65 @@ def predict_files(
 
     A video's depth goes into `NAME/`, a file a frame, and its colours into `NAME.colour.mp4`.
     """
-    video = Video(source) if source.suffix.lower() in VIDEO_SUFFIXES else None
-    images = [] if video else _images(source)
-    stems = (
-        [out / source.stem / f"{n:06}" for n in range(len(video))]
-        if video
-        else [out / i.stem for i in images]
-    )
-    pictures = (
-        [out / f"{source.stem}.colour.mp4"] if video else [_named(s, ".colour.png") for s in stems]
-    )
-    suffixes = [".depth.npy" if wanted.npy else ".depth.png", *[".ply"] * wanted.cloud]
     model = load_model(run, device)
+    video = Video(source) if source.suffix.lower() in VIDEO_SUFFIXES else None
+    items = _frames(video, out) if video else _photos(source, out, report)
     job = fingerprint([str(source.resolve()), weights_digest(model.network), asdict(wanted)])
-    unfinished = out / f".unfinished-{job}"
-    files = [*pictures, *(_named(stem, suffix) for stem in stems for suffix in suffixes)]
-    refuse_existing(*files, overwrite=overwrite or unfinished.exists())
-    if overwrite and not unfinished.exists():  # or resuming would take another job's files for ours
-        for path in [*files, *out.glob(".unfinished-*")]:
-            path.unlink(missing_ok=True)
-    if source.is_dir() and (heic := len(list(source.glob("*.[hH][eE][iI][cCfF]")))):
-        report(Status(f"{heic} HEIC photos are left out. Convert them to JPEG."))
+    files = {path for item in items for path in (item.picture, *wanted.files(item.stem))}
     results: list[Predicted] = []
 
-    def predict(rgb: Rgb, name: str, exif_focal: float | None) -> Rgb:
-        stem, size = stems[len(results)], (rgb.shape[0], rgb.shape[1])
-        focal, assumed = choose_focal(model, size, wanted, exif_focal)
-        depth_file = _named(stem, suffixes[0])
-        depth: Depth
-        if depth_file.exists():
-            units = 1 if wanted.npy else PNG_UNITS
-            depth = np.divide(read_depth_file(depth_file), units, dtype=np.float32)
-        else:
-            depth = model.predict(rgb, focal, wanted.flip)
-            out.mkdir(parents=True, exist_ok=True)
-            unfinished.touch()
-            _write(stem, rgb, depth, focal, model, wanted)
-        picture = str(pictures[0 if video else len(results)])
+    def coloured(item: _Item) -> Rgb:
+        depth, focal, assumed = _depth_of(item, model, wanted)
+        paths = str(wanted.files(item.stem)[0]), str(item.picture)
         results.append(
-            Predicted(
-                name, str(depth_file), picture, float(np.median(depth[::4, ::4])), focal, assumed
-            )
+            Predicted(item.name, *paths, float(np.median(depth[::4, ::4])), focal, assumed)
         )
-        report(Status("Predicting", len(results), len(stems), "images"))
+        report(Status("Predicting", len(results), len(items), "images"))
         return with_depth_scale(colour_depth(depth))
 
-    if video:
-        frames: Iterator[Rgb] = (
-            predict(rgb, f"{source} #{n}", None) for n, rgb in enumerate(video)
-        )
-        write_video(pictures[0], frames, video.rate)
-    for image, picture in zip(images, pictures, strict=not video):
-        exif_focal = read_header(image).focal
-        colours = predict(read_rgb(image), str(image), exif_focal)
-        with replacing(picture) as scratch:
-            write_png(scratch, colours)
-    unfinished.unlink(missing_ok=True)
+    with _resumable(out / f".unfinished-{job}", files, overwrite):
+        if video:
+            write_video(items[0].picture, map(coloured, items), video.rate)
+        for item in [] if video else items:
+            with replacing(item.picture) as scratch:
+                write_png(scratch, coloured(item))
     return results
+
+
+@contextmanager
+def _resumable(marker: Path, files: set[Path], overwrite: bool) -> Iterator[None]:
+    """While the marker stands, those of the files that exist are this job's own."""
+    if not marker.exists():
+        refuse_existing(*sorted(files), overwrite=overwrite)
+        for path in [*files, *marker.parent.glob(".unfinished-*")]:
+            path.unlink(missing_ok=True)
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+    yield
+    marker.unlink()
+
+
+def _depth_of(item: _Item, model: Model, wanted: Wanted) -> tuple[Depth, float | None, str]:
+    """From its file, if an interrupted command got that far."""
+    exif_focal, rgb = item.read()
+    focal, assumed = choose_focal(model, (rgb.shape[0], rgb.shape[1]), wanted, exif_focal)
+    depth_file, *cloud_file = wanted.files(item.stem)
+    if depth_file.exists():
+        units = 1 if wanted.npy else PNG_UNITS
+        return np.divide(read_depth_file(depth_file), units, dtype=np.float32), focal, assumed
+    depth = model.predict(rgb, focal, wanted.flip)
+    for path in cloud_file:
+        if focal is None:
+            raise DepthcueError("A point cloud needs the focal length.", "Give --focal or --fov.")
+        camera = Intrinsics(focal, focal, (depth.shape[1] - 1) / 2, (depth.shape[0] - 1) / 2)
+        with replacing(path) as scratch:
+            write_ply(scratch, rgb, np.where(depth < 0.99 * model.depth.maximum, depth, 0), camera)
+    with replacing(depth_file, keep_suffix=True) as scratch:  # last, as the sign that it is done
+        if wanted.npy:
+            np.save(scratch, depth)
+        else:
+            write_depth_png(scratch, depth.clip(max=65535 / PNG_UNITS))
+    return depth, focal, assumed
 
 
 def choose_focal(
@@ -153,28 +170,27 @@ def choose_focal(
     return focal, origin + unused * (model.optics.focal is None)
 
 
-def _write(
-    stem: Path, rgb: Rgb, depth: Depth, focal: float | None, model: Model, wanted: Wanted
-) -> None:
-    """Depth comes last, as the sign that an image is done."""
-    if wanted.cloud:
-        if focal is None:
-            raise DepthcueError("A point cloud needs the focal length.", "Give --focal or --fov.")
-        camera = Intrinsics(focal, focal, (depth.shape[1] - 1) / 2, (depth.shape[0] - 1) / 2)
-        in_range = np.where(depth < 0.99 * model.depth.maximum, depth, 0)
-        with replacing(_named(stem, ".ply")) as scratch:
-            write_ply(scratch, rgb, in_range, camera)
-    with replacing(
-        _named(stem, ".depth.npy" if wanted.npy else ".depth.png"), keep_suffix=True
-    ) as scratch:
-        if wanted.npy:
-            np.save(scratch, depth)
-        else:
-            write_depth_png(scratch, depth.clip(max=65535 / PNG_UNITS))
+def _frames(video: Video, out: Path) -> list[_Item]:
+    def read(number: int) -> tuple[None, Rgb]:
+        return None, video.frame(number)
+
+    folder, picture = out / video.path.stem, out / f"{video.path.stem}.colour.mp4"
+    return [
+        _Item(f"{video.path} #{number}", folder / f"{number:06}", picture, partial(read, number))
+        for number in range(len(video))
+    ]
 
 
-def _named(stem: Path, suffix: str) -> Path:
-    return stem.with_name(stem.name + suffix)
+def _photos(source: Path, out: Path, report: Report) -> list[_Item]:
+    def read(path: Path) -> tuple[float | None, Rgb]:
+        return read_header(path).focal, read_rgb(path)  # the header first, which has the limit
+
+    if source.is_dir() and (count := len(list(source.glob("*.[hH][eE][iI][cCfF]")))):
+        report(Status(f"{count} HEIC photos are left out. Convert them to JPEG."))
+    return [
+        _Item(str(path), out / path.stem, out / f"{path.stem}.colour.png", partial(read, path))
+        for path in _images(source)
+    ]
 
 
 def _images(source: Path) -> list[Path]:

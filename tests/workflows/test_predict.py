@@ -20,7 +20,11 @@ from depthcue.workflows.predict import predict_files
 def run(city, small_recipe, tmp_path_factory):
     """Trained at a field of view of 90 degrees."""
     folder = tmp_path_factory.mktemp("run")
-    train(city, folder, small_recipe("pix2pix", steps=80, width=8, height=36, snapshot_every=80))
+    train(
+        city,
+        folder,
+        small_recipe("pix2pix", steps=300, batch_size=2, width=8, height=36, snapshot_every=300),
+    )
     return folder
 
 

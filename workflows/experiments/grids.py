@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -14,7 +14,7 @@ from ...core.errors import DepthcueError
 from ...core.files import fingerprint
 from ...core.settings import build, tidy
 from ...core.text import read_toml
-from ...cues.catalogue import cue_kinds
+from ...cues.catalogue import input_letters
 
 _PRESETS = Path(__file__).parent / "presets"
 _SCALES = "small", "paper"
@@ -25,19 +25,6 @@ Value = TypeVar("Value")
 Several = Annotated[
     list[Value], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)
 ]
-
-
-@dataclass(frozen=True)
-class _Block:
-    """Its lists multiply."""
-
-    inputs: Several[str] = field(default_factory=lambda: ["I"])
-    model: Several[str] = field(default_factory=lambda: ["pix2pix"])
-    data: Several[Annotated[float, Field(gt=0, le=100)]] = field(default_factory=lambda: [100])
-    recipe: str = "small"
-    note: str = ""  # tells apart runs that differ only in their settings
-    set: dict[str, Any] = field(default_factory=dict)
-    cues: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -63,6 +50,24 @@ class Arm:
     def folder(self, seed: int) -> str:
         plain = re.sub(r"[^A-Za-z0-9]+", "-", self.label).strip("-")[:60]
         return f"{plain}{f'-{fingerprint(self.note)[:4]}' * bool(self.note)}-seed{seed}"
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Its lists multiply."""
+
+    inputs: Several[str] = field(default_factory=lambda: ["I"])
+    model: Several[str] = field(default_factory=lambda: ["pix2pix"])
+    data: Several[Annotated[float, Field(gt=0, le=100)]] = field(default_factory=lambda: [100])
+    recipe: str = "small"
+    note: str = ""  # tells apart runs that differ only in their settings
+    set: dict[str, Any] = field(default_factory=dict)
+    cues: dict[str, Any] = field(default_factory=dict)
+
+    def arms(self) -> Iterator[Arm]:
+        settings = self.recipe, self.note, tidy(self.set), self.cues
+        for model, share, inputs in product(self.model, self.data, self.inputs):
+            yield Arm(model.lower(), input_letters(inputs), share, *settings)
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,7 @@ def load_grid(
     seeds: int | None = None,
 ) -> Grid:
     """A preset or a file. `changes` are settings of the recipes and cues, for every run."""
+    changes = changes or {}
     is_preset = name.lower() in preset_names()
     if not (is_preset or Path(name).is_file()) or scale not in _SCALES:
         raise DepthcueError(
@@ -110,66 +116,45 @@ def load_grid(
     data = tidy(read_toml(_PRESETS / f"{name.lower()}.toml" if is_preset else Path(name)))
     if is_preset:
         data = _merged(read_toml(_PRESETS / "shared.toml")[data.pop("paper_by")], data)
+        data = _merged(data, {"substitutions": [f"{k} is set to {v}." for k, v in changes.items()]})
     data = _merged(data, {each: data.pop(each, {}) for each in _SCALES}[scale])
-    of_cues = {k: v for k, v in (changes or {}).items() if "." in k or k in _CUE_SETTINGS}
-    asked = {"cues": of_cues, "set": {k: v for k, v in (changes or {}).items() if k not in of_cues}}
-    common = {key: data.pop(key) for key in _Block.__dataclass_fields__ if key in data}
-    if "epochs" in asked["set"]:
-        asked["set"].setdefault("steps", None)
-    listed = data.pop("runs", [{}])
-    blocks = [
-        build(_Block, _merged(_merged(common, each), asked))
-        for each in (listed if isinstance(listed, list) else [listed])
-    ]
-    is_baseline_named = "baseline" in data
-    data["baseline"] = _letters(str(data.get("baseline", "I")))
-    data = {"title": Path(name).stem, **data, "arms": [], "scale": scale}
-    data = _merged(
-        data,
-        {"substitutions": [f"{k} is set to {v}." for k, v in (changes or {}).items() if is_preset]},
-    )
-    grid = build(Grid, data | ({"seeds": list(range(seeds))} if seeds else {}))
+    blocks = _take_blocks(data, changes)
+    data |= {"seeds": list(range(seeds))} if seeds else {}
+    grid = build(Grid, {"title": Path(name).stem, **data, "arms": [], "scale": scale})
     if (
-        sum(len(b.model) * len(b.data) * len(b.inputs) for b in blocks) * len(grid.seeds)
+        len(grid.seeds) * sum(len(b.model) * len(b.data) * len(b.inputs) for b in blocks)
         > MOST_RUNS
     ):
         raise DepthcueError(f"{name} has more than {MOST_RUNS} runs.", "Divide it.")
-    grid.arms.extend(
-        Arm(
-            model.lower(),
-            _letters(inputs),
-            share,
-            b.recipe,
-            b.note,
-            tidy(b.set),
-            tidy(_dotted(b.cues)),
-        )
-        for b in blocks
-        for model, share, inputs in product(b.model, b.data, b.inputs)
-    )
-    folder, count = (
-        Counter(a.folder(s).lower() for a in grid.arms for s in grid.seeds).most_common(1)[0]
-        if grid.arms
-        else ("", 2)
-    )
-    if count > 1:
-        raise DepthcueError(
-            f"{name} has no runs, or the run {folder} twice.", "Give each a `note` of its own."
-        )
-    if is_baseline_named and not any(map(grid.baseline_of, grid.arms)):
-        raise DepthcueError(
-            f"No run has the baseline's inputs, {grid.baseline}.", "Add them to `inputs`."
-        )
-    if grid.flip and grid.score == "best-five":
-        raise DepthcueError(
-            "Snapshots are scored without flip averaging.", "Leave out `flip` or `score`."
-        )
+    arms = [arm for block in blocks for arm in block.arms()]
+    grid = replace(grid, arms=arms, baseline=input_letters(grid.baseline))
+    _check(grid, has_own_baseline="baseline" in data)
     return grid
 
 
-def _letters(inputs: str) -> str:
-    cues = cue_kinds(inputs.upper().replace("I", ""))
-    return "I" * ("I" in inputs.upper()) + "".join(kind.letter for kind in cues)
+def _take_blocks(data: dict[str, Any], changes: Mapping[str, Any]) -> list[_Block]:
+    """Removes the keys of runs from `data`. Each block inherits those at the top."""
+    of_cues = {key: value for key, value in changes.items() if "." in key or key in _CUE_SETTINGS}
+    of_recipe = {key: value for key, value in changes.items() if key not in of_cues}
+    if "epochs" in of_recipe:
+        of_recipe.setdefault("steps", None)
+    common = {key: data.pop(key) for key in _Block.__dataclass_fields__ if key in data}
+    listed = data.pop("runs", None) or [{}]
+    return [
+        build(_Block, _merged(_merged(common, own), {"cues": of_cues, "set": of_recipe}))
+        for own in (listed if isinstance(listed, list) else [listed])
+    ]
+
+
+def _check(grid: Grid, has_own_baseline: bool) -> None:
+    folders = Counter(arm.folder(seed).lower() for arm in grid.arms for seed in grid.seeds)
+    ((folder, count),) = folders.most_common(1)
+    if count > 1:
+        raise DepthcueError(f"The run {folder} is there twice.", "Give each a `note` of its own.")
+    if has_own_baseline and not any(map(grid.baseline_of, grid.arms)):
+        raise DepthcueError(f"No run has the baseline's inputs, {grid.baseline}.", "Add them.")
+    if grid.flip and grid.score == "best-five":
+        raise DepthcueError("Snapshots are not flipped.", "Leave out `flip` or `score`.")
 
 
 def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from ...core.settings import build
 from ...core.text import read_text
 from ...cues import configure_cues
 from ...cues.catalogue import cue_kinds, has_setting, known_cues
-from ...cues.extraction import choose_cues, ensure_cues, ready_cues, training_frames
+from ...cues.extraction import ensure_cues
+from ...cues.fitting import choose_cues, ready_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import CueReader
 from ...datasets import Dataset, open_dataset
@@ -53,9 +54,7 @@ class _Task:
 def plan_runs(grid: Grid, location: Location, split: str | None = None) -> dict[str, Recipe]:
     """Each run's recipe, by its folder. It checks every setting, and changes nothing."""
     dataset = open_dataset(location)
-    source = (
-        training_frames(dataset, _training_split(grid, dataset, split)).sequences[0].info.source
-    )
+    source = dataset.training_frames(_training_split(grid, dataset, split)).sequences[0].info.source
     for arm in grid.arms:
         _cue_settings(arm)
     return {

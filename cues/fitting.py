@@ -1,0 +1,44 @@
+"""Which variant of a cue a data set gets, and fitting it on training frames."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..core.progress import Report
+from ..datasets import Dataset, Frames
+from ..datasets.splits import sibling
+from . import storage
+from .base import Cue
+from .catalogue import configure_cues, has_setting
+
+
+def choose_cues(
+    dataset: Dataset, letters: str, changes: Mapping[str, Any], fit_on: str
+) -> list[Cue]:
+    """A cue of which `changes` say nothing stays as the data set has it, unless that would leak."""
+    others = {sibling(fit_on, "val"), sibling(fit_on, "test")}.intersection(dataset.splits)
+    held_out = {scene for name in others for scene in dataset.frames(name).scenes}
+    cues = []
+    for cue in configure_cues(letters, changes):
+        kind = type(cue)
+        is_changed = any(has_setting(kind, key) for key in changes)
+        own = None if is_changed else storage.find_default(dataset, kind)
+        cues.append(cue if own is None or own.scenes & held_out else own)
+    return cues
+
+
+def ready_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report) -> list[Cue]:
+    """Each prepared and fitted. An earlier fit on the same scenes serves again."""
+    ready = []
+    for cue in (cue.prepared() for cue in cues):
+        if cue.needs_frames and not cue.fit:
+            training = dataset.training_frames(fit_on)
+            cue = earlier_fit(dataset, cue, training) or cue.fitted_on(training, report)
+        ready.append(cue)
+    return ready
+
+
+def earlier_fit(dataset: Dataset, cue: Cue, training: Frames) -> Cue | None:
+    fits = storage.variants(dataset, type(cue))
+    return next(
+        (e for e in fits if e.settings == cue.settings and e.scenes == training.scenes), None
+    )

@@ -1,0 +1,99 @@
+"""A worker's task: the missing cues of one shard."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import DepthcueError
+from ..datasets.frames import Frame, Sequence
+from ..datasets.table import Table
+from .base import Cue, Stored, Subject
+
+_FRAMES_AT_ONCE = 16  # the next so many are read while these are computed
+
+
+@dataclass(frozen=True)
+class Target:
+    stage: Cue
+    table: Table
+    source: Table | None
+
+
+@dataclass(frozen=True)
+class Shard:
+    sequence: Sequence
+    number: int
+    kept: Array
+    targets: list[Target]
+
+
+def extract_shard(shard: Shard) -> int:
+    """Reading and writing have a thread of their own, so that a GPU does not wait for them."""
+    rows = shard.sequence.table.shard_rows(shard.number)
+    slots = np.flatnonzero(shard.kept)
+    frames = [Frame(shard.sequence, rows[slot]) for slot in slots]
+    computed: dict[str, list[Stored]] = {}
+    with ThreadPoolExecutor(1) as disk:
+        images = [disk.submit(_read_rgb, frame) for frame in frames]
+        writes = []
+        for target in shard.targets:
+            stage, results = target.stage, computed.setdefault(target.stage.fingerprint, [])
+            fresh = computed.get(stage.source.fingerprint) if stage.source else None
+            for start in range(0, len(frames), _FRAMES_AT_ONCE):
+                subjects = [
+                    Subject(
+                        images[k].result(),
+                        frames[k],
+                        fresh[k] if fresh else _source(target, frames[k]),
+                    )
+                    for k in range(len(frames))[start : start + _FRAMES_AT_ONCE]
+                ]
+                results += _encode(stage, subjects)
+            data = target.table.empty_shard(shard.number)
+            for slot, frame, stored in zip(slots, frames, results, strict=True):
+                _check_form(stage, frame, stored, target.table)
+                for name, values in stored.items():
+                    data[name][slot] = values
+            writes.append(disk.submit(target.table.write_shard, shard.number, data, shard.kept))
+        for write in writes:
+            write.result()
+    return len(frames)
+
+
+def _read_rgb(frame: Frame) -> Array:
+    try:
+        return frame.rgb
+    except DepthcueError as error:
+        raise DepthcueError(f"Frame {frame.id}: {error.problem}", error.fix) from None
+
+
+def _source(target: Target, frame: Frame) -> Stored:
+    return target.source.read_row(frame.row) if target.source else {}
+
+
+def _encode(stage: Cue, subjects: list[Subject]) -> list[Stored]:
+    """After a failure they go one by one, which finds the frame, and needs less memory."""
+    try:
+        return stage.encode_many(subjects)
+    except DepthcueError:
+        raise
+    except Exception as error:  # a user's own cue may raise anything
+        if len(subjects) > 1:
+            return [_encode(stage, [subject])[0] for subject in subjects]
+        frame = subjects[0].frame
+        raise DepthcueError(
+            f"Cue {stage.letter} fails on frame {frame and frame.id}: {error!r}",
+            "Mend that, and run the command again: the other shards are kept.",
+        ) from error
+
+
+def _check_form(stage: Cue, frame: Frame, stored: Stored, table: Table) -> None:
+    found = {name: (np.asarray(each).dtype.name, np.shape(each)) for name, each in stored.items()}
+    wanted = {name: (column.dtype, column.shape) for name, column in table.columns.items()}
+    if found != wanted:
+        raise DepthcueError(
+            f"Cue {stage.letter} gives {found} for frame {frame.id}, but {wanted} for a black one.",
+            "Let its shapes and types depend on the frame's size alone.",
+        )

@@ -1,0 +1,36 @@
+"""A data set and a run of format version 1. Every later release must open them as they are."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from depthcue.cues import load_cue
+from depthcue.datasets import open_dataset, read_instances
+from depthcue.workflows.upkeep import verify_dataset
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
+    return tmp_path
+
+
+def test_the_data_set_opens_whole(stored):
+    dataset = open_dataset(stored / "city.zarr")
+    assert [len(dataset.frames(split)) for split in ("train", "train-50", "test")] == [2, 1, 2]
+    frame = dataset.frames("train")[0]
+    assert frame.pose[:3, 3] == pytest.approx([160, -40, 1.7])
+    road = 1.7 * frame.intrinsics.fy / (31 - frame.intrinsics.cy)  # from the camera's height
+    assert frame.depth[31, 24] == pytest.approx(road, rel=0.01)
+    assert "Road" in {thing.kind for thing in read_instances(frame)[1]}
+    assert np.isfinite(load_cue("B", stored / "city.zarr")(frame.rgb)).all()
+    assert verify_dataset(stored / "city.zarr").faults == []
+
+
+def test_the_run_scores_as_it_did_when_it_was_stored(depthcue, stored):
+    then = json.loads((stored / "scores.json").read_text())["metrics"]
+    now = json.loads(depthcue("evaluate", stored / "run", stored / "city.zarr", "--json").out)
+    assert [now["abs_rel"], now["rmse"]] == pytest.approx([then["abs_rel"], then["rmse"]], rel=1e-3)
