@@ -44,6 +44,10 @@ def main() -> None:
             f"OpenCV lacks a system library: {error}",
             "On Debian or Ubuntu: apt-get install libgl1 libglib2.0-0",
         )
+    except Exception as error:
+        if not type(error).__module__.startswith("botocore"):  # which need not be installed
+            raise
+        _fail(f"The S3 store failed: {error}", "Check the AWS_ variables: see docs/store.md.")
 
 
 def _fail(problem: str, fix: str) -> None:
