@@ -26,7 +26,7 @@ from depthcue.workflows.describe import describe_dataset
 DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 PAIRS_A_FRAME = 3.7  # each costs the thesis two more passes
 ONE_PASS = "F and O, two threads (peer: one Mask R-CNN pass)"
-END_TO_END = "`cues extract --cues RFO`, 15 frames (peer: the thesis's network passes)"
+END_TO_END = "`cues extract --cues RFO`, {} frames (peer: the thesis's network passes)"
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +82,15 @@ def overlaps_with_untuned(segmenter, frames):
         yield from (ours & untuned).sum((1, 2)) / (ours | untuned).sum((1, 2))
 
 
-def test_peer_schedule(benchmark, mask_rcnn, kitti_pairs):
+@pytest.fixture(params=[15, 60])
+def images(request, kitti_pairs, sample_data):
+    drive = sorted((sample_data / "kitti/raw_jpg").glob("*/*/image_02/data/*.jpg"))
+    return {15: list(kitti_pairs), 60: drive}[request.param]
+
+
+def test_peer_schedule(benchmark, mask_rcnn, images):
     """One pass of each network is run, and counted as often as the thesis makes it."""
-    benchmark.group = END_TO_END
+    benchmark.group = END_TO_END.format(len(images))
     vit = timm.create_model("vit_base_patch8_224", img_size=320).eval()
     clock = SimpleNamespace(now=0.0)
 
@@ -96,16 +102,16 @@ def test_peer_schedule(benchmark, mask_rcnn, kitti_pairs):
             start = time.perf_counter()
             with torch.inference_mode():
                 run()
-            clock.now += (time.perf_counter() - start) * passes * len(kitti_pairs)
+            clock.now += (time.perf_counter() - start) * passes * len(images)
 
     benchmark._timer = lambda: clock.now
     benchmark.pedantic(schedule, rounds=2, warmup_rounds=1)
 
 
-def test_rfo_end_to_end(benchmark, import_frames, kitti_pairs):
+def test_rfo_end_to_end(benchmark, import_frames, images):
     """The whole command: its start, loading the networks, fitting R, reading and writing."""
-    benchmark.group = END_TO_END
-    location = import_frames(list(kitti_pairs))
+    benchmark.group = END_TO_END.format(len(images))
+    location = import_frames(images)
     command = [
         sys.executable,
         "-I",
@@ -119,6 +125,6 @@ def test_rfo_end_to_end(benchmark, import_frames, kitti_pairs):
         "--json",
     ]
     printed = benchmark.pedantic(subprocess.check_output, (command,))
-    assert json.loads(printed)["computed"] == len(open_dataset(location).frames()) == 15
+    assert json.loads(printed)["computed"] == len(open_dataset(location).frames()) == len(images)
     stored = sum(cue["megabytes"] for cue in describe_dataset(location)["cues"])
-    benchmark.extra_info["KB a frame"] = round(stored * 1000 / 15)
+    benchmark.extra_info["KB a frame"] = round(stored * 1000 / len(images))

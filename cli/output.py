@@ -88,7 +88,8 @@ def reporting() -> Iterator[Report]:
             bars.add_task(status.text, total=status.total, completed=status.done, detail="")
             current, printed_at = bars.tasks[-1], 0.0
         bars.update(current.id, completed=status.done, total=status.total)
-        rate = f"{current.speed:.1f} {status.unit}/s" if current.speed else ""
+        speed = current.speed or 0
+        rate = f"{speed:.{1 if speed > 1 else 3}f} {status.unit}/s" if speed else ""
         detail = ", ".join(filter(None, [rate, status.detail]))
         bars.update(current.id, detail=detail)
         finished = status.done == status.total
