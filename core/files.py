@@ -26,6 +26,11 @@ def replacing(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise DepthcueError(f"There is no file {path}.", "Check the path.")
+
+
 def refuse_existing(*paths: Path, overwrite: bool) -> None:
     if not overwrite and (taken := next((path for path in paths if path.exists()), None)):
         raise DepthcueError(f"{taken} exists already.", "Choose another name, or add --overwrite.")

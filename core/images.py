@@ -14,6 +14,7 @@ from PIL import ExifTags, Image
 
 from .arrays import Array, Rgb, Size
 from .errors import DepthcueError
+from .files import require_file
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 MOST_PIXELS = 80_000_000
@@ -30,7 +31,7 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    _require_file(path)
+    require_file(path)
     too_large = DepthcueError(f"{path} has more than {MOST_PIXELS:,} pixels.", "Shrink it.")
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
@@ -69,7 +70,7 @@ def read_whole_numbers(path: Path, bits: int = 16) -> Array:
 
 
 def read_npy(path: Path, *, lazily: bool = False) -> Array:
-    _require_file(path)
+    require_file(path)
     try:
         mapped = np.lib.format.open_memmap(path, "r")  # unlike np.load, it trusts no stated size
     except (ValueError, EOFError, SyntaxError, TypeError, TokenError):  # from its header
@@ -128,13 +129,8 @@ def _exif_focal(tags: Mapping[int, Any], width: int, height: int) -> float | Non
     return focal if focal > 0 else None
 
 
-def _require_file(path: Path) -> None:
-    if not path.is_file():
-        raise DepthcueError(f"There is no file {path}.", "Check the path.")
-
-
 def _decode(path: Path, flags: int) -> Array:
-    _require_file(path)
+    require_file(path)
     data = np.fromfile(path, np.uint8)
     image = cv2.imdecode(data, flags) if data.size else None
     if image is None:

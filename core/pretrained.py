@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from .errors import DepthcueError, first_line
+from .files import require_file
 from .memory import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -76,7 +77,6 @@ def weights_digest(*networks: "nn.Module") -> str:
 
 
 def file_digest(path: Path) -> str:
-    if not path.is_file():
-        raise DepthcueError(f"There is no file {path}.", "Check the path.")
+    require_file(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .errors import DepthcueError
+from .files import require_file
 
 Entry = TypeVar("Entry")
 
@@ -15,8 +16,7 @@ _TITLE_LINES = 5
 
 
 def read_text(path: Path, largest: int = _LARGEST_FILE) -> str:
-    if not path.is_file():
-        raise DepthcueError(f"There is no file {path}.", "Check the path.")
+    require_file(path)
     if path.stat().st_size > largest:
         raise DepthcueError(
             f"{path} is too large: the limit is {largest:,} bytes.", "Check the path."

@@ -67,19 +67,14 @@ def configure_cues(letters: str, changes: Mapping[str, Any] | None = None) -> li
     if not settings:
         raise DepthcueError("No cue is named.", "Name them by letter, as in --cues RLB.")
     for key, value in sorted((changes or {}).items(), key=lambda change: "." in change[0]):
-        letter, _, name = key.rpartition(".")
-        kinds = (
-            {cue_kind(letter)} & settings.keys()
-            if letter
-            else [k for k in settings if has_setting(k, key)]
-        )
+        kinds = [kind for kind in settings if has_setting(kind, key)]
         if not kinds:
             raise DepthcueError(
                 f"{key!r} is no setting of the cues {letters}.",
                 "Begin it with the cue's letter, as in R.patches=500.",
             )
         for kind in kinds:
-            settings[kind][name] = value
+            settings[kind][key.rpartition(".")[2]] = value
     return [build(kind, values) for kind, values in settings.items()]
 
 

@@ -94,10 +94,6 @@ class ObjectCue(Cue):
         """What it takes from tables and files, to be saved with it."""
         return {}
 
-    def knows(self, name: str) -> bool:
-        """Whether it has values for a class."""
-        return True
-
     def prepared(self) -> Self:
         if self.fit:
             return self

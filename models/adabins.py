@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.arrays import Size
-from .base import DepthRange, Layout, Prediction, in_float32, padded, resized_like
+from .base import DepthRange, Layout, Prediction, depth_factor, in_float32, padded, resized_like
 from .bins import bin_centres, blend, perceptron
 from .encoders import Encoder, WithEncoder
 
@@ -63,8 +63,7 @@ class AdaBinsNetwork(nn.Module):
             with in_float32(x):
                 # Counted from the mean depth. From zero, half the pixels would start dead.
                 change, centres = self.decoder.head(features.float()), None
-                factor = change.clamp(max=10).exp() if self.log_depth else F.relu(1 + change)
-                depth = self.depth.mean * factor + 1e-4
+                depth = self.depth.mean * depth_factor(change, self.log_depth) + 1e-4
         whole = resized_like(depth, x)[..., : inputs.shape[2], : inputs.shape[3]]
         return Prediction(whole, centres=centres)
 

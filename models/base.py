@@ -84,5 +84,10 @@ def padded(inputs: Tensor, multiple: int) -> Tensor:
     return F.pad(inputs, (0, right, 0, below), "replicate") if below or right else inputs
 
 
+def depth_factor(change: Tensor, log_depth: bool) -> Tensor:
+    """What a head's output multiplies the mean depth by: 1 where it is zero."""
+    return change.clamp(max=10).exp() if log_depth else F.relu(1 + change)
+
+
 def resized_like(x: Tensor, other: Tensor) -> Tensor:
     return F.interpolate(x, other.shape[2:], mode="bilinear", align_corners=True)

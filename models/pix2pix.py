@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .base import Architecture, DepthRange, Layout, Prediction, in_float32
+from .base import Architecture, DepthRange, Layout, Prediction, depth_factor, in_float32
 
 _LEAK = 0.2
 _DISCRIMINATOR_SIDE = 24  # the smallest that leaves it one patch
@@ -75,8 +75,7 @@ class Generator(nn.Module):
             x = torch.cat([up(F.relu(x))[..., : skip.shape[2], : skip.shape[3]], skip], dim=1)
         with in_float32(x):
             change: Tensor = self.head(F.relu(x).float())[..., :height, :width]
-            factor = change.clamp(max=10).exp() if self.log_depth else F.relu(1 + change)
-            return Prediction(self.mean_depth * factor)
+            return Prediction(self.mean_depth * depth_factor(change, self.log_depth))
 
 
 class Discriminator(nn.Module):

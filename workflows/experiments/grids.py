@@ -86,6 +86,11 @@ class Grid:
     source: str = ""  # of the published figures
     published: dict[str, dict[str, float]] = field(default_factory=dict)
 
+    @property
+    def watches_test(self) -> bool:
+        """Whether its snapshots are scored on the test frames, as the best five need."""
+        return self.watch_test or self.score == "best-five"
+
     def baseline_of(self, arm: Arm) -> Arm | None:
         alike = (
             a

@@ -7,7 +7,6 @@ from typing import Any
 import jinja2
 
 from ...core.files import refuse_existing, replacing
-from ...evaluation.thesis import THESIS_METRICS
 from .figures import figures
 from .results import Results, read_results
 from .running import GALLERY_FILE
@@ -32,7 +31,6 @@ def write_report(experiment: Path, page: Path | None = None, overwrite: bool = F
         caption=results.caption,
         finished=sum(map(len, results.runs.values())),
         rows=[(results.row(arm), results.grid.published.get(arm.label)) for arm in results.arms],
-        metrics=THESIS_METRICS,
         matrices=_data_matrices(results),
         figures=[(caption, _embedded(svg, "svg+xml")) for caption, svg in figures(results)],
         galleries={name: _embedded(path.read_bytes(), "jpeg") for name, path in pictures.items()},

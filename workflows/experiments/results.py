@@ -98,7 +98,7 @@ class Results:
 
 def read_results(out: Path) -> Results:
     grid = read_plan(out)
-    role = "test" if grid.watch_test or grid.score == "best-five" else "val"
+    role = "test" if grid.watches_test else "val"
     runs: dict[str, dict[int, Run]] = {}
     for arm in grid.arms:
         for seed in grid.seeds:

@@ -103,7 +103,7 @@ def run_experiment(
                 inputs[arms[folder].label],
                 split + f"-{arms[folder].data:g}" * (arms[folder].data < 100),
                 rules,
-                grid.watch_test or grid.score == "best-five",
+                grid.watches_test,
             )
             for folder, recipe in recipes.items()
             if not (out / "runs" / folder / SCORE_FILE).exists()
