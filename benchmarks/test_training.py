@@ -17,7 +17,7 @@ from depthcue.training.batches import Batch, Batches
 from depthcue.training.loop import Objective, Stepper
 from depthcue.training.losses import loss_for
 from depthcue.training.processes import Process
-from depthcue.training.starting import new_model, optics_of
+from depthcue.training.starting import Start, new_model, optics_of
 
 CPU = torch.device("cpu")
 LOADER = "a batch of four augmented 704x352 IRFO crops (peer: PNG and .npz)"
@@ -102,7 +102,7 @@ def test_loader(benchmark, stores):
 def test_peer_step(benchmark, stores, name):
     benchmark.group = f"a training step on IRFO: {name} (peer: plain loop and loader)"
     recipe, random = make_recipe(*RECIPES[name]), np.random.default_rng(0)
-    model = new_model(our_batches(stores, recipe), None, set(), set())
+    model = new_model(our_batches(stores, recipe), Start(), set(), set())
     network = model.network.body  # around it, we would turn the inputs channels-last
     loss = loss_for(recipe, model.depth, set())
     optimiser = torch.optim.Adam(Objective(network, loss).parameters(), recipe.learning_rate)
@@ -121,7 +121,9 @@ def test_peer_step(benchmark, stores, name):
 def test_step(benchmark, stores, name):
     benchmark.group = f"a training step on IRFO: {name} (peer: plain loop and loader)"
     batches, numbers, waited = our_batches(stores, make_recipe(*RECIPES[name])), count(), []
-    stepper = Stepper(new_model(batches, None, set(), set()), batches, Process(CPU))
+    model = new_model(batches, Start(), set(), set())
+    objective = Objective(model.network, loss_for(batches.recipe, model.depth, set()))
+    stepper = Stepper(objective, batches.recipe, Process(CPU))
     steps = batches.on_device(range(99), CPU)
 
     def step():

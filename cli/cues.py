@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..cues import Cue
 
 app = Typer(help="Compute depth cues from RGB, and judge them.", no_args_is_help=True)
-fitters = Typer(help="Train a cue on a data set's images, and extract it.", no_args_is_help=True)
+fitters = Typer(help="Train cues on a data set's images.", no_args_is_help=True)
 app.add_typer(fitters, name="fit")
 
 Changes = Annotated[
@@ -81,7 +81,7 @@ def stego(
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """R through STEGO's head, which learns without labels."""
+    """Extract R through STEGO's head, which learns without labels."""
     from ..cues import configure_cues
     from ..training.stego import fit_stego
 

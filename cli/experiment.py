@@ -88,6 +88,6 @@ def report(
         plain = [{k: asdict(v) if is_dataclass(v) else v for k, v in row.items()} for row in rows]
         print_json({"method": results.caption, "runs": plain, "page": str(page)})
     else:
-        columns = ["run", "seeds", "abs_rel", "rmse", "delta1", "exp"]
+        columns = ["run", "seeds", "abs_rel", "rmse", "delta1", "exp", "val abs_rel"]
         print_table(results.caption, columns, [[row[name] for name in columns] for row in rows])
     say(f"The report is {page}.")

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ..core.errors import DepthcueError
-from . import capture, cues, dataset, demo, doctor, experiment, runs, scores
+from . import capture, cues, dataset, demo, doctor, experiment, runs, scores, training
 from .output import say
 
 app = typer.Typer(
@@ -16,12 +16,14 @@ app = typer.Typer(
 )
 app.add_typer(capture.app, name="capture")
 app.add_typer(dataset.app, name="dataset")
+cues.fitters.command()(training.live)
 app.add_typer(cues.app, name="cues")
 app.add_typer(experiment.app, name="experiment")
 for command in (
     demo.demo,
     doctor.doctor,
-    runs.train,
+    training.train,
+    training.pretrain,
     scores.evaluate,
     scores.compare,
     runs.predict,

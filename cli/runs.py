@@ -1,4 +1,4 @@
-"""The commands that make and use runs."""
+"""The commands that use a finished run."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,83 +7,22 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .options import (
-    DatasetArgument,
     Device,
     Flip,
     Overwrite,
     Plugins,
-    Protocol,
     RunArgument,
     numbers,
     with_plugins,
 )
 from .output import (
     JsonFlag,
-    is_first_process,
     print_json,
     print_records,
     print_table,
     reporting,
     say,
 )
-
-
-def train(
-    dataset: DatasetArgument,
-    out: Annotated[Path, Option(help="The run's folder.")],
-    model: Annotated[
-        str | None,
-        Option(help="pix2pix (the default), bts, adabins, binsformer, bfn, auty or auty-plain."),
-    ] = None,
-    inputs: Annotated[
-        str | None, Option(help="I for the image (the default), and cues' letters.")
-    ] = None,
-    recipe: Annotated[
-        str | None,
-        Option(help="paper, kitti, nyu, small or FILE.toml. By default paper on CUDA, else small."),
-    ] = None,
-    steps: Annotated[int | None, Option(help="By default, as many as the recipe has.")] = None,
-    seed: Annotated[int | None, Option(help="For weights, order and augmentation.")] = None,
-    changes: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Change a setting, such as batch_size=8."),
-    ] = None,
-    split: Annotated[str, Option(help="The training frames, such as train-10.")] = "train",
-    start_from: Annotated[
-        Path | None, Option("--from", help="Fine-tune this run, with its network and cues.")
-    ] = None,
-    protocol: Protocol = None,
-    compile: Annotated[bool, Option("--compile", help="Use torch.compile.")] = False,
-    plugins: Plugins = None,
-    device: Device = None,
-    json: JsonFlag = False,
-) -> None:
-    """Train a depth network. Run the same command again to resume."""
-    from .. import training
-    from ..core.settings import parse_assignments
-    from ..training.choosing import choose_recipe
-
-    letters = with_plugins(inputs or "", plugins) or None
-    flags = {name: value for name, value in [("steps", steps), ("seed", seed)] if value is not None}
-    asked = flags | parse_assignments(changes or [])
-    title, chosen = choose_recipe(dataset, split, model, recipe, asked, start_from, device)
-    if is_first_process():
-        say(title)
-    with reporting() as report:
-        trained = training.train(
-            dataset,
-            out,
-            chosen,
-            letters,
-            split=split,
-            start_from=start_from,
-            protocol=protocol,
-            device=device,
-            compile=compile,
-            report=report,
-        )
-    if is_first_process():
-        print_json(asdict(trained)) if json else print_records(f"Saved {out}", [asdict(trained)])
 
 
 def predict(

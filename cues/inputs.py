@@ -33,6 +33,7 @@ class Inputs:
 
     image: bool
     cues: list[Cue]
+    live: str = ""  # the letters of further cues, which the network computes for itself
 
     @classmethod
     def of_dataset(
@@ -54,16 +55,17 @@ class Inputs:
 
     @property
     def layout(self) -> dict[str, int]:
-        """How many channels each letter has, in order."""
+        """How many channels each letter has that is read, in order."""
         return ({"I": 3} if self.image else {}) | {cue.letter: cue.channels for cue in self.cues}
 
     @property
     def letters(self) -> str:
-        return "".join(self.layout)
+        return input_letters("".join(self.layout) + self.live)
 
     @property
     def label(self) -> str:
-        return self.letters + " (oracle)" * any(cue.is_oracle for cue in self.cues)
+        is_oracle = any(cue.is_oracle for cue in self.cues)
+        return self.letters + " (live)" * bool(self.live) + " (oracle)" * is_oracle
 
     @property
     def channels(self) -> int:

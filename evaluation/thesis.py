@@ -65,7 +65,7 @@ def cue_dependency(model: Model, frames: Iterable[Frame], cues: CueReader) -> fl
     weights = (
         first_convolution(getattr(body, "encoder", body))[1].weight.detach().abs().cpu().numpy()
     )
-    if weights.shape[1] != model.inputs.channels:
+    if weights.shape[1] != model.inputs.channels or model.inputs.live:
         return None
     totals = np.zeros((2, model.inputs.channels))
     for frame in frames:

@@ -1,12 +1,15 @@
 """What every model is: settings that build a network, inside one that normalises its inputs."""
 
-from abc import ABC, abstractmethod
+import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+if TYPE_CHECKING:
+    from .live import LiveCues
 
 Layout = dict[str, int]  # how many channels each input's letter has, in order
 
@@ -31,27 +34,26 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Architecture(ABC):
+class Architecture:
     """A subclass's fields are its settings, as plain data."""
 
     name: ClassVar[str]
 
-    @abstractmethod
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         """From B x channels x H x W, of any size, to a Prediction. Its weights are random."""
+        raise NotImplementedError(f"{self.name} is no depth network.")
 
 
-class DepthNetwork(nn.Module):
+class Normaliser(nn.Module):
     """Takes inputs in their own units, and gives each channel mean 0 and deviation 1."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, architecture: Architecture, layout: Layout, depth: DepthRange) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(sum(layout.values()), 1, 1))
+        self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("deviation", torch.ones_like(self.mean))
-        self.body = architecture.build(layout, depth)
 
     def normalise_by(self, mean: Tensor, deviation: Tensor) -> None:
         self.mean.copy_(mean[:, None, None])
@@ -59,18 +61,39 @@ class DepthNetwork(nn.Module):
         constant = deviation <= 1e-5 * mean.abs()
         self.deviation.copy_(torch.where(constant, 1, deviation)[:, None, None])
 
+    def normalised(self, inputs: Tensor) -> Tensor:
+        scaled = torch.addcmul(-self.mean / self.deviation, inputs, 1 / self.deviation)
+        return scaled.contiguous(memory_format=torch.channels_last)
+
+
+class DepthNetwork(Normaliser):
+    def __init__(
+        self,
+        architecture: Architecture,
+        layout: Layout,
+        depth: DepthRange,
+        live: "LiveCues | None" = None,
+    ) -> None:
+        """`live` computes further cues from the image, which follow those of `layout`."""
+        layout = layout | (live.layout if live else {})
+        super().__init__(sum(layout.values()))
+        self.live, self.body = live, architecture.build(layout, depth)
+
     def forward(self, inputs: Tensor, zoom: Tensor | None = None) -> Prediction:
         """`zoom` is each image's focal length over the training camera's.
 
         Through a longer lens, the same picture shows things that are that much farther away.
         """
-        normalised = torch.addcmul(-self.mean / self.deviation, inputs, 1 / self.deviation)
-        found: Prediction = self.body(normalised.contiguous(memory_format=torch.channels_last))
+        found: Prediction = self.body(self.normalised(with_live(inputs, self.live)))
         if zoom is None:
             return found
         depth, *earlier = (each * zoom.view(-1, 1, 1, 1) for each in (found.depth, *found.earlier))
         centres = None if found.centres is None else found.centres * zoom[:, None]
         return Prediction(depth, tuple(earlier), centres, found.scene_logits)
+
+
+def with_live(inputs: Tensor, live: "LiveCues | None") -> Tensor:
+    return torch.cat([inputs, live(inputs[:, :3])], 1) if live else inputs
 
 
 def in_float32(like: Tensor) -> torch.autocast:
@@ -80,7 +103,9 @@ def in_float32(like: Tensor) -> torch.autocast:
 
 def padded(inputs: Tensor, multiple: int) -> Tensor:
     """With its edge repeated below and to the right, to a size that an encoder can halve."""
-    below, right = (max(_SMALLEST_SIDE - n, -n % multiple) for n in inputs.shape[2:])
+    below, right = (
+        math.ceil(max(n, _SMALLEST_SIDE) / multiple) * multiple - n for n in inputs.shape[2:]
+    )
     return F.pad(inputs, (0, right, 0, below), "replicate") if below or right else inputs
 
 

@@ -11,7 +11,7 @@ from ..core.errors import DepthcueError
 from .base import DepthRange, Layout, Prediction, in_float32, padded, resized_like
 from .bins import bin_centres, blend, perceptron
 from .deformable import DeformableLayer, sine_code
-from .encoders import Encoder, WithEncoder
+from .encoders import WithEncoder
 
 _LEVELS = 3  # strides 8, 16 and 32
 
@@ -41,13 +41,13 @@ class BinsFormer(WithEncoder):
             raise DepthcueError(
                 f"{self.heads} heads cannot share a width of {self.width}.", "Change one."
             )
-        return BinsFormerNetwork(self, sum(layout.values()), depth.maximum)
+        return BinsFormerNetwork(self, layout, depth.maximum)
 
 
 class BinsFormerNetwork(nn.Module):
-    def __init__(self, settings: BinsFormer, channels: int, farthest: float) -> None:
+    def __init__(self, settings: BinsFormer, layout: Layout, farthest: float) -> None:
         super().__init__()
-        self.encoder = Encoder(settings, channels)
+        self.encoder = settings.build_encoder(layout)
         widths, n = self.encoder.widths[1:], settings.width
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in widths)
         self.neck = Neck(settings, widths[1:])

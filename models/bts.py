@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .base import DepthRange, Layout, Prediction, in_float32, padded
-from .encoders import Encoder, WithEncoder
+from .encoders import WithEncoder
 
 _RATES = (3, 6, 12, 18, 24)
 _LEAST_SLANT = 1e-2  # a plane may be seen edge on, and its depth would then change sign
@@ -25,13 +25,13 @@ class Bts(WithEncoder):
     width: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] = 512
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
-        return BtsNetwork(self, sum(layout.values()), depth)
+        return BtsNetwork(self, layout, depth)
 
 
 class BtsNetwork(nn.Module):
-    def __init__(self, settings: Bts, channels: int, depth: DepthRange) -> None:
+    def __init__(self, settings: Bts, layout: Layout, depth: DepthRange) -> None:
         super().__init__()
-        self.encoder = Encoder(settings, channels)
+        self.encoder = settings.build_encoder(layout)
         self.decoder = Decoder(self.encoder.widths, settings.width, depth)
         for layer in self.decoder.modules():
             if isinstance(layer, nn.Conv2d):

@@ -1,4 +1,4 @@
-"""Any timm encoder with a feature pyramid, for any number of input channels."""
+"""Encoders from timm that take the image and any cues."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -6,9 +6,12 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..core.errors import DepthcueError, first_line
-from .base import Architecture
+from .base import Architecture, Layout
+
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 STRIDES = (2, 4, 8, 16, 32)
 # Where the papers tap these families, which is not where timm does.
@@ -25,98 +28,161 @@ class WithEncoder(Architecture):
     encoder: str = "resnet18.a1_in1k"
     pretrained: bool = True
     weights: str | None = None  # a file that holds the pretrained weights, in place of the hub
-    # How a pretrained first layer meets further channels. The thesis repeats; Auty's are random.
-    first_layer: Literal["zero", "repeat", "random"] = "zero"
-    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0
+    # How cues meet a pretrained first layer. The thesis repeats its weights, and Auty's are random.
+    # With "bypass" it sees the image alone, and cues join the four stages after it.
+    first_layer: Literal["bypass", "zero", "repeat", "random"] = "zero"
+    cue_dropout: Share | None = None
+    drop_path: Share = 0
+
+    def build_encoder(self, layout: Layout) -> "Encoder":
+        return Pyramid(self, layout)
 
 
 class Encoder(nn.Module):
-    """Gives a map for each of STRIDES. One that starts at stride 4 gives no channels at 2."""
+    """Gives maps from fine to coarse, with `widths` channels."""
 
-    def __init__(self, settings: WithEncoder, channels: int) -> None:
+    widths: list[int]
+
+    def __init__(self, settings: WithEncoder, layout: Layout) -> None:
         super().__init__()
-        self.settings = settings
-        self.network = _create(settings, channels, pretrained=False)
-        self._is_channels_last = "swin" in settings.encoder
-        self._is_channels_last |= str(getattr(self.network, "output_fmt", "")).endswith("NHWC")
-        try:
-            with torch.no_grad():
-                maps = self.eval()(torch.zeros(1, channels, 96, 96))
-            is_pyramid = [96 // each.shape[2] for each in maps] == list(STRIDES)
-        except (RuntimeError, AssertionError):
-            is_pyramid = False
-        if not is_pyramid:
-            raise _unsuitable(settings, "it has no maps at strides 4 to 32 for any image size")
-        self.widths = [each.shape[1] for each in maps]
-        self.train()
-
-    def forward(self, inputs: Tensor) -> list[Tensor]:
-        maps: list[Tensor] = self.network(inputs)
-        if self._is_channels_last:
-            maps = [each.permute(0, 3, 1, 2) for each in maps]
-        return maps if len(maps) > 4 else [inputs[:, :0, ::2, ::2], *maps]
+        self.settings, self._has_image, channels = settings, "I" in layout, sum(layout.values())
+        self._deep = channels - 3 if self._has_image and settings.first_layer == "bypass" else 0
+        self._direct = channels - self._deep
+        self.network = self._create(self._direct, pretrained=False)
+        self.entries = nn.ModuleList()
 
     @torch.no_grad()
-    def load_pretrained(self, has_image: bool) -> tuple[Tensor, Tensor]:
+    def load_pretrained(self) -> tuple[Tensor, Tensor]:
         """Returns the mean and deviation, from 0 to 255, by which it expects images normalised."""
-        original = _create(self.settings, 3, pretrained=True)
+        original = self._create(3, pretrained=True)
         name, first = first_convolution(self.network)
         tensors, start = original.state_dict(), first.weight.clone()
         rgb = tensors[f"{name}.weight"]
         if self.settings.first_layer == "repeat":
             start = rgb[:, torch.arange(start.shape[1]) % 3]
-        elif has_image:  # without one, zeros would leave the encoder nothing to see
+        elif self._has_image:  # without one, zeros would leave the encoder nothing to see
             start *= self.settings.first_layer == "random"
             start[:, :3] = rgb
         self.network.load_state_dict(tensors | {f"{name}.weight": start})
         mean, deviation = (torch.tensor(original.pretrained_cfg[k]) * 255 for k in ("mean", "std"))
         return mean, deviation
 
+    def _dropped(self, inputs: Tensor) -> Tensor:
+        if not (self.training and self.settings.cue_dropout):
+            return inputs
+        kept = torch.rand(len(inputs), 1, 1, 1, device=inputs.device) >= self.settings.cue_dropout
+        return torch.cat([inputs[:, :3], inputs[:, 3:] * kept], 1)
+
+    def _add_entries(self) -> None:
+        self.entries.extend(CueEntry(self._deep, n) for n in self.widths[-4:] if self._deep)
+
+    def _create(self, channels: int, pretrained: bool) -> Any:
+        raise NotImplementedError
+
+    def _from_timm(self, channels: int, pretrained: bool, **options: Any) -> Any:
+        import timm
+
+        name = self.settings.encoder.removeprefix("timm/")
+        if not timm.is_model(name):
+            raise self._unsuitable("timm has no model of that name")
+        if self.settings.drop_path:
+            options["drop_path_rate"] = self.settings.drop_path
+        if pretrained and self.settings.weights:
+            options["pretrained_cfg_overlay"] = {"file": self.settings.weights}
+        try:
+            return timm.create_model(name, pretrained, in_chans=channels, **options)
+        except (OSError, RuntimeError, TypeError, ValueError, AssertionError) as error:
+            if not pretrained:
+                raise self._unsuitable(first_line(error)) from None
+            raise DepthcueError(
+                f"Cannot load the pretrained weights of {name}: {first_line(error)}",
+                "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "
+                "or choose another encoder (--set encoder=NAME).",
+            ) from None
+
+    def _unsuitable(self, why: str) -> DepthcueError:
+        return DepthcueError(
+            f"{self.settings.encoder} cannot be the encoder: {why}.",
+            "From timm, choose a plain ViT such as DINOv2 for dpt, and a ResNet, DenseNet, "
+            "EfficientNet, ConvNeXt, Swin or the like for the others.",
+        )
+
+
+class CueEntry(nn.Conv2d):
+    """What the cues add to a map. It starts at zero, so the encoder starts as it was."""
+
+    def __init__(self, cues: int, width: int) -> None:
+        super().__init__(cues, width, 1, bias=False)
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.weight)
+
+
+class Pyramid(Encoder):
+    """Gives a map for each of STRIDES. One that starts at stride 4 gives no channels at 2."""
+
+    def __init__(self, settings: WithEncoder, layout: Layout) -> None:
+        super().__init__(settings, layout)
+        self._is_channels_last = "swin" in settings.encoder
+        self._is_channels_last |= str(getattr(self.network, "output_fmt", "")).endswith("NHWC")
+        try:
+            with torch.no_grad():
+                maps = self.eval()(torch.zeros(1, self._direct, 96, 96))
+            is_pyramid = [96 // each.shape[2] for each in maps] == list(STRIDES)
+        except (RuntimeError, AssertionError):
+            is_pyramid = False
+        if not is_pyramid:
+            raise self._unsuitable("it has no maps at strides 4 to 32 for any image size")
+        self.widths = [each.shape[1] for each in maps]
+        self._add_entries()
+        self.train()
+
+    def forward(self, inputs: Tensor) -> list[Tensor]:
+        inputs = self._dropped(inputs)
+        maps: list[Tensor] = self._with_cues(inputs) if self.entries else self.network(inputs)
+        if self._is_channels_last:
+            maps = [each.permute(0, 3, 1, 2) for each in maps]
+        return maps if len(maps) > 4 else [inputs[:, :0, ::2, ::2], *maps]
+
+    def _with_cues(self, inputs: Tensor) -> list[Tensor]:
+        """timm's own pass, stage by stage, so that later stages see the cues too."""
+        x, cues, maps = inputs[:, :3], F.avg_pool2d(inputs[:, 3:], 2, ceil_mode=True), []
+        entries = dict(zip(list(self.network.return_layers)[-4:], self.entries, strict=True))
+        for name, stage in self.network.items():
+            x = stage(x)
+            if name in entries:
+                cues = F.avg_pool2d(cues, 2, ceil_mode=True)
+                added = entries[name](cues)
+                added = added.permute(0, 2, 3, 1) if self._is_channels_last else added
+                x = x + added[tuple(map(slice, x.shape))]  # some encoders round sizes down
+            if name in self.network.return_layers:
+                maps.append(x)
+        return maps
+
+    def _create(self, channels: int, pretrained: bool) -> Any:
+        from timm.models import FeatureListNet
+
+        name, options = self.settings.encoder, dict[str, Any]()
+        if name.removeprefix("timm/").startswith("swin"):
+            options = {"strict_img_size": False, "always_partition": True}
+        taps = next((taps for family, taps in _TAPS.items() if family in name), None)
+        if taps is None:
+            staged = self._from_timm(channels, pretrained, features_only=True, **options)
+            if isinstance(staged, FeatureListNet) or not self._deep:
+                return staged
+            flat = {"flatten_sequential": True}  # MobileNets give their stages only if asked
+            return self._from_timm(channels, pretrained, features_only=True, feature_cfg=flat)
+        whole = self._from_timm(channels, pretrained)
+        whole.feature_info = [
+            {"module": module, "reduction": stride, "num_chs": 1}  # we measure the widths
+            for module, stride in zip(taps, STRIDES, strict=True)
+        ]
+        network: Any = FeatureListNet(whole, flatten_sequential=True)
+        network.pretrained_cfg = whole.pretrained_cfg
+        return network
+
 
 def first_convolution(network: nn.Module) -> tuple[str, nn.Conv2d]:
     return next(
         (name, each) for name, each in network.named_modules() if isinstance(each, nn.Conv2d)
-    )
-
-
-def _create(settings: WithEncoder, channels: int, pretrained: bool) -> Any:
-    import timm
-
-    name = settings.encoder.removeprefix("timm/")
-    if not timm.is_model(name):
-        raise _unsuitable(settings, "timm has no model of that name")
-    options: dict[str, Any] = {"pretrained": pretrained, "in_chans": channels}
-    if settings.drop_path:
-        options["drop_path_rate"] = settings.drop_path
-    if name.startswith("swin"):
-        options |= {"strict_img_size": False, "always_partition": True}
-    if pretrained and settings.weights:
-        options["pretrained_cfg_overlay"] = {"file": settings.weights}
-    taps = next((taps for family, taps in _TAPS.items() if family in name), None)
-    try:
-        if taps is None:
-            return timm.create_model(name, features_only=True, **options)
-        whole: Any = timm.create_model(name, **options)
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
-        cause = first_line(error)
-        if not pretrained:
-            raise _unsuitable(settings, cause) from None
-        raise DepthcueError(
-            f"Cannot load the pretrained weights of {name}: {cause}",
-            "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "
-            "or choose another encoder (--set encoder=resnet50.a1_in1k).",
-        ) from None
-    whole.feature_info = [
-        {"module": module, "reduction": stride, "num_chs": 1}  # we measure the widths
-        for module, stride in zip(taps, STRIDES, strict=True)
-    ]
-    network: Any = timm.models.FeatureListNet(whole, flatten_sequential=True)
-    network.pretrained_cfg = whole.pretrained_cfg
-    return network
-
-
-def _unsuitable(settings: WithEncoder, why: str) -> DepthcueError:
-    return DepthcueError(
-        f"{settings.encoder} cannot be the encoder: {why}.",
-        "Choose a ResNet, DenseNet, EfficientNet, ConvNeXt, Swin or the like from timm.",
     )

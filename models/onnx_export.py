@@ -51,7 +51,8 @@ def export_onnx(
         )
     module = _Metres(model).cpu().eval()
     noise = torch.randn(2, 1, model.inputs.channels, height, width, generator=torch.Generator())
-    example, other = model.network.mean + noise * model.network.deviation
+    read = slice(model.inputs.channels)
+    example, other = model.network.mean[read] + noise * model.network.deviation[read]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with replacing(path) as scratch, warnings.catch_warnings(action="ignore"), torch.no_grad():
         names = {"input_names": ["inputs"], "output_names": ["metres"]}

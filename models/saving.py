@@ -22,60 +22,100 @@ from .adabins import AdaBins
 from .base import Architecture, DepthNetwork, DepthRange
 from .binsformer import BinsFormer
 from .bts import Bts
+from .dpt import Dpt
+from .live import Live, LiveCues, LiveNetwork
 from .model import Model, Optics
 from .pix2pix import Pix2pix
 
 FORMAT_VERSION = 1
-MODEL_FILE = "model.safetensors"
+MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
+# What each holds, which command makes it, and which takes it.
+_RESULTS = {
+    MODEL_FILE: ("a depth network", "train", "train --from"),
+    LIVE_FILE: ("live cues", "cues fit live", "train --live"),
+    ENCODER_FILE: ("a pretrained encoder", "pretrain", "train --encoder-from"),
+}
 SETTINGS_FILE = "run.json"
 ARCHITECTURES: dict[str, type[Architecture]] = {
-    kind.name: kind for kind in (Pix2pix, Bts, AdaBins, BinsFormer)
+    kind.name: kind for kind in (Dpt, Pix2pix, Bts, AdaBins, BinsFormer)
 }
 
 
-def save_model(model: Model, run: Path) -> None:
-    tensors = prefixed("network", model.network.state_dict())
-    for cue in model.inputs.cues:
-        arrays = cue.fit.arrays if cue.fit else {}
-        tensors |= prefixed(f"cue.{cue.letter}", {k: torch.tensor(v) for k, v in arrays.items()})
+def save_model(model: Model, path: Path) -> None:
+    tensors, inputs = describe_inputs(model.inputs)
+    live = model.network.live
     description = {
         "model": model.architecture.name,
         "architecture": asdict(model.architecture),
-        "image": model.inputs.image,
-        "cues": [describe_cue(cue) for cue in model.inputs.cues],
+        **inputs,
+        "live_network": describe_live(live.network) if live else None,
         "depth": asdict(model.depth),
         "optics": asdict(model.optics),
         "learned_from": model.learned_from,
         "chosen_on": model.chosen_on,
     }
-    write_tensors(run / MODEL_FILE, tensors, description)
+    write_tensors(path, prefixed("network", model.network.state_dict()) | tensors, description)
 
 
 def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
     """The result of a finished run. It needs nothing of the data set that it was trained on."""
-    run = Path(run)
-    if not (run / MODEL_FILE).is_file():
-        if (run / SETTINGS_FILE).is_file():
-            raise DepthcueError(
-                f"The run in {run} has not finished.",
-                "Run its `depthcue train` command again: it goes on where it stopped.",
-            )
-        raise DepthcueError(
-            f"There is no run in {run}.", "Name the folder that `depthcue train --out` made."
-        )
-    tensors, saved = read_tensors(run / MODEL_FILE)
+    tensors, saved = read_result(Path(run), MODEL_FILE)
+    inputs, depth = restore_inputs(tensors, saved), DepthRange(**saved["depth"])
+    architecture = build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
+    optics = Optics(**{**saved["optics"], "frame": tuple(saved["optics"]["frame"])})
+    live = None
+    if inputs.live:
+        live = LiveCues(restore_live(saved["live_network"]), inputs.live, optics.height)
+    network = DepthNetwork(architecture, inputs.layout, depth, live)
+    network.load_state_dict(under("network", tensors))
+    network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    scenes = saved["learned_from"], saved["chosen_on"]
+    return Model(architecture, inputs, depth, optics, network, *scenes)
+
+
+def describe_inputs(inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    tensors = {
+        f"cue.{cue.letter}.{name}": torch.tensor(array)
+        for cue in inputs.cues
+        for name, array in (cue.fit.arrays if cue.fit else {}).items()
+    }
+    cues = [describe_cue(cue) for cue in inputs.cues]
+    return tensors, {"image": inputs.image, "cues": cues, "live": inputs.live}
+
+
+def restore_inputs(tensors: Mapping[str, Tensor], saved: Mapping[str, Any]) -> Inputs:
     cues = []
     for cue in saved["cues"]:
         arrays = under(f"cue.{cue['letter']}", tensors)
         cues.append(restore_cue(cue, {name: array.numpy() for name, array in arrays.items()}))
-    inputs, depth = Inputs(saved["image"], cues), DepthRange(**saved["depth"])
-    architecture = build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
-    network = DepthNetwork(architecture, inputs.layout, depth)
-    network.load_state_dict(under("network", tensors))
-    network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    scenes = saved["learned_from"], saved["chosen_on"]
-    optics = Optics(**{**saved["optics"], "frame": tuple(saved["optics"]["frame"])})
-    return Model(architecture, inputs, depth, optics, network, *scenes)
+    return Inputs(saved["image"], cues, saved.get("live", ""))
+
+
+def describe_live(network: LiveNetwork) -> dict[str, Any]:
+    return {"settings": asdict(network.settings), "height": network.height}
+
+
+def restore_live(saved: Mapping[str, Any]) -> LiveNetwork:
+    """Without its weights."""
+    return LiveNetwork(build(Live, saved["settings"]), saved["height"])
+
+
+def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The file of that name, with which one kind of training ends."""
+    if (run / name).is_file():
+        return read_tensors(run / name)
+    what, command, _ = _RESULTS[name]
+    for other, (found, _, use) in _RESULTS.items():
+        if (run / other).is_file():
+            raise DepthcueError(f"{run} holds {found}, not {what}.", f"Give it to `{use}`.")
+    if (run / SETTINGS_FILE).is_file():
+        raise DepthcueError(
+            f"The run in {run} has not finished.",
+            f"Run its `depthcue {command}` command again: it goes on where it stopped.",
+        )
+    raise DepthcueError(
+        f"There is no run in {run}.", f"Name the folder that `depthcue {command} --out` made."
+    )
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], data: dict[str, Any]) -> None:
@@ -94,7 +134,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     except (SafetensorError, KeyError, ValueError):
         raise DepthcueError(
             f"{path} is damaged, or was not written by depthcue.",
-            "Restore it from a copy, or delete it and run `depthcue train` again.",
+            "Restore it from a copy, or delete it and run the command that made it again.",
         ) from None
     if data["format_version"] > FORMAT_VERSION:
         raise DepthcueError(

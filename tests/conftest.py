@@ -132,9 +132,8 @@ def small_recipe():
     from depthcue.training import make_recipe
 
     def recipe(model, **changes):
-        tiny = (
-            {"width": 4} if model == "pix2pix" else {"encoder": "test_resnet", "pretrained": False}
-        )
+        encoder = {"encoder": "test_vit" if model == "dpt" else "test_resnet", "pretrained": False}
+        tiny = {"width": 4} if model == "pix2pix" else encoder
         return make_recipe(model, "small", tiny | changes)
 
     return recipe

@@ -1,7 +1,7 @@
 """From stored frames to augmented batches. Every draw follows from the seed and the step."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ..core.arrays import Array, Size
 from ..core.geometry import Intrinsics
+from ..cues.base import Stored
 from ..cues.inputs import Inputs, Layer, Sampler
-from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
 from ..models.model import Optics, working_size
 from . import augmentation
@@ -55,10 +55,16 @@ class Batches:
     """An epoch shows every frame once. A sample is the same whichever process draws it."""
 
     def __init__(
-        self, frames: Frames, inputs: Inputs, cues: CueReader, recipe: Recipe, optics: Optics
+        self,
+        frames: Frames,
+        inputs: Inputs,
+        cues: Callable[[Frame], list[Stored]],
+        recipe: Recipe,
+        optics: Optics,
     ) -> None:
         self.frames, self.inputs, self.cues = frames, inputs, cues
         self.recipe, self.optics = recipe, optics
+        self.steps = recipe.steps or -(-recipe.epochs * len(frames) // recipe.batch_size)
         # Frames of different sizes can share a batch only if they are cropped alike.
         crops = [self._crop_of(size) for size in {each.info.size for each in frames.sequences}]
         self.crop = min(rows for rows, _ in crops), min(columns for _, columns in crops)

@@ -1,6 +1,6 @@
 """The recipe that a command means, from its flags, its file, its data set and its parent run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from ..core.text import read_toml
 from ..datasets import open_dataset
 from ..datasets.store import Location
 from ..models import load_model
-from .recipes import Recipe, make_recipe
+from ..models.parts import load_pretrained
+from .recipes import DEFAULT_MODEL, Recipe, make_recipe
 
 
 def choose_recipe(
@@ -23,6 +24,7 @@ def choose_recipe(
     changes: Mapping[str, Any],
     start_from: Path | None,
     device: str | None,
+    make: Callable[[str, str, Mapping[str, Any], str], Recipe] = make_recipe,
 ) -> tuple[str, Recipe]:
     """A line that says what was chosen, and the recipe. Flags outrank the file."""
     saved: dict[str, Any] = {}
@@ -30,8 +32,10 @@ def choose_recipe(
         saved = _read_settings(Path(name))
         name = saved.pop("recipe", None)
     theirs = load_model(start_from, "cpu").architecture if start_from else None
+    encoder_from = changes.get("encoder_from", saved.get("encoder_from"))
+    usual = theirs or (encoder_from and load_pretrained(encoder_from).architecture)
     in_file = saved.pop("model", None)
-    model = str(model or in_file or (theirs.name if theirs else "pix2pix"))
+    model = str(model or in_file or (usual.name if usual else DEFAULT_MODEL))
     # A paper's recipe would take weeks without a CUDA GPU.
     name = str(name or ("paper" if pick_device(device).type == "cuda" else "small"))
     if "epochs" in changes:
@@ -42,7 +46,7 @@ def choose_recipe(
             f"With --from, the network stays as it is, {fixed[0]} too.", "Leave that out."
         )
     source = open_dataset(dataset).training_frames(split).sequences[0].info.source
-    return f"Model {model}, recipe {name}.", make_recipe(model, name, asked, source)
+    return f"Model {model}, recipe {name}.", make(model, name, asked, source)
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The training loop, the same for every model."""
+"""The training loop, the same for every network."""
 
 import math
 import time
@@ -16,14 +16,14 @@ from ..core.devices import mixed_precision, needs_loss_scaling
 from ..core.errors import DepthcueError
 from ..core.memory import keep_freed_memory
 from ..core.progress import Report, Status
-from ..models import Model
 from . import optimisers
 from .batches import Batch, Batches
 from .checkpoints import State
-from .losses import Terms, loss_for
+from .losses import Terms
 from .processes import Process
+from .recipes import Recipe
 from .run_folder import Entry, Journal
-from .snapshots import Snapshots
+from .snapshots import Previews, Snapshots
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_ENTRIES = 1000  # at most, so that a checkpoint can carry the log
@@ -31,13 +31,12 @@ _LOG_ENTRIES = 1000  # at most, so that a checkpoint can carry the log
 
 @dataclass(frozen=True)
 class Job:
-    model: Model
+    title: str
+    objective: nn.Module  # from a batch to its loss; its `network` is what is kept
     batches: Batches
-    snapshots: Snapshots
-    steps: int
+    watcher: Snapshots | Previews
     run: Path
     process: Process
-    compile: bool
 
 
 class Objective(nn.Module):
@@ -55,25 +54,18 @@ class Objective(nn.Module):
 class Stepper:
     """Holds what learns, and takes one step at a time."""
 
-    def __init__(
-        self, model: Model, batches: Batches, process: Process, compile: bool = False
-    ) -> None:
+    def __init__(self, objective: nn.Module, recipe: Recipe, process: Process) -> None:
         keep_freed_memory()
-        self.recipe, self.process = batches.recipe, process
-        self.objective = Objective(
-            model.network, loss_for(self.recipe, model.depth, batches.frames.scenes)
-        )
+        self.objective, self.recipe, self.process = objective, recipe, process
         if self.recipe.sync_norms and process.count > 1 and process.device.type == "cuda":
             # Not torch's, which would drop the activations that timm fuses into its norms.
             from timm.layers.norm_act import convert_sync_batchnorm
 
             convert_sync_batchnorm(self.objective)
-        self.objective.to(process.device).to(memory_format=torch.channels_last)
+        self.objective.to(process.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._still = optimisers.frozen_norms(self.objective, self.recipe)
         self.optimiser = optimisers.make_optimiser(self.objective, self.recipe)
         self._scaler = torch.amp.GradScaler(enabled=needs_loss_scaling(process.device))
-        if compile:
-            model.network.body.compile()
         self._forward: Any = (
             DistributedDataParallel(self.objective) if process.count > 1 else self.objective
         )
@@ -82,7 +74,7 @@ class Stepper:
         # Dropout must not depend on whether the run was resumed.
         torch.manual_seed(hash((self.recipe.seed, step, self.process.rank)))
         optimisers.set_rates(self.optimiser, self.recipe, step, steps)
-        if not self.objective.network.training or not step:
+        if not self.objective.get_submodule("network").training or not step:
             self.objective.train()
         for norm in self._still:
             norm.eval()
@@ -112,8 +104,8 @@ class Stepper:
 
 def optimise(job: Job, report: Report) -> None:
     """Train from the run's last checkpoint. The network ends with the weights to keep."""
-    process, recipe, steps = job.process, job.batches.recipe, job.steps
-    stepper = Stepper(job.model, job.batches, process, job.compile)
+    process, recipe, steps = job.process, job.batches.recipe, job.batches.steps
+    stepper = Stepper(job.objective, recipe, process)
     state = State(stepper.objective, stepper.optimiser)
     state.resume(job.run)
     if len(set(process.gather(state.step))) > 1:
@@ -154,22 +146,22 @@ def optimise(job: Job, report: Report) -> None:
                 share = means["waiting"] / means["seconds"]
                 recent, detail = [], f"loss {means['loss']:.2f}, {share:.0%} waiting for data"
             if state.step % snapshot_every == 0 or state.step == steps:
-                for scores in job.snapshots.score(process):
+                for scores in job.watcher.score(process):
                     _keep_if_best(job, state, scores)
                     record(scores)
                 if journal:
-                    journal.preview(state.step, job.snapshots.preview())
+                    journal.preview(state.step, job.watcher.preview())
             if journal and time.perf_counter() - saved_at > CHECKPOINT_SECONDS:
                 state.save(job.run)
                 saved_at = time.perf_counter()
-            report(Status(f"Training {job.model.inputs.label}", state.step, steps, "steps", detail))
+            report(Status(job.title, state.step, steps, "steps", detail))
             asked_at = time.perf_counter()
     if state.best_weights:
-        job.model.network.load_state_dict(state.best_weights)
+        job.objective.get_submodule("network").load_state_dict(state.best_weights)
 
 
 def _keep_if_best(job: Job, state: State, scores: Entry) -> None:
     best = min((entry.get("val_abs_rel", math.inf) for entry in state.log), default=math.inf)
     if job.batches.recipe.keep == "best" and scores.get("val_abs_rel", math.inf) < best:
-        weights = job.model.network.state_dict()
+        weights = job.objective.get_submodule("network").state_dict()
         state.best_weights = {name: each.to("cpu", copy=True) for name, each in weights.items()}

@@ -31,6 +31,15 @@ class Process:
     def wait_for_all(self) -> None:
         self.gather(None)
 
+    @contextmanager
+    def first_goes_first(self) -> Iterator[None]:
+        """The others begin when the first is through, and so find what it wrote."""
+        if not self.is_first:
+            self.wait_for_all()
+        yield
+        if self.is_first:
+            self.wait_for_all()
+
     def gather(self, value: Value) -> list[Value]:
         """Every process's value, once all have got this far."""
         values: list[Any] = [value] * self.count

@@ -6,11 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
+from ..core.devices import pick_device
 from ..core.settings import build, look_up
 from ..models.adabins import AdaBins
 from ..models.base import Architecture
 from ..models.binsformer import BinsFormer
 from ..models.bts import Bts
+from ..models.dpt import Dpt
+from ..models.live import Live
 from ..models.pix2pix import Pix2pix
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -50,6 +53,8 @@ class Recipe:
     snapshot_every: PositiveInt | None = None  # steps between scores; by default, a tenth of all
     keep: Literal["best", "last"] = "best"  # on validation scenes
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    live: str | None = None  # the folder of `cues fit live`, whose network then gives R, F and O
+    encoder_from: str | None = None  # the folder of `pretrain`
     architecture: Architecture = field(default=Pix2pix(), kw_only=True)
 
 
@@ -74,6 +79,25 @@ def _published(paper: Recipe) -> dict[str, Recipe]:
         "nyu": replace(
             shared, window="nyu", crop_height=416, crop_width=544, rotation=2.5, brightness=0.25
         ),
+    }
+
+
+def _dpt() -> dict[str, Recipe]:
+    """Our own: no paper trains this network on one data set."""
+    large = Recipe(
+        16,
+        2e-4,
+        epochs=20,
+        schedule="cosine",
+        encoder_rate=0.05,
+        weight_decay=0.01,
+        decayed="not-norms",
+        clip=35,
+        architecture=Dpt(),
+    )
+    small = Dpt("vit_small_patch14_dinov2.lvd142m", width=32, blocks=9, frozen_blocks=9)
+    return _published(large) | {
+        "small": replace(_SMALL, height=112, encoder_rate=0.05, architecture=small)
     }
 
 
@@ -192,7 +216,9 @@ def _from_scratch(name: str, recipe: Recipe) -> Recipe:
 
 
 _AUTY = AdaBins("tf_efficientnet_b1.ap_in1k", first_layer="random", stacks=True)
+DEFAULT_MODEL = "dpt"
 RECIPES = {
+    "dpt": _dpt(),
     "pix2pix": _pix2pix(),
     "bts": _bts(),
     "adabins": _adabins(16, AdaBins()),
@@ -212,12 +238,53 @@ def make_recipe(
     """
     recipes = look_up(RECIPES, model, "model")
     paper = recipes.get(source) or replace(recipes["kitti"], window="whole", nearest=0)
-    recipe = look_up({"paper": paper} | recipes, name, f"{model} recipe")
+    return _changed(look_up({"paper": paper} | recipes, name, f"{model} recipe"), changes or {})
+
+
+def live_recipe(name: str | None = None, changes: Mapping[str, Any] | None = None) -> Recipe:
+    """By default "large" on CUDA, and otherwise "small"."""
+    name = name or ("large" if pick_device().type == "cuda" else "small")
+    small = replace(
+        _SMALL,
+        batch_size=8,
+        steps=1000,
+        height=96,
+        keep="last",
+        brightness=0.2,
+        architecture=Live(),
+    )
+    large = replace(
+        small, batch_size=32, steps=30_000, height=256, crop_width=512, weight_decay=0.01
+    )
+    return _changed(look_up({"small": small, "large": large}, name, "live recipe"), changes or {})
+
+
+def pretraining_recipe(
+    model: str, name: str, changes: Mapping[str, Any] | None = None, source: str = "kitti"
+) -> Recipe:
+    """For the encoder and the crops of that model's recipe. At full size, SimMIM's optimiser."""
+    own = replace(make_recipe(model, name, source=source), keep="last", snapshot_every=None)
+    simmim = {
+        "learning_rate": 2e-4,
+        "encoder_rate": 1,
+        "epsilon": 1e-8,
+        "schedule": "cosine",
+        "weight_decay": 0.05,
+        "decayed": "not-norms",
+        "clip": 5,
+        "frozen_norms": None,
+        "epochs": 100,
+    }
+    longer = {"batch_size": 8, "steps": 1000}
+    return _changed(_changed(own, longer if name.lower() == "small" else simmim), changes or {})
+
+
+def _changed(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
     own, of_model = asdict(recipe), asdict(recipe.architecture)
     del own["architecture"]
-    if changes and "epochs" in changes:
+    if "epochs" in changes:
         own["steps"] = None
-    for key, value in (changes or {}).items():
+    for key, value in changes.items():
         look_up(own | of_model, key, "setting")
         (of_model if key in of_model else own)[key] = value
     return replace(build(Recipe, own), architecture=build(type(recipe.architecture), of_model))

@@ -67,6 +67,11 @@ def read_run_settings(run: Path) -> dict[str, Any]:
         ) from None
 
 
+def own_cues(run: Path) -> list[str]:
+    """A run that resumes keeps these variants, whatever has been extracted since."""
+    return list(read_run_settings(run)["cues"].values()) if (run / SETTINGS_FILE).exists() else []
+
+
 @contextmanager
 def claimed(run: Path, settings: dict[str, Any], notes: dict[str, Any]) -> Iterator[None]:
     """Be a run's only writer. A new one gets these settings, and an old one must have them.

@@ -1,6 +1,9 @@
-"""Scoring a model while it trains."""
+"""Scoring and drawing a network while it trains."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import nn
 
 from ..core.arrays import Rgb
 from ..core.errors import DepthcueError
@@ -12,6 +15,7 @@ from ..evaluation.predictors import of_model
 from ..evaluation.protocols import named_protocol, usual_protocols
 from ..evaluation.scoring import tally_frames
 from ..models import Model
+from .batches import Batch, Batches, assemble
 from .processes import Process
 
 _VALIDATION_FRAMES = 200
@@ -30,10 +34,11 @@ class Snapshots:
         protocol: str | None,
     ) -> None:
         self._model, self._held_out = model, {role: each for role, each in held_out.items() if each}
+        self.validates = "val" in self._held_out
         self._shown = self._held_out.get("val", training)
         self._cues = {
             each: CueReader(store, model.inputs.cues, each)
-            for each in [self._shown, *self._held_out.values()]
+            for each in {self._shown, *self._held_out.values()}
         }
         usual = usual_protocols(next(iter(self._held_out.values()), training))
         self._protocol = named_protocol(protocol or (usual.pop() if len(usual) == 1 else "full"))
@@ -75,3 +80,22 @@ class Snapshots:
         return with_depth_scale(
             sheet(["image", f"predicted from {self._model.inputs.label}", "truth"], rows)
         )
+
+
+class Previews:
+    """For a network that gives no depth to score: a picture of what it makes of one frame."""
+
+    validates = False
+
+    def __init__(
+        self, objective: nn.Module, draw: Callable[[Batch], Rgb], batches: Batches
+    ) -> None:
+        self._objective, self._draw, self._batches = objective, draw, batches
+
+    def score(self, process: Process) -> list[dict[str, float]]:
+        return []
+
+    @torch.inference_mode()
+    def preview(self) -> Rgb:
+        device = next(self._objective.eval().parameters()).device
+        return self._draw(assemble([self._batches.draw(0)], self._batches.inputs, device))

@@ -1,23 +1,84 @@
 """A model before its first step: measured to fit the training frames, or taken from another run."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import nn
 
 from ..core.errors import DepthcueError
+from ..cues.inputs import Inputs
 from ..datasets import Frames
-from ..models import Model
-from ..models.base import DepthNetwork, DepthRange
+from ..models import Model, load_model
+from ..models.base import DepthNetwork, DepthRange, Normaliser, with_live
 from ..models.encoders import Encoder
+from ..models.live import LiveCues, LiveNetwork
 from ..models.model import Optics, working_size
-from .batches import Batches, assemble
+from ..models.parts import Pretrained, load_live, load_pretrained
+from .batches import Batch, Batches, assemble
 from .recipes import Recipe
 
 _STATISTICS_FRAMES = 64
 _FARTHEST = {"kitti": 80.0, "kitti-cropped": 80.0, "vkitti2": 80.0, "nyu": 10.0, "capture": 256.0}
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a training takes over: a whole run, a pretrained encoder, live cues, or nothing."""
+
+    parent: Model | None = None
+    pretrained: Pretrained | None = None
+    live: LiveNetwork | None = None
+    learned_from: Sequence[str] = ()
+    chosen_on: Sequence[str] = ()
+
+    @property
+    def inputs(self) -> Inputs | None:
+        """Those that it leaves no choice of."""
+        origin = self.parent or self.pretrained
+        return origin.inputs if origin else None
+
+    @property
+    def network(self) -> nn.Module | None:
+        origin = self.parent or self.pretrained
+        return origin.network if origin else self.live
+
+    def continuing(self, recipe: Recipe) -> Recipe:
+        """The recipe, for that network or encoder."""
+        ours = recipe.architecture
+        if self.parent:
+            theirs = self.parent.architecture
+            if ours.name != theirs.name:
+                raise DepthcueError(
+                    f"That run is a {theirs.name}, not a {ours.name}.",
+                    f"Give --model {theirs.name}.",
+                )
+            return replace(recipe, architecture=theirs)
+        if self.pretrained:
+            return replace(recipe, architecture=self.pretrained.fitted_into(ours))
+        return recipe
+
+
+def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
+    if sum(map(bool, (run, recipe.encoder_from, recipe.live))) > 1:
+        raise DepthcueError(
+            "Only one of --from, --encoder-from and --live can be given.",
+            "Leave the others out. A run brings its own encoder and live cues along.",
+        )
+    if run:
+        parent = load_model(run, "cpu")
+        live = parent.network.live.network if parent.network.live else None
+        return Start(parent, None, live, parent.learned_from, parent.chosen_on)
+    if recipe.encoder_from:
+        pretrained = load_pretrained(recipe.encoder_from)
+        return Start(pretrained=pretrained, learned_from=pretrained.learned_from)
+    if recipe.live:
+        live, scenes = load_live(recipe.live)
+        return Start(live=live, learned_from=scenes)
+    return Start()
 
 
 def optics_of(frames: Frames, recipe: Recipe) -> Optics:
@@ -34,61 +95,51 @@ def optics_of(frames: Frames, recipe: Recipe) -> Optics:
     return Optics(height, float(np.median(seen)) if seen else None, cameras, usual)
 
 
-def new_model(
-    batches: Batches, parent: Model | None, learned_from: set[str], chosen_on: set[str]
-) -> Model:
-    architecture, inputs = batches.recipe.architecture, batches.inputs
-    mean, deviation, depth = _measure(batches)
+def new_model(batches: Batches, start: Start, learned_from: set[str], chosen_on: set[str]) -> Model:
+    architecture, inputs, parent = batches.recipe.architecture, batches.inputs, start.parent
+    live = LiveCues(start.live, inputs.live, batches.optics.height) if start.live else None
+    depth = _depth_range(batches)
     if parent and parent.depth.maximum >= depth.maximum:
         depth = parent.depth  # its outputs are shares of that range
-    network = DepthNetwork(architecture, inputs.layout, depth)
+    network = DepthNetwork(architecture, inputs.layout, depth, live)
     if parent:
         network.load_state_dict(parent.network.state_dict())
+    elif start.pretrained:
+        start.pretrained.start(network)
     else:
-        for encoder in network.modules():
-            if isinstance(encoder, Encoder) and encoder.settings.pretrained:
-                expected = encoder.load_pretrained(inputs.image)
-                if inputs.image:
-                    mean[:3], deviation[:3] = expected
-        network.normalise_by(mean, deviation)
-    return Model(
-        architecture,
-        inputs,
-        depth,
-        batches.optics,
-        network,
-        sorted(learned_from),
-        sorted(chosen_on),
-    )
+        initialise(network, getattr(network.body, "encoder", None), batches, live)
+    scenes = sorted(learned_from), sorted(chosen_on)
+    return Model(architecture, inputs, depth, batches.optics, network, *scenes)
 
 
-def continuing(recipe: Recipe, parent: Model) -> Recipe:
-    """The recipe, for the parent's network. That must be of its kind."""
-    ours, theirs = recipe.architecture, parent.architecture
-    if ours.name != theirs.name:
-        raise DepthcueError(
-            f"That run is a {theirs.name}, not a {ours.name}.", f"Give --model {theirs.name}."
-        )
-    return replace(recipe, architecture=theirs)
+def initialise(
+    network: Normaliser, encoder: Encoder | None, batches: Batches, live: LiveCues | None = None
+) -> None:
+    """Load the encoder's published weights, and measure each input channel on training frames."""
+    moments = [
+        torch.stack(torch.var_mean(with_live(batch.inputs, live), dim=(0, 2, 3), correction=0))
+        for batch in _some(batches)
+    ]
+    variances, means = torch.stack(moments, dim=1)
+    mean, deviation = means.mean(0), (variances.mean(0) + means.var(0, correction=0)).sqrt()
+    if encoder and encoder.settings.pretrained:
+        expected = encoder.load_pretrained()
+        if batches.inputs.image:
+            mean[:3], deviation[:3] = expected
+    network.normalise_by(mean, deviation)
 
 
-def _measure(batches: Batches) -> tuple[Tensor, Tensor, DepthRange]:
-    """Each input channel's mean and deviation, and the range of depth."""
-    random, cpu = np.random.default_rng(0), torch.device("cpu")
-    moments, depths = [], []
-    for frame in batches.frames.spread(_STATISTICS_FRAMES):
-        batch = assemble([batches.sample(frame, random)], batches.inputs, cpu)
-        moments.append(torch.stack(torch.var_mean(batch.inputs, dim=(0, 2, 3), correction=0)))
-        depths.append(batch.depth[(batch.depth > 0) & batch.depth.isfinite()])
-    measured = torch.cat(depths)
+def _depth_range(batches: Batches) -> DepthRange:
+    depths = (batch.depth for batch in _some(batches))
+    measured = torch.cat([depth[(depth > 0) & depth.isfinite()] for depth in depths])
     if not len(measured):
         raise DepthcueError("The training frames have no depth.", "Import them with their depth.")
     unknown = 1.25 * measured.max().item()
     farthest = max(_FARTHEST.get(each.info.source, unknown) for each in batches.frames.sequences)
-    variances, means = torch.stack(moments, dim=1)
-    deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
-    return (
-        means.mean(0),
-        deviation,
-        DepthRange(measured.clamp(max=farthest).mean().item(), farthest),
-    )
+    return DepthRange(measured.clamp(max=farthest).mean().item(), farthest)
+
+
+def _some(batches: Batches) -> Iterator[Batch]:
+    random, cpu = np.random.default_rng(0), torch.device("cpu")
+    for frame in batches.frames.spread(_STATISTICS_FRAMES):
+        yield assemble([batches.sample(frame, random)], batches.inputs, cpu)

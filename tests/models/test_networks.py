@@ -2,18 +2,14 @@ from dataclasses import replace
 from math import cos, pi, sin
 
 import pytest
-import timm
 import torch
-from safetensors.torch import save_file
 
-from depthcue.core.errors import DepthcueError
-from depthcue.models.adabins import AdaBins
 from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.models.bins import bin_centres, blend
 from depthcue.models.binsformer import BinsFormer
 from depthcue.models.bts import Bts, planar_guidance
 from depthcue.models.deformable import DeformableLayer
-from depthcue.models.encoders import Encoder, first_convolution
+from depthcue.models.encoders import first_convolution
 from depthcue.training import make_recipe
 
 DEPTH = DepthRange(mean=16, maximum=80)
@@ -102,46 +98,3 @@ def test_any_size_and_encoder_gives_float32_metres_and_every_weight_a_gradient(m
         assert found.depth.min() > 0 and found.depth.isfinite().all()
     found.depth.sum().backward()
     assert [name for name, each in network.named_parameters() if each.grad is None] == []
-
-
-def test_swin_takes_any_size():
-    encoder = Encoder(BinsFormer(), 5)
-    with torch.no_grad():
-        shapes = [each.shape[1:] for each in encoder(torch.zeros(1, 5, 72, 136))]
-    assert shapes == [(0, 36, 68), (96, 18, 34), (192, 9, 17), (384, 5, 9), (768, 3, 5)]
-
-
-@pytest.mark.parametrize("name", ["vit_tiny_patch16_224", "resnet1000"])
-def test_an_unsuitable_encoder_is_named(name):
-    with pytest.raises(DepthcueError, match=f"{name} cannot be the encoder"):
-        Encoder(AdaBins(name), 3)
-
-
-def test_further_channels_start_at_zero_and_then_learn():
-    original = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
-    encoder = Encoder(Bts("resnet18.a1_in1k"), 39).eval()
-    mean, _ = encoder.load_pretrained(has_image=True)
-    inputs = torch.randn(1, 39, 64, 64)
-    assert torch.allclose(encoder(inputs)[-1], original(inputs[:, :3])[-1], atol=1e-4)
-    assert mean.tolist() == pytest.approx([123.675, 116.28, 103.53])
-    encoder(inputs)[-1].sum().backward()
-    assert first_convolution(encoder)[1].weight.grad[:, 3:].abs().amax((0, 2, 3)).all()
-
-
-@pytest.mark.parametrize("name", ["densenet121", "tf_efficientnet_b1"])
-def test_weights_from_a_file_repeated_or_with_random_ones(tmp_path, name):
-    original = timm.create_model(name)
-    save_file(original.state_dict(), tmp_path / "weights.safetensors")
-    rgb, starts = first_convolution(original)[1].weight, {}
-    for start in "repeat", "random":
-        encoder = Encoder(
-            Bts(name, weights=str(tmp_path / "weights.safetensors"), first_layer=start), 6
-        )
-        encoder.load_pretrained(has_image=True)
-        starts[start] = first_convolution(encoder)[1].weight
-    assert torch.equal(starts["repeat"], rgb.repeat(1, 2, 1, 1)) and torch.equal(
-        starts["random"][:, :3], rgb
-    )
-    assert starts["random"][:, 3:].all() and not torch.equal(starts["random"], starts["repeat"])
-    with pytest.raises(DepthcueError, match="weights=FILE"):
-        Encoder(Bts(name, weights=str(tmp_path / "typo")), 3).load_pretrained(has_image=True)

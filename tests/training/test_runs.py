@@ -122,7 +122,7 @@ def test_mistakes_in_a_recipe_are_named(arguments, problem):
         make_recipe(*arguments)
 
 
-@pytest.mark.parametrize("model", ["bts", "adabins", "binsformer", "auty", "auty-plain"])
+@pytest.mark.parametrize("model", ["dpt", "bts", "adabins", "binsformer", "auty", "auty-plain"])
 def test_every_model_learns_from_image_and_cues(
     streets, street_masks, small_recipe, tmp_path, model
 ):
@@ -218,7 +218,7 @@ def test_fine_tuning_starts_from_the_run_and_inherits_its_scenes(depthcue, train
 
 def test_a_recipe_file_is_outranked_by_flags(depthcue, streets):
     Path("mine.toml").write_bytes(
-        b'\xef\xbb\xbfRecipe = "small"\r\nsteps = 9\r\nBatch-Size = 2\r\nwidth = 2'
+        b'\xef\xbb\xbfRecipe = "small"\r\nmodel="pix2pix"\r\nsteps=9\r\nBatch-Size = 2\r\nwidth = 2'
     )
     assert (
         depthcue("train", streets, "--out", "run", "--recipe", "mine.toml", "--steps", 1).code == 0

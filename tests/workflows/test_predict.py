@@ -92,7 +92,7 @@ def test_an_interrupted_folder_resumes(run, photo, tmp_path):
     assert len(list((tmp_path / "out").iterdir())) == 6
 
 
-@pytest.mark.parametrize("model", ["pix2pix", "bts", "adabins", "binsformer"])
+@pytest.mark.parametrize("model", ["dpt", "pix2pix", "bts", "adabins", "binsformer"])
 def test_an_onnx_file_gives_the_models_metres(depthcue, streets, small_recipe, model):
     train(streets, "run", small_recipe(model, steps=2, snapshot_every=2))
     done = depthcue("export", "run", "--onnx", "depth.onnx")

@@ -12,6 +12,7 @@ from ...core.text import read_text
 from ...evaluation.scoring import Evaluation
 from ...evaluation.thesis import THESIS_METRICS, best_five, exp, flu
 from ...training.run_folder import Entry, read_log, read_snapshots
+from ...training.runs import outcome
 from .grids import Arm, Grid
 from .running import SCORE_FILE, read_plan
 
@@ -42,6 +43,7 @@ class Run:
     evaluation: Evaluation
     metrics: dict[str, float]  # as the grid scores it
     cue_dependency: float | None
+    val_abs_rel: float | None  # of the kept checkpoint; choose between arms by this
     snapshots: list[Entry]
     losses: list[Entry]
 
@@ -90,6 +92,7 @@ class Results:
                 for metric in THESIS_METRICS
             },
             "exp": None if baseline == arm else self.gain(arm, baseline),
+            "val abs_rel": Spread.of([run.val_abs_rel for run in runs]),
             "flu": Spread.of([flu(run.snapshots) for run in runs]),
             "max": Spread.of([run.evaluation.max for run in runs]),
             "cue dependency": Spread.of([run.cue_dependency for run in runs]),
@@ -110,9 +113,16 @@ def read_results(out: Path) -> Results:
                 )
                 evaluation = Evaluation(**saved["evaluation"])
                 metrics = best_five(snapshots) if grid.score == "best-five" else evaluation.metrics
+                val_abs_rel = outcome(folder).val_abs_rel
                 losses = [entry for entry in read_log(folder) if "loss" in entry]
                 runs.setdefault(arm.label, {})[seed] = Run(
-                    folder, evaluation, metrics, saved["cue_dependency"], snapshots, losses
+                    folder,
+                    evaluation,
+                    metrics,
+                    saved["cue_dependency"],
+                    val_abs_rel,
+                    snapshots,
+                    losses,
                 )
     if not runs:
         raise DepthcueError(

@@ -32,6 +32,7 @@ from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
 from ...evaluation.thesis import cue_dependency
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
+from ...training.runs import split_live
 from .grids import Arm, Grid
 
 PLAN_FILE, SCORE_FILE, GALLERY_FILE = "experiment.json", "score.json", "gallery.jpg"
@@ -146,7 +147,7 @@ def _training_split(grid: Grid, dataset: Dataset, asked: str | None) -> str:
 
 def _cue_settings(arm: Arm) -> tuple[str, dict[str, Any]]:
     """Its cues' letters, and those of the grid's settings that are theirs."""
-    letters = arm.inputs.replace("I", "")
+    letters = (split_live(arm.inputs)[0] if arm.set.get("live") else arm.inputs).replace("I", "")
     configure_cues("".join(kind.letter for kind in known_cues()), arm.cues)  # names any mistake
     kinds = cue_kinds(letters)
     return letters, {
@@ -157,7 +158,8 @@ def _cue_settings(arm: Arm) -> tuple[str, dict[str, Any]]:
 def _inputs(arm: Arm, dataset: Dataset, split: str, report: Report) -> Inputs:
     letters, settings = _cue_settings(arm)
     cues = choose_cues(dataset, letters, settings, split) if letters else []
-    return Inputs("I" in arm.inputs, ready_cues(dataset, cues, split, report))
+    live = split_live(arm.inputs)[1] if arm.set.get("live") else ""
+    return Inputs("I" in arm.inputs, ready_cues(dataset, cues, split, report), live)
 
 
 def _record_plan(

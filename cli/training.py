@@ -1,0 +1,152 @@
+"""The commands that train networks."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from .options import DatasetArgument, Device, Plugins, Protocol, with_plugins
+from .output import JsonFlag, is_first_process, print_json, print_records, reporting, say
+
+if TYPE_CHECKING:
+    from ..training.runs import Trained
+
+Model = Annotated[
+    str | None,
+    Option(help="dpt (the default), pix2pix, bts, adabins, binsformer, bfn, auty or auty-plain."),
+]
+Recipe = Annotated[
+    str | None,
+    Option(help="paper, kitti, nyu, small or FILE.toml. By default paper on CUDA, else small."),
+]
+Steps = Annotated[int | None, Option(help="By default, as many as the recipe has.")]
+Seed = Annotated[int | None, Option(help="For weights, order and augmentation.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Change a setting, such as batch_size=8."),
+]
+Split = Annotated[str, Option(help="The training frames, such as train-10.")]
+
+
+def train(
+    dataset: DatasetArgument,
+    out: Annotated[Path, Option(help="The run's folder.")],
+    model: Model = None,
+    inputs: Annotated[
+        str | None, Option(help="I for the image (the default), and cues' letters.")
+    ] = None,
+    recipe: Recipe = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    changes: Changes = None,
+    split: Split = "train",
+    start_from: Annotated[
+        Path | None, Option("--from", help="Fine-tune this run, with its network and cues.")
+    ] = None,
+    encoder_from: Annotated[
+        str | None, Option(metavar="DIR", help="Start from what `pretrain` made, with its cues.")
+    ] = None,
+    live: Annotated[
+        str | None, Option(metavar="DIR", help="Get R, F and O from what `cues fit live` made.")
+    ] = None,
+    protocol: Protocol = None,
+    compile: Annotated[bool, Option("--compile", help="Use torch.compile.")] = False,
+    plugins: Plugins = None,
+    device: Device = None,
+    json: JsonFlag = False,
+) -> None:
+    """Train a depth network. Run the same command again to resume."""
+    from .. import training
+    from ..training.choosing import choose_recipe
+
+    letters = with_plugins(inputs or "", plugins) or None
+    asked = _asked(changes, steps=steps, seed=seed, live=live, encoder_from=encoder_from)
+    title, chosen = choose_recipe(dataset, split, model, recipe, asked, start_from, device)
+    _say_once(title)
+    with reporting() as report:
+        trained = training.train(
+            dataset,
+            out,
+            chosen,
+            letters,
+            split=split,
+            start_from=start_from,
+            protocol=protocol,
+            device=device,
+            compile=compile,
+            report=report,
+        )
+    _print(trained, out, json)
+
+
+def pretrain(
+    dataset: DatasetArgument,
+    out: Annotated[Path, Option(help="The folder for the encoder.")],
+    model: Model = None,
+    inputs: Annotated[str, Option(help="I for the image, and cues' letters.")] = "IRFO",
+    recipe: Recipe = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    changes: Changes = None,
+    split: Split = "train",
+    plugins: Plugins = None,
+    device: Device = None,
+    json: JsonFlag = False,
+) -> None:
+    """Teach a model's encoder to fill in hidden parts of images and cues. It needs no depth."""
+    from .. import training
+    from ..training.choosing import choose_recipe
+
+    letters, asked = with_plugins(inputs, plugins), _asked(changes, steps=steps, seed=seed)
+    make = training.pretraining_recipe
+    title, chosen = choose_recipe(dataset, split, model, recipe, asked, None, device, make)
+    _say_once(title)
+    with reporting() as report:
+        trained = training.pretrain(
+            dataset, out, chosen, letters, split=split, device=device, report=report
+        )
+    _print(trained, out, json)
+    _say_once(f'To start from it: depthcue train DATASET --encoder-from "{out}" --out RUN')
+
+
+def live(
+    datasets: Annotated[list[str], Argument(help="Data sets. The first one's cues are taken.")],
+    out: Annotated[Path, Option(help="The folder for the network.")] = Path("live"),
+    recipe: Annotated[
+        str | None, Option(help="large or small. By default large on CUDA, else small.")
+    ] = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    changes: Changes = None,
+    split: Split = "train",
+    device: Device = None,
+    json: JsonFlag = False,
+) -> None:
+    """Train one small network that gives R, F and O in a single pass, for `train --live`."""
+    from .. import training
+
+    chosen = training.live_recipe(recipe, _asked(changes, steps=steps, seed=seed))
+    with reporting() as report:
+        trained = training.fit_live(
+            datasets, out, chosen, split=split, device=device, report=report
+        )
+    _print(trained, out, json)
+    _say_once(f'To use it: depthcue train DATASET --live "{out}" --out RUN')
+
+
+def _asked(changes: list[str] | None, **flags: object) -> dict[str, Any]:
+    from ..core.settings import parse_assignments
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    return given | parse_assignments(changes or [])
+
+
+def _say_once(text: str) -> None:
+    if is_first_process():
+        say(text)
+
+
+def _print(trained: "Trained", out: Path, json: bool) -> None:
+    if is_first_process():
+        print_json(asdict(trained)) if json else print_records(f"Saved {out}", [asdict(trained)])

@@ -1,0 +1,98 @@
+"""A DINOv2 encoder with a DPT decoder (Ranftl et al. 2021)."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .base import DepthRange, Layout, Prediction, depth_factor, in_float32, padded
+from .encoders import Encoder, WithEncoder
+from .fusion import Fusion, silent_head
+
+
+@dataclass(frozen=True)
+class Dpt(WithEncoder):
+    name = "dpt"
+
+    encoder: str = "vit_base_patch14_dinov2.lvd142m"
+    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 128
+    blocks: Annotated[int, Field(ge=1)] | None = None  # only the first so many; by default, all
+    frozen_blocks: Annotated[int, Field(ge=0)] = 0  # the first so many do not learn
+
+    def build_encoder(self, layout: Layout) -> "Transformer":
+        return Transformer(self, layout)
+
+    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        return DptNetwork(self, layout, depth)
+
+
+class DptNetwork(nn.Module):
+    def __init__(self, settings: Dpt, layout: Layout, depth: DepthRange) -> None:
+        super().__init__()
+        self.encoder, self.mean_depth = settings.build_encoder(layout), depth.mean
+        n = settings.width
+        widths = [n, n, 2 * n, 4 * n]
+        resizers = (
+            nn.ConvTranspose2d(widths[0], widths[0], 4, stride=4),
+            nn.ConvTranspose2d(widths[1], widths[1], 2, stride=2),
+            nn.Identity(),
+            nn.Conv2d(widths[3], widths[3], 3, stride=2, padding=1),
+        )
+        self.reassemble = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(tokens, width, 1), resizer)
+            for tokens, width, resizer in zip(self.encoder.widths, widths, resizers, strict=True)
+        )
+        self.fusion = Fusion(widths, n)
+        self.finish = nn.Sequential(
+            nn.Upsample(scale_factor=2, mode="bilinear"),
+            nn.Conv2d(n, n // 2, 3, padding=1),
+            nn.ReLU(),
+        )
+        self.head = silent_head(n // 2, 1)
+
+    def forward(self, inputs: Tensor) -> Prediction:
+        x = padded(inputs, self.encoder.patch)
+        maps = [layer(each) for layer, each in zip(self.reassemble, self.encoder(x), strict=True)]
+        features = self.finish(self.fusion(maps))
+        with in_float32(x):
+            change = F.interpolate(self.head(features.float()), x.shape[2:], mode="bilinear")
+            change = change[..., : inputs.shape[2], : inputs.shape[3]]
+            return Prediction(self.mean_depth * depth_factor(change, log_depth=True))
+
+
+class Transformer(Encoder):
+    """Gives the patches after each quarter of its blocks. Cues that bypass it are added to them."""
+
+    settings: Dpt
+
+    def __init__(self, settings: Dpt, layout: Layout) -> None:
+        super().__init__(settings, layout)
+        blocks = self.network.blocks
+        self._taps = [(len(blocks) * quarter - 1) // 4 for quarter in (1, 2, 3, 4)]
+        self.patch: int = self.network.patch_embed.patch_size[0]
+        self.widths = [self.network.embed_dim] * 4
+        self._add_entries()
+        if settings.frozen_blocks and settings.pretrained:
+            self.network.requires_grad_(False)
+            # Cues that enter at the first layer need it to learn.
+            self.network.patch_embed.requires_grad_(self._direct != 3 or not self._has_image)
+            blocks[settings.frozen_blocks :].requires_grad_(True)
+
+    def forward(self, inputs: Tensor) -> list[Tensor]:
+        inputs, taps = self._dropped(inputs), sorted(set(self._taps))
+        found = self.network.forward_intermediates(
+            inputs[:, : self._direct], indices=taps, norm=True, intermediates_only=True
+        )
+        maps = [found[taps.index(tap)] for tap in self._taps]
+        if not self.entries:
+            return maps
+        cues = F.avg_pool2d(inputs[:, 3:], self.patch, ceil_mode=True)
+        return [each + entry(cues) for each, entry in zip(maps, self.entries, strict=True)]
+
+    def _create(self, channels: int, pretrained: bool) -> Any:
+        options = {"dynamic_img_size": True, "dynamic_img_pad": True, "num_classes": 0}
+        network = self._from_timm(channels, pretrained, **options)
+        network.blocks = network.blocks[: self.settings.blocks]
+        return network

@@ -1,0 +1,80 @@
+"""Live cues: one small network that gives R, F and O from the image in a single pass."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..core.arrays import Size
+from ..core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN
+from ..cues.object_sizes import FamiliarSize
+from ..cues.overlap import Overlap
+from ..cues.relative_size import RelativeSize
+from .base import Normaliser, padded
+from .encoders import WithEncoder
+from .fusion import Fusion, silent_head
+
+LIVE_LAYOUT = {cue.letter: cue.channels for cue in (RelativeSize, FamiliarSize, Overlap)}
+STRIDE = 4  # of its maps
+
+
+@dataclass(frozen=True)
+class Live(WithEncoder):
+    name = "live"
+
+    width: Annotated[int, Field(ge=8, le=512)] = 48
+    truth: bool = True  # learn F and O from a capture's recorded objects, where it has them
+
+
+class LiveNetwork(Normaliser):
+    """It sees every frame at `height` rows, as it did while it learned."""
+
+    def __init__(self, settings: Live, height: int) -> None:
+        super().__init__(channels=3)
+        self.settings, self.height = settings, height
+        self.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION]))
+        self.encoder = settings.build_encoder({"I": 3})
+        self.fusion = Fusion(self.encoder.widths[-4:], settings.width)
+        self.head = silent_head(settings.width, sum(LIVE_LAYOUT.values()))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """From values of 0 to 255, at a quarter of the size: R, then log(1 + x) of F and O."""
+        x = padded(self.normalised(image), STRIDE)
+        found: Tensor = self.head(self.fusion(self.encoder(x)[-4:]))
+        rows, columns = (-(-side // STRIDE) for side in image.shape[2:])
+        return found[..., :rows, :columns].float()
+
+
+class LiveCues(nn.Module):
+    """Some cues of a finished network, for crops of frames that are `frame_height` rows high."""
+
+    def __init__(self, network: LiveNetwork, letters: str, frame_height: int) -> None:
+        super().__init__()
+        self.network = network.eval().requires_grad_(False)
+        self.layout = {letter: n for letter, n in LIVE_LAYOUT.items() if letter in letters}
+        self._scale = network.height / frame_height
+
+    def train(self, mode: bool = True) -> Self:
+        return self  # its statistics must not move
+
+    def forward(self, image: Tensor) -> Tensor:
+        """At the image's size, and in each cue's own units."""
+        rows, columns = (STRIDE * max(1, round(n * self._scale / STRIDE)) for n in image.shape[2:])
+        maps = in_own_units(self.network(rescaled(image, (rows, columns))))
+        wanted = torch.cat([maps[letter] for letter in self.layout], 1)
+        return F.interpolate(wanted, image.shape[2:], mode="bilinear")
+
+
+def by_letter(maps: Tensor) -> dict[str, Tensor]:
+    return dict(zip(LIVE_LAYOUT, maps.split(list(LIVE_LAYOUT.values()), dim=1), strict=True))
+
+
+def in_own_units(found: Tensor) -> dict[str, Tensor]:
+    return {k: x if k == "R" else x.relu().exp() - 1 for k, x in by_letter(found).items()}
+
+
+def rescaled(image: Tensor, size: Size) -> Tensor:
+    return F.interpolate(image, size, mode="bilinear", antialias=size[0] < image.shape[2])

@@ -1,0 +1,25 @@
+"""An encoder that learns to fill in hidden parts of the image and its cues."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from .base import Layout, Normaliser, padded
+from .encoders import WithEncoder
+from .fusion import Fusion, silent_head
+
+_WIDTH = 32  # a light decoder leaves the work to the encoder
+
+
+class MaskedNetwork(Normaliser):
+    def __init__(self, settings: WithEncoder, layout: Layout) -> None:
+        super().__init__(sum(layout.values()))
+        self.encoder = settings.build_encoder(layout)
+        self.fusion = Fusion(self.encoder.widths[-4:], _WIDTH)
+        self.head = silent_head(_WIDTH, sum(layout.values()))
+
+    def forward(self, normalised: Tensor, hidden: Tensor) -> Tensor:
+        """Its guess of every channel. Where `hidden` holds, it sees that channel's mean."""
+        x = padded(normalised * ~hidden, 4)
+        guess = self.head(self.fusion(self.encoder(x)[-4:])).float()
+        whole = F.interpolate(guess, x.shape[2:], mode="bilinear")
+        return whole[..., : normalised.shape[2], : normalised.shape[3]]

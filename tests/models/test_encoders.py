@@ -1,0 +1,86 @@
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from depthcue.core.errors import DepthcueError
+from depthcue.models.base import DepthNetwork, DepthRange
+from depthcue.models.binsformer import BinsFormer
+from depthcue.models.bts import Bts
+from depthcue.models.dpt import Dpt
+from depthcue.models.encoders import first_convolution
+
+IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
+
+
+def test_swin_takes_any_size():
+    encoder = BinsFormer().build_encoder(WITH_CUES)
+    with torch.no_grad():
+        shapes = [each.shape[1:] for each in encoder(torch.zeros(1, 39, 72, 136))]
+    assert shapes == [(0, 36, 68), (96, 18, 34), (192, 9, 17), (384, 5, 9), (768, 3, 5)]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [Bts("vit_tiny_patch16_224"), Bts("resnet1000"), Dpt("resnet18"), Dpt("test_convnext")],
+)
+def test_an_unsuitable_encoder_is_named(settings):
+    with pytest.raises(DepthcueError, match=f"{settings.encoder} cannot be the encoder"):
+        settings.build_encoder(IMAGE)
+
+
+@pytest.mark.parametrize("start", ["zero", "bypass"])
+def test_with_cues_a_pretrained_encoder_starts_as_it_was_and_then_heeds_them(start):
+    original = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
+    encoder = Bts("resnet18.a1_in1k", first_layer=start).build_encoder(WITH_CUES).eval()
+    mean, _ = encoder.load_pretrained()
+    inputs = torch.randn(1, 39, 64, 64, requires_grad=True)
+    assert torch.allclose(encoder(inputs)[-1], original(inputs[:, :3])[-1], atol=1e-4)
+    assert mean.tolist() == pytest.approx([123.675, 116.28, 103.53])
+    encoder(inputs)[-1].sum().backward()
+    assert not inputs.grad[:, 3:].any()
+    torch.optim.SGD(encoder.parameters(), 1e-6).step()
+    encoder(inputs)[-1].sum().backward()
+    assert inputs.grad[:, 3:].abs().amax((0, 2, 3)).all()
+
+
+@pytest.mark.parametrize("name", ["densenet121", "tf_efficientnet_b1"])
+def test_weights_from_a_file_repeated_or_with_random_ones(tmp_path, name):
+    original, file = timm.create_model(name), str(tmp_path / "weights.safetensors")
+    save_file(original.state_dict(), file)
+    rgb, starts = first_convolution(original)[1].weight, {}
+    for start in "repeat", "random":
+        encoder = Bts(name, weights=file, first_layer=start).build_encoder({"I": 3, "F": 3})
+        encoder.load_pretrained()
+        starts[start] = first_convolution(encoder)[1].weight
+    assert torch.equal(starts["repeat"], rgb.repeat(1, 2, 1, 1))
+    assert torch.equal(starts["random"][:, :3], rgb)
+    assert starts["random"][:, 3:].all() and not torch.equal(starts["random"], starts["repeat"])
+    with pytest.raises(DepthcueError, match="weights=FILE"):
+        Bts(name, weights=str(tmp_path / "typo")).build_encoder(IMAGE).load_pretrained()
+
+
+def test_dpt_reads_dinov2_after_each_quarter_of_its_blocks():
+    name = "vit_small_patch14_dinov2.lvd142m"
+    encoder = Dpt(name).build_encoder(WITH_CUES).eval()
+    encoder.load_pretrained()
+    original = timm.create_model(name, pretrained=True, dynamic_img_size=True).eval()
+    inputs = torch.randn(1, 39, 42, 70)
+    with torch.no_grad():
+        expected = original.get_intermediate_layers(inputs[:, :3], [2, 5, 8, 11], True, norm=True)
+        for found, wanted in zip(encoder(inputs), expected, strict=True):
+            assert torch.allclose(found, wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("layout", [IMAGE, WITH_CUES, {"R": 32}])
+@pytest.mark.parametrize("start", ["zero", "bypass"])
+def test_dpt_takes_any_size_and_all_that_may_learn_gets_a_gradient(layout, start):
+    settings = Dpt("test_vit", first_layer=start, width=8, blocks=3, frozen_blocks=2)
+    network = DepthNetwork(settings, layout, DepthRange(16, 80))
+    for size in (1, 1), (37, 131):
+        depth = network(torch.randn(1, sum(layout.values()), *size)).depth
+        assert depth.shape == (1, 1, *size) and torch.allclose(depth, torch.tensor(16.0))
+    depth.sum().backward()
+    assert all((each.grad is not None) == each.requires_grad for each in network.parameters())
+    blocks = network.body.encoder.network.blocks
+    assert [block.mlp.fc1.weight.requires_grad for block in blocks] == [False, False, True]

@@ -1,0 +1,82 @@
+"""What live cues learn from: the stored cues, and a capture's recorded objects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array, Rgb, Size
+from ..core.progress import Report
+from ..cues.base import Cue, Labelled, Stored
+from ..cues.extraction import ensure_cues
+from ..cues.overlap import layer_ranks
+from ..cues.segmenters.supplied import recorded_objects
+from ..cues.storage import CueReader
+from ..datasets import Dataset, Frame, Frames
+from ..datasets.instances import has_instances
+from ..evaluation.cue_scores import ordered_pairs
+
+
+@dataclass(frozen=True)
+class ObjectValues(Cue):
+    """F, then O, then 1 where these two are known. `Teachers` gives its stored form."""
+
+    letter = "FO"
+    name = "objects"
+    channels = 5
+    version = 1
+
+    def encode(self, rgb: Rgb) -> Stored:
+        raise NotImplementedError("It is read, never computed.")
+
+    def decode(self, stored: Stored, size: Size) -> Labelled:
+        return Labelled(stored["labels"], stored["table"].astype(np.float32))
+
+
+class Teachers:
+    """Reads R and `ObjectValues` for frames of several data sets. It extracts what they lack."""
+
+    def __init__(
+        self,
+        sources: Sequence[tuple[Dataset, Frames]],
+        cues: list[Cue],
+        truth: bool,
+        report: Report,
+    ) -> None:
+        self._cues, self._readers = cues, dict[object, CueReader]()
+        self._recorded = recorded_sequences([frames for _, frames in sources]) if truth else set()
+        for dataset, frames in sources:
+            for is_recorded in True, False:
+                rows = {
+                    s: r for s, r in frames.rows.items() if (s in self._recorded) == is_recorded
+                }
+                needed = cues[:1] if is_recorded else cues
+                ensure_cues(dataset, needed, Frames(rows), report)
+                self._readers |= dict.fromkeys(rows, CueReader(dataset, needed, Frames(rows)))
+
+    def __call__(self, frame: Frame) -> list[Stored]:
+        features, *forms = self._readers[frame.sequence](frame)
+        if frame.sequence in self._recorded:
+            labels, table = true_values(frame)
+        else:
+            size = frame.sequence.info.size
+            sizes, ranks = (c.decode(f, size) for c, f in zip(self._cues[1:], forms, strict=True))
+            assert isinstance(sizes, Labelled) and isinstance(ranks, Labelled)
+            labels, table = sizes.labels, np.c_[sizes.table, ranks.table]
+        known = np.ones(len(table))
+        # A detector's background holds houses and trees, to which recorded objects give a size.
+        known[0] = frame.sequence in self._recorded or not self._recorded
+        return [features, {"labels": labels, "table": np.c_[table, known]}]
+
+
+def recorded_sequences(splits: Sequence[Frames]) -> set[object]:
+    return {s for frames in splits for s in frames.sequences if has_instances(Frame(s, 0))}
+
+
+def true_values(frame: Frame) -> Labelled:
+    """Each recorded object's own height, width and length, and its rank by the recorded depth."""
+    objects, sizes = recorded_objects(frame)
+    ranks: Array = layer_ranks(len(sizes), ordered_pairs(objects, frame.depth))
+    return Labelled(
+        objects.labels, np.pad(np.c_[np.reshape(sizes, (-1, 3)), ranks], ((1, 0), (0, 0)))
+    )
