@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from .options import DatasetArgument, Overwrite, Plugins, Scheduler, Workers, with_plugins
+from .options import (
+    Changes,
+    DatasetArgument,
+    Overwrite,
+    Plugins,
+    Scheduler,
+    Workers,
+    cue_letters,
+    settings,
+)
 from .output import JsonFlag, print_json, print_records, reporting, say
 
 if TYPE_CHECKING:
@@ -16,10 +25,6 @@ app = Typer(help="Compute depth cues from RGB, and judge them.", no_args_is_help
 fitters = Typer(help="Train cues on a data set's images.", no_args_is_help=True)
 app.add_typer(fitters, name="fit")
 
-Changes = Annotated[
-    list[str] | None,
-    Option("--set", metavar="CUE.NAME=VALUE", help="Change a setting, such as R.patches=500."),
-]
 Segmenter = Annotated[
     str | None,
     Option(help="For F, O, C and A: detr-sam, mask-rcnn, recorded, masks:FOLDER, or a model."),
@@ -56,8 +61,8 @@ def extract(
     from ..cues.fitting import choose_cues
     from ..datasets import open_dataset
 
-    settings = _settings(changes, segmenter=segmenter, glove=glove)
-    wanted = choose_cues(open_dataset(dataset), with_plugins(cues, plugins), settings, fit_on)
+    asked = settings(changes, segmenter=segmenter, glove=glove)
+    wanted = choose_cues(open_dataset(dataset), cue_letters(cues), asked, fit_on)
     if fit_from:
         from ..workflows.sharing import with_fits_from
 
@@ -86,7 +91,7 @@ def stego(
     from ..training.stego import fit_stego
 
     published = {**_PUBLISHED_STEGO, "head": checkpoint} if checkpoint else {}
-    cue: Any = configure_cues("R", _settings(changes, **published))[0]
+    cue: Any = configure_cues("R", settings(changes, **published))[0]
     if not checkpoint:
         with reporting() as report:
             cue = fit_stego(dataset, cue, steps, frames, fit_on, report)
@@ -98,7 +103,6 @@ def list_cues(plugins: Plugins = None, json: JsonFlag = False) -> None:
     """List the cues and their settings."""
     from ..cues.catalogue import known_cues
 
-    with_plugins("", plugins)
     cues = [
         {"letter": c.letter, "name": c.name, "channels": c().channels, "settings": c().settings}
         for c in known_cues()
@@ -121,8 +125,8 @@ def show(
     from ..cues.catalogue import configure_cues, known_cues
     from ..workflows.photo_cues import show_cues
 
-    letters = with_plugins(cues or "", plugins) or "".join(c.letter for c in known_cues()[1:])
-    wanted = configure_cues(letters, _settings(changes, segmenter=segmenter, glove=glove))
+    letters = cue_letters(cues or "") or "".join(c.letter for c in known_cues()[1:])
+    wanted = configure_cues(letters, settings(changes, segmenter=segmenter, glove=glove))
     with reporting() as report:
         show_cues(image, out, wanted, not cues, overwrite, report)
     say(f"Wrote {out}.")
@@ -141,16 +145,9 @@ def score(
     from ..evaluation.cue_scores import score_cues
 
     with reporting() as report:
-        split, scores = score_cues(dataset, with_plugins(cues, plugins), split, frames, report)
+        split, scores = score_cues(dataset, cue_letters(cues), split, frames, report)
     rows = [asdict(each) for each in scores]
     print_json({"split": split, "scores": rows}) if json else print_records(f"Split {split}", rows)
-
-
-def _settings(changes: list[str] | None, **flags: object) -> dict[str, Any]:
-    from ..core.settings import parse_assignments
-
-    given = {name: str(value) for name, value in flags.items() if value is not None}
-    return given | parse_assignments(changes or [])
 
 
 def _extract(

@@ -19,8 +19,8 @@ from .options import (
     ValList,
     Workers,
     by_role,
+    cue_letters,
     numbers,
-    with_plugins,
 )
 from .output import JsonFlag, print_json, print_records, reporting, say
 
@@ -72,7 +72,7 @@ def show(
             out,
             split=split,
             sequence=sequence,
-            cues=with_plugins(cues, plugins),
+            cues=cue_letters(cues),
             count=frames,
             overwrite=overwrite,
             report=report,

@@ -6,7 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from .options import DatasetArgument, Overwrite, Plugins, Scheduler, Workers, with_plugins
+from .options import (
+    Changes,
+    DatasetArgument,
+    Overwrite,
+    Plugins,
+    Scheduler,
+    Workers,
+    settings,
+)
 from .output import JsonFlag, print_json, print_records, print_table, reporting, say
 
 app = Typer(help="Run grids of trainings, such as the papers', and report.", no_args_is_help=True)
@@ -34,12 +42,7 @@ def run(
         int | None, Option(min=1, max=100, help="How many, not as the grid says.")
     ] = None,
     split: Annotated[str | None, Option(help="The training split, not as the grid says.")] = None,
-    changes: Annotated[
-        list[str] | None,
-        Option(
-            "--set", metavar="NAME=VALUE", help="Change a recipe's or a cue's setting, in all runs."
-        ),
-    ] = None,
+    changes: Changes = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and do nothing.")] = False,
     plugins: Plugins = None,
     scheduler: Scheduler = None,
@@ -48,12 +51,10 @@ def run(
 ) -> None:
     """Extract the cues, train and score every run, and report. The same command resumes."""
     from ..core.cluster import Cluster
-    from ..core.settings import parse_assignments
     from ..workflows.experiments import load_grid, run_experiment
     from ..workflows.experiments.running import plan_runs
 
-    with_plugins("", plugins)
-    grid = load_grid(name, scale.lower(), parse_assignments(changes or []), seeds)
+    grid = load_grid(name, scale.lower(), settings(changes), seeds)
     if dry_run:
         rows = [
             {

@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -43,8 +43,29 @@ TrainList = Annotated[Path | None, Option(help="A BTS or monodepth2 list of trai
 ValList = Annotated[Path | None, Option(help="One of validation frames.")]
 TestList = Annotated[Path | None, Option(help="One of test frames.")]
 
+
+def _load_plugins(names: list[str] | None) -> None:
+    for name in names or []:
+        _plugin_letter(name)
+
+
+def _plugin_letter(name: str) -> str:
+    from ..cues import load_plugin
+
+    return load_plugin(name.strip()).letter
+
+
 Plugins = Annotated[
-    list[str] | None, Option("--plugin", metavar="FILE.py:Class", help="Load a cue of your own.")
+    list[str] | None,
+    Option(
+        "--plugin", metavar="FILE.py:Class", help="Load a cue of your own.", callback=_load_plugins
+    ),
+]
+Changes = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="NAME=VALUE", help="Change a setting, such as steps=9 or R.patches=500."
+    ),
 ]
 Protocol = Annotated[
     str | None,
@@ -58,15 +79,17 @@ Flip = Annotated[bool, Option("--flip", help="Average with the mirrored image's 
 Value = TypeVar("Value")
 
 
-def with_plugins(letters: str, plugins: list[str] | None) -> str:
-    """Load the user's own cues. Those named among the letters become letters too."""
-    from ..cues import load_plugin
+def cue_letters(text: str) -> str:
+    """A cue of the user's own that is named among the letters is loaded, and becomes one too."""
+    return "".join(_plugin_letter(each) if ".py" in each else each for each in text.split(","))
 
-    for name in plugins or []:
-        load_plugin(name)
-    return "".join(
-        load_plugin(each.strip()).letter if ".py" in each else each for each in letters.split(",")
-    )
+
+def settings(changes: list[str] | None, **flags: object) -> dict[str, Any]:
+    """Those of `--set`, and of the flags that were given."""
+    from ..core.settings import parse_assignments
+
+    given = {name: str(value) for name, value in flags.items() if value is not None}
+    return given | parse_assignments(changes or [])
 
 
 def by_role(train: Value | None, val: Value | None, test: Value | None) -> dict[str, Value]:

@@ -13,7 +13,6 @@ from .options import (
     Plugins,
     RunArgument,
     numbers,
-    with_plugins,
 )
 from .output import (
     JsonFlag,
@@ -44,7 +43,6 @@ def predict(
     """Write each image's depth as a 16-bit PNG (256 units a metre), and in colours."""
     from ..workflows.predict import Wanted, predict_files
 
-    with_plugins("", plugins)
     wanted = Wanted(focal, fov, npy, cloud, flip)
     with reporting() as report:
         results = predict_files(run, source, out, wanted, overwrite, device, report)
@@ -75,7 +73,6 @@ def export(
     from ..models import load_model
     from ..models.onnx_export import export_onnx
 
-    with_plugins("", plugins)
     sides = (
         [round(side) for side in numbers(size.lower().replace("x", ","), "--size", 2)]
         if size

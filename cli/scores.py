@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from ..core.errors import DepthcueError
-from .options import Device, Flip, Overwrite, Plugins, Protocol, with_plugins
+from .options import Device, Flip, Overwrite, Plugins, Protocol
 from .output import SHOWN_METRICS, JsonFlag, print_json, print_table, reporting
 
 Split = Annotated[str, Option(help="The frames to score.")]
@@ -52,7 +52,6 @@ def evaluate(
         raise DepthcueError(
             "That is more than a run and a data set.", "Use `compare` for several runs."
         )
-    with_plugins("", plugins)
     with reporting() as report:
         result = score_any(
             names[-1],
@@ -104,7 +103,6 @@ def compare(
     from ..workflows.scores import compare_any
 
     as_text = look_up({"table": None, "json": None, **FORMATS}, form, "format")
-    with_plugins("", plugins)
     with reporting() as report:
         caption, compared = compare_any(
             runs, dataset, Rules(split, protocol, pooled, flip, align), device, report

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from .options import DatasetArgument, Device, Plugins, Protocol, with_plugins
+from .options import Changes, DatasetArgument, Device, Plugins, Protocol, cue_letters, settings
 from .output import JsonFlag, is_first_process, print_json, print_records, reporting, say
 
 if TYPE_CHECKING:
@@ -22,10 +22,6 @@ Recipe = Annotated[
 ]
 Steps = Annotated[int | None, Option(help="By default, as many as the recipe has.")]
 Seed = Annotated[int | None, Option(help="For weights, order and augmentation.")]
-Changes = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Change a setting, such as batch_size=8."),
-]
 Split = Annotated[str, Option(help="The training frames, such as train-10.")]
 
 
@@ -60,8 +56,8 @@ def train(
     from .. import training
     from ..training.choosing import choose_recipe
 
-    letters = with_plugins(inputs or "", plugins) or None
-    asked = _asked(changes, steps=steps, seed=seed, live=live, encoder_from=encoder_from)
+    letters = cue_letters(inputs or "") or None
+    asked = settings(changes, steps=steps, seed=seed, live=live, encoder_from=encoder_from)
     title, chosen = choose_recipe(dataset, split, model, recipe, asked, start_from, device)
     _say_once(title)
     with reporting() as report:
@@ -98,7 +94,7 @@ def pretrain(
     from .. import training
     from ..training.choosing import choose_recipe
 
-    letters, asked = with_plugins(inputs, plugins), _asked(changes, steps=steps, seed=seed)
+    letters, asked = cue_letters(inputs), settings(changes, steps=steps, seed=seed)
     make = training.pretraining_recipe
     title, chosen = choose_recipe(dataset, split, model, recipe, asked, None, device, make)
     _say_once(title)
@@ -126,20 +122,13 @@ def live(
     """Train one small network that gives R, F and O in a single pass, for `train --live`."""
     from .. import training
 
-    chosen = training.live_recipe(recipe, _asked(changes, steps=steps, seed=seed))
+    chosen = training.live_recipe(recipe, settings(changes, steps=steps, seed=seed))
     with reporting() as report:
         trained = training.fit_live(
             datasets, out, chosen, split=split, device=device, report=report
         )
     _print(trained, out, json)
     _say_once(f'To use it: depthcue train DATASET --live "{out}" --out RUN')
-
-
-def _asked(changes: list[str] | None, **flags: object) -> dict[str, Any]:
-    from ..core.settings import parse_assignments
-
-    given = {name: value for name, value in flags.items() if value is not None}
-    return given | parse_assignments(changes or [])
 
 
 def _say_once(text: str) -> None:

@@ -7,6 +7,7 @@ from PIL import Image
 
 from .arrays import Array, Depth, Rgb
 from .errors import DepthcueError
+from .files import write_file
 from .geometry import Intrinsics, transform, unproject
 from .images import read_npy, read_unchanged, unreadable, write_png
 
@@ -55,7 +56,7 @@ def write_ply(
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
     header += [f"property float {axis}" for axis in "xyz"]
     header += [f"property uchar {colour}" for colour in ("red", "green", "blue")]
-    path.write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
+    write_file(path, "\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
 
 
 def _read_pfm(path: Path) -> Array:

@@ -26,6 +26,12 @@ def replacing(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_file(path: Path, content: bytes | str) -> None:
+    """Whole or not at all. Text becomes UTF-8."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 def require_file(path: Path) -> None:
     if not path.is_file():
         raise DepthcueError(f"There is no file {path}.", "Check the path.")
@@ -61,8 +67,18 @@ def natural_order(text: object) -> list[str | int]:
 
 
 def write_json(path: Path, data: Any) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+    write_file(path, json.dumps(data, indent=2) + "\n")
+
+
+@contextmanager
+def owning(folder: Path, marker: str, what: str) -> Iterator[None]:
+    """Be the only writer of a folder that is new, empty, or known for ours by the file `marker`."""
+    ours = {"lock", f"{marker}.partial"}  # what a kill can leave before the marker is there
+    is_unmarked = folder.exists() and not (folder / marker).exists()
+    if is_unmarked and (folder.is_file() or {path.name for path in folder.iterdir()} - ours):
+        raise DepthcueError(f"{folder} exists, and is not {what}.", "Choose another --out.")
+    with sole_writer(folder / "lock", of=folder):
+        yield
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 
 from .arrays import Array, Rgb, Size
 from .errors import DepthcueError
-from .files import require_file
+from .files import require_file, write_file
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 MOST_PIXELS = 80_000_000
@@ -80,7 +80,7 @@ def read_npy(path: Path, *, lazily: bool = False) -> Array:
 
 def write_png(path: Path, image: Array) -> None:
     """Write 8-bit RGB, or one channel of 8 or 16 bits."""
-    path.write_bytes(encode(image, ".png"))
+    write_file(path, encode(image, ".png"))
 
 
 def encode(image: Array, suffix: str) -> bytes:

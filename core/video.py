@@ -1,6 +1,6 @@
 """Video files, a frame at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -34,9 +34,6 @@ class Video:
     def __len__(self) -> int:
         return self._length
 
-    def __iter__(self) -> Iterator[Rgb]:
-        return map(self.frame, range(len(self)))
-
     def frame(self, number: int) -> Rgb:
         if number < self._position:
             self._open()
@@ -68,3 +65,6 @@ def write_video(path: Path, pictures: Iterable[Rgb], rate: float) -> None:
                 file.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
         finally:
             file.release()
+        # OpenCV reports no failure to write. An MP4 opens only with its index, which comes last.
+        if not cv2.VideoCapture(scratch, cv2.CAP_FFMPEG).grab():
+            raise DepthcueError(f"{path} could not be written whole.", "Free some disk space.")

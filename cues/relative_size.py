@@ -63,7 +63,7 @@ class RelativeSize(Cue):
         patches = self.patches_for(sample)
         count, total, products = 0, np.zeros(1), np.zeros(1)
         for done, frame in enumerate(sample, 1):
-            (grid,) = self._codes([frame.rgb], patch_grid(frame.sequence.info.size, patches), head)
+            (grid,) = self._codes([frame.rgb], self._grid(frame.sequence.info.size, patches), head)
             features = grid.flatten(0, 1).cpu().double()
             count += len(features)
             total = total + features.sum(0).numpy()
@@ -112,14 +112,14 @@ class RelativeSize(Cue):
             )
         return self.fit.arrays
 
-    def _grid(self, size: Size) -> Size:
-        return patch_grid((1, 1) if self.square else size, int(self._learned["patches"][0]))
+    def _grid(self, size: Size, patches: int | None = None) -> Size:
+        patches = patches or int(self._learned["patches"][0])
+        return patch_grid((1, 1) if self.square else size, patches)
 
     def _codes(self, images: list[Rgb], grid: Size, head: Stored) -> Iterator["Tensor"]:
         from .stego import code
 
         backbone = self.load_backbone()
-        grid = (self.square // backbone.patch_size,) * 2 if self.square else grid
         weights = {name: backbone.tensor(array) for name, array in head.items()}
 
         def codes(pictures: list[Rgb]) -> Iterator["Tensor"]:

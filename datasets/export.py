@@ -11,7 +11,7 @@ import numpy as np
 from ..core.cluster import AUTOMATIC, Cluster, run_shards
 from ..core.depth_files import write_depth_png, write_ply
 from ..core.errors import DepthcueError
-from ..core.files import fingerprint, replacing
+from ..core.files import fingerprint, owning, write_file
 from ..core.images import write_png
 from ..core.progress import Report, silent
 from ..core.settings import look_up
@@ -52,28 +52,28 @@ def export_dataset(
             raise DepthcueError(
                 f"{count} frames would be called {'/'.join(place)}.", "Rename their files."
             )
-    _claim(out, {"dataset": dataset.location, "contents": fingerprint(dataset.catalogue)})
     tasks = [
         _Task(out.absolute(), [Frame(sequence, int(row)) for row in rows[i : i + _FRAMES_A_TASK]])
         for sequence, rows in frames.rows.items()
         for i in range(0, len(rows), _FRAMES_A_TASK)
     ]
-    run_shards(write, tasks, title="Exporting", frames=len(frames), cluster=cluster, report=report)
-    for name in ([split] if split else dataset.splits) if write is _write_pngs else []:
-        rows = dataset.frames(name).rows
-        listed = Frames({each: np.intersect1d(rows[each], frames.rows[each]) for each in rows})
-        with replacing(out / f"{name}_files_with_gt.txt") as scratch:
-            scratch.write_text("".join(map(_line, listed)), encoding="utf-8", newline="\n")
+    with owning(out, _MARKER, "an export"):
+        _mark(out, {"dataset": dataset.location, "contents": fingerprint(dataset.catalogue)})
+        run_shards(
+            write, tasks, title="Exporting", frames=len(frames), cluster=cluster, report=report
+        )
+        for name in ([split] if split else dataset.splits) if write is _write_pngs else []:
+            rows = dataset.frames(name).rows
+            listed = Frames({each: np.intersect1d(rows[each], frames.rows[each]) for each in rows})
+            write_file(out / f"{name}_files_with_gt.txt", "".join(map(_line, listed)))
     return len(frames)
 
 
-def _claim(out: Path, identity: dict[str, str]) -> None:
-    marker = out / _MARKER
-    is_ours = marker.is_file() and marker.read_bytes() == json.dumps(identity).encode()
-    if out.exists() and not is_ours and (out.is_file() or any(out.iterdir())):
-        raise DepthcueError(f"{out} holds other files.", "Choose a new or empty folder.")
-    with replacing(marker) as scratch:
-        scratch.write_bytes(json.dumps(identity).encode())
+def _mark(out: Path, identity: dict[str, str]) -> None:
+    marker, content = out / _MARKER, json.dumps(identity).encode()
+    if marker.exists() and marker.read_bytes() != content:
+        raise DepthcueError(f"{out} holds another export.", "Choose another --out.")
+    write_file(marker, content)
 
 
 def _place(frame: Frame) -> tuple[str, str, str]:
@@ -106,11 +106,9 @@ def _write_pngs(task: _Task) -> int:
     for frame in task.frames:
         image, depth = _names(frame)
         if not (path := task.out / "raw" / image).exists():
-            with replacing(path) as scratch:
-                write_png(scratch, frame.rgb)
+            write_png(path, frame.rgb)
         if _has_depth(frame) and not (path := task.out / "depth" / depth).exists():
-            with replacing(path) as scratch:
-                write_depth_png(scratch, frame.depth)
+            write_depth_png(path, frame.depth)
     return len(task.frames)
 
 
@@ -118,6 +116,5 @@ def _write_clouds(task: _Task) -> int:
     for frame in task.frames:
         path = task.out / "clouds" / f"{'/'.join(_place(frame))}.ply"
         if frame.intrinsics and not path.exists():
-            with replacing(path) as scratch:
-                write_ply(scratch, frame.rgb, frame.depth, frame.intrinsics, frame.pose)
+            write_ply(path, frame.rgb, frame.depth, frame.intrinsics, frame.pose)
     return len(task.frames)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -45,21 +46,28 @@ class DptNetwork(nn.Module):
             for tokens, width, resizer in zip(self.encoder.widths, widths, resizers, strict=True)
         )
         self.fusion = Fusion(widths, n)
-        self.finish = nn.Sequential(
-            nn.Upsample(scale_factor=2, mode="bilinear"),
-            nn.Conv2d(n, n // 2, 3, padding=1),
-            nn.ReLU(),
+        # Patches are too coarse to tell where an edge lies, so the last layers see the inputs too.
+        self.detail = nn.Sequential(
+            *_convolution(sum(layout.values()), n // 2), *_convolution(n // 2, n // 2)
         )
+        self.narrow = nn.Conv2d(n, n // 2, 1)
+        self.finish = nn.Sequential(*_convolution(n, n // 2), *_convolution(n // 2, n // 2))
         self.head = silent_head(n // 2, 1)
 
     def forward(self, inputs: Tensor) -> Prediction:
         x = padded(inputs, self.encoder.patch)
         maps = [layer(each) for layer, each in zip(self.reassemble, self.encoder(x), strict=True)]
-        features = self.finish(self.fusion(maps))
+        detail = self.detail(F.avg_pool2d(x, 2))
+        coarse = F.interpolate(self.narrow(self.fusion(maps)), detail.shape[2:], mode="bilinear")
+        features = self.finish(torch.cat([coarse, detail], 1))
         with in_float32(x):
             change = F.interpolate(self.head(features.float()), x.shape[2:], mode="bilinear")
             change = change[..., : inputs.shape[2], : inputs.shape[3]]
             return Prediction(self.mean_depth * depth_factor(change, log_depth=True))
+
+
+def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, ...]:
+    return nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU()
 
 
 class Transformer(Encoder):

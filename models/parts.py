@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..core.errors import DepthcueError
 from ..core.settings import build, look_up
+from ..core.tensor_files import prefixed, under, write_tensors
 from ..cues.inputs import Inputs
 from .base import Architecture, DepthNetwork
 from .encoders import WithEncoder
@@ -17,12 +18,9 @@ from .saving import (
     LIVE_FILE,
     describe_inputs,
     describe_live,
-    prefixed,
     read_result,
     restore_inputs,
     restore_live,
-    under,
-    write_tensors,
 )
 
 _OF_THE_ENCODER = {"encoder", "pretrained", "weights", "first_layer", "blocks"}

@@ -1,6 +1,5 @@
-"""A model as one safetensors file: tensors and plain data, so opening it runs no code."""
+"""The file with which a run ends."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
@@ -8,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.files import replacing
 from ..core.settings import build, look_up
+from ..core.tensor_files import prefixed, read_tensors, under, write_tensors
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
 from .adabins import AdaBins
@@ -27,7 +24,6 @@ from .live import Live, LiveCues, LiveNetwork
 from .model import Model, Optics
 from .pix2pix import Pix2pix
 
-FORMAT_VERSION = 1
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
 # What each holds, which command makes it, and which takes it.
 _RESULTS = {
@@ -116,39 +112,3 @@ def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]
     raise DepthcueError(
         f"There is no run in {run}.", f"Name the folder that `depthcue {command} --out` made."
     )
-
-
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], data: dict[str, Any]) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    metadata = {"depthcue": json.dumps({"format_version": FORMAT_VERSION, **data})}
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(plain, metadata))
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    try:
-        with safe_open(path, "pt") as file:
-            data = json.loads((file.metadata() or {})["depthcue"])
-            # Copied, since Windows cannot replace a file that is still mapped.
-            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
-    except (SafetensorError, KeyError, ValueError):
-        raise DepthcueError(
-            f"{path} is damaged, or was not written by depthcue.",
-            "Restore it from a copy, or delete it and run the command that made it again.",
-        ) from None
-    if data["format_version"] > FORMAT_VERSION:
-        raise DepthcueError(
-            f"{path} has format version {data['format_version']}; "
-            f"this depthcue reads up to version {FORMAT_VERSION}.",
-            "Upgrade depthcue.",
-        )
-    return tensors, data
-
-
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
-
-
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    start = f"{prefix}."
-    return {k.removeprefix(start): v for k, v in tensors.items() if k.startswith(start)}

@@ -1,14 +1,17 @@
-"""The checkpoint from which a run resumes."""
+"""The checkpoints from which a run resumes: the last, and in case that is damaged, one before."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..models.saving import prefixed, read_tensors, under, write_tensors
+from ..core.files import replacing
+from ..core.progress import Report, Status
+from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
+_LAST, _BEFORE = "checkpoint.safetensors", "checkpoint-before.safetensors"
 
 
 @dataclass
@@ -29,13 +32,22 @@ class State:
         tensors |= prefixed("best", self.best_weights)
         for number, moments in self.optimiser.state_dict()["state"].items():
             tensors |= prefixed(f"optimiser.{number}", moments)
-        write_tensors(run / CHECKPOINT_FILE, tensors, {"step": self.step, "log": self.log})
+        with replacing(run / _LAST) as scratch:
+            write_tensors(scratch, tensors, {"step": self.step, "log": self.log})
+            if (run / _LAST).exists():
+                (run / _LAST).replace(run / _BEFORE)
 
-    def resume(self, run: Path) -> None:
-        """Go back to the last checkpoint, if there is one."""
-        if not (run / CHECKPOINT_FILE).exists():
-            return
-        tensors, saved = read_tensors(run / CHECKPOINT_FILE)
+    def resume(self, run: Path, report: Report) -> None:
+        """Go back to the last checkpoint that is whole, if there is one."""
+        for path in filter(Path.exists, (run / _LAST, run / _BEFORE)):
+            try:
+                self._restore(*read_tensors(path))
+            except Damaged:
+                report(Status(f"{path} is damaged, so its steps are taken again."))
+            else:
+                return report(Status(f"Resuming at step {self.step}."))
+
+    def _restore(self, tensors: dict[str, Tensor], saved: dict[str, Any]) -> None:
         self.step, self.log = saved["step"], saved["log"]
         self.best_weights = under("best", tensors)
         self.modules.load_state_dict(under("modules", tensors))
@@ -49,3 +61,8 @@ class State:
             for number, parameter in enumerate(parameters)
         }
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+
+
+def remove_checkpoints(run: Path) -> None:
+    for path in run.glob("checkpoint*.safetensors*"):
+        path.unlink()

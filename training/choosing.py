@@ -13,7 +13,7 @@ from ..datasets import open_dataset
 from ..datasets.store import Location
 from ..models import load_model
 from ..models.parts import load_pretrained
-from .recipes import DEFAULT_MODEL, Recipe, make_recipe
+from .recipes import DEFAULT_MODEL, Recipe, make_recipe, outranking
 
 
 def choose_recipe(
@@ -38,9 +38,7 @@ def choose_recipe(
     model = str(model or in_file or (usual.name if usual else DEFAULT_MODEL))
     # A paper's recipe would take weeks without a CUDA GPU.
     name = str(name or ("paper" if pick_device(device).type == "cuda" else "small"))
-    if "epochs" in changes:
-        saved.pop("steps", None)
-    asked = saved | dict(changes)
+    asked = saved | outranking(changes)
     if fixed := sorted(asked.keys() & (asdict(theirs) if theirs else {})):
         raise DepthcueError(
             f"With --from, the network stays as it is, {fixed[0]} too.", "Leave that out."

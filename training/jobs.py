@@ -15,7 +15,7 @@ from ..datasets import Dataset, Frames
 from ..datasets.splits import sibling
 from . import run_folder
 from .batches import Batches
-from .checkpoints import CHECKPOINT_FILE
+from .checkpoints import remove_checkpoints
 from .loop import Job, optimise
 
 
@@ -43,7 +43,7 @@ def carry_out(
         _optimise_within_memory(job, report)
         if process.is_first:
             save(result)
-            (job.run / CHECKPOINT_FILE).unlink(missing_ok=True)
+            remove_checkpoints(job.run)
         process.wait_for_all()
 
 

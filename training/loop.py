@@ -107,13 +107,11 @@ def optimise(job: Job, report: Report) -> None:
     process, recipe, steps = job.process, job.batches.recipe, job.batches.steps
     stepper = Stepper(job.objective, recipe, process)
     state = State(stepper.objective, stepper.optimiser)
-    state.resume(job.run)
+    state.resume(job.run, report)
     if len(set(process.gather(state.step))) > 1:
         raise DepthcueError(
             f"The processes see different checkpoints in {job.run}.", "Put it on a shared disk."
         )
-    if state.step:
-        report(Status(f"Resuming {job.run} at step {state.step}."))
     log_every = max(10, steps // _LOG_ENTRIES)
     snapshot_every = recipe.snapshot_every or -(-steps // 10)
     with ExitStack() as stack:

@@ -7,7 +7,6 @@ from torch.nn import functional as F
 from ..models.adabins import AdaBins
 from ..models.base import DepthRange, Prediction
 from ..models.binsformer import BinsFormer
-from ..models.dpt import Dpt
 from ..models.model import NEAREST
 from ..models.pix2pix import Discriminator, Pix2pix
 from .batches import Batch
@@ -24,8 +23,6 @@ _SCENE_WEIGHT = 0.01
 def loss_for(recipe: Recipe, depth: DepthRange, scenes: set[str]) -> nn.Module:
     if isinstance(recipe.architecture, Pix2pix):
         return Pix2pixLoss(recipe.architecture, depth)
-    if isinstance(recipe.architecture, Dpt):
-        return LogLoss(recipe.nearest, depth.maximum)
     return SilogLoss(recipe, depth.maximum, scenes)
 
 
@@ -56,25 +53,6 @@ def chamfer(centres: Tensor, depths: Tensor) -> Tensor:
     if not len(depths):
         return 0 * centres.sum()
     return one_way(centres, depths.sort().values) + one_way(depths, centres)
-
-
-def mean_absolute(errors: Tensor, counted: Tensor) -> Tensor:
-    """Over the pixels of all processes."""
-    total, count = summed(torch.stack([(errors.abs() * counted).sum(), counted.sum()]))
-    return total / count.clamp(min=1)
-
-
-class LogLoss(nn.Module):
-    """The absolute error of log depth. Unlike SILog, it counts a wrong scale in full."""
-
-    def __init__(self, nearest: float, farthest: float) -> None:
-        super().__init__()
-        self.nearest, self.farthest = nearest, farthest
-
-    def forward(self, prediction: Prediction, batch: Batch) -> Terms:
-        depth, truth = within_range(prediction.depth, batch.depth, self.farthest)
-        errors = depth.clamp(min=1e-6).log() - truth.clamp(min=1e-6).log()
-        return {"loss": mean_absolute(errors, batch.depth > self.nearest)}
 
 
 class SilogLoss(nn.Module):
@@ -139,7 +117,9 @@ class Pix2pixLoss(nn.Module):
     def forward(self, prediction: Prediction, batch: Batch) -> Terms:
         measured = batch.depth > 0
         depth, truth = within_range(prediction.depth, batch.depth, self.depth.maximum)
-        l1 = mean_absolute(self._scaled(depth) - self._scaled(truth), measured)
+        errors = (self._scaled(depth) - self._scaled(truth)).abs() * measured
+        total, count = summed(torch.stack([errors.sum(), measured.sum()]))
+        l1 = total / count.clamp(min=1)
 
         # Clamped and masked, a prediction has the truth's limits, so these give nothing away.
         image, clamped = batch.image / 127.5 - 1, depth.clamp(max=self.depth.maximum)

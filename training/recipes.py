@@ -279,12 +279,15 @@ def pretraining_recipe(
     return _changed(_changed(own, longer if name.lower() == "small" else simmim), changes or {})
 
 
+def outranking(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Changes that can be laid over other settings: asking for epochs clears their steps."""
+    return ({"steps": None} if "epochs" in changes else {}) | dict(changes)
+
+
 def _changed(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
     own, of_model = asdict(recipe), asdict(recipe.architecture)
     del own["architecture"]
-    if "epochs" in changes:
-        own["steps"] = None
-    for key, value in changes.items():
+    for key, value in outranking(changes).items():
         look_up(own | of_model, key, "setting")
         (of_model if key in of_model else own)[key] = value
     return replace(build(Recipe, own), architecture=build(type(recipe.architecture), of_model))

@@ -12,13 +12,13 @@ from torch.utils.tensorboard import SummaryWriter
 
 from ..core.arrays import Rgb
 from ..core.errors import DepthcueError
-from ..core.files import replacing, sole_writer, write_json
+from ..core.files import owning, write_file, write_json
 from ..core.images import write_png
+from ..core.tensor_files import FORMAT_VERSION
 from ..core.text import read_text
-from ..models.saving import FORMAT_VERSION, SETTINGS_FILE
+from ..models.saving import SETTINGS_FILE
 
 LOG_FILE = "log.jsonl"
-_LOCK_FILE = "lock"
 _LIBRARIES = "depthcue", "torch", "timm", "transformers", "numpy"
 
 Entry = dict[str, float]
@@ -29,8 +29,7 @@ class Journal:
 
     def __init__(self, run: Path, step: int, log: list[Entry]) -> None:
         self._run = run
-        with replacing(run / LOG_FILE) as scratch:
-            scratch.write_text("".join(json.dumps(entry) + "\n" for entry in log), encoding="utf-8")
+        write_file(run / LOG_FILE, "".join(json.dumps(entry) + "\n" for entry in log))
         self._board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1)
 
     def record(self, entry: Entry) -> None:
@@ -40,8 +39,7 @@ class Journal:
             self._board.add_scalar(name, entry[name], entry["step"])
 
     def preview(self, step: int, picture: Rgb) -> None:
-        with replacing(self._run / "previews" / f"{step:08}.png") as scratch:
-            write_png(scratch, picture)
+        write_png(self._run / "previews" / f"{step:08}.png", picture)
         self._board.add_image("preview", picture, step, dataformats="HWC")
 
     def close(self) -> None:
@@ -78,14 +76,8 @@ def claimed(run: Path, settings: dict[str, Any], notes: dict[str, Any]) -> Itera
 
     `notes` are saved with them, and may differ when it resumes.
     """
-    path, ours = run / SETTINGS_FILE, {_LOCK_FILE, f"{SETTINGS_FILE}.partial"}
-    if (
-        run.exists()
-        and not path.exists()
-        and (run.is_file() or {p.name for p in run.iterdir()} - ours)
-    ):
-        raise DepthcueError(f"{run} exists, and is not a run.", "Choose another --out.")
-    with sole_writer(run / _LOCK_FILE, of=run):
+    path = run / SETTINGS_FILE
+    with owning(run, SETTINGS_FILE, "a run"):
         if not path.exists():
             versions = {name: version(name) for name in _LIBRARIES} | {
                 "python": platform.python_version()

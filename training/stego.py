@@ -109,7 +109,7 @@ def _train_head(crops: Tensor, steps: int, checkpoints: Path, report: Report) ->
         }
     ).to(device)
     state = State(head, torch.optim.Adam(head.parameters(), 5e-4, fused=True))
-    state.resume(checkpoints)
+    state.resume(checkpoints, report)
     summaries = F.normalize(crops.mean((1, 2), dtype=torch.float32), dim=-1)
     nearest = torch.cat(
         [

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..capture import city_plan, record
 from ..core.arrays import Rgb
-from ..core.files import replacing
 from ..core.images import write_png
 from ..core.progress import Report, Status, silent
 from ..cues import extract_cues
@@ -45,8 +44,7 @@ def run_demo(out: Path, steps: int, spacing: float, report: Report = silent) -> 
 
     frames = _one_of_each_condition(open_dataset(dataset).frames("test"))
     _, *seeing = (load_model(out / inputs) for inputs in INPUTS)
-    with replacing(picture) as scratch:
-        write_png(scratch, _gallery(frames, seeing))
+    write_png(picture, _gallery(frames, seeing))
     return DemoResult(scores, picture)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Rgb
 from ..core.errors import DepthcueError
-from ..core.files import refuse_existing, replacing
+from ..core.files import refuse_existing
 from ..core.images import read_header, read_rgb, resize, write_png
 from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, encode_cues
@@ -44,11 +44,10 @@ def show_cues(
         tiles[cue.title] = colour_cue(cue.spread(stored, size, shown))
     named = [*tiles.items(), *[("", np.full_like(tiles["image"], 255))] * (-len(tiles) % _COLUMNS)]
     rows = [named[k : k + _COLUMNS] for k in range(0, len(named), _COLUMNS)]
-    with replacing(out) as scratch:
-        write_png(
-            scratch,
-            np.vstack([sheet([t for t, _ in r], [[p for _, p in r]], _TILE_WIDTH) for r in rows]),
-        )
+    write_png(
+        out,
+        np.vstack([sheet([t for t, _ in r], [[p for _, p in r]], _TILE_WIDTH) for r in rows]),
+    )
 
 
 def _fitted_on_photo(cue: Cue, rgb: Rgb) -> Cue:

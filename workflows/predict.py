@@ -12,7 +12,7 @@ import numpy as np
 from ..core.arrays import Depth, Rgb, Size
 from ..core.depth_files import PNG_UNITS, read_depth_file, write_depth_png, write_ply
 from ..core.errors import DepthcueError
-from ..core.files import fingerprint, natural_order, refuse_existing, replacing
+from ..core.files import fingerprint, natural_order, refuse_existing, replacing, sole_writer
 from ..core.geometry import Intrinsics
 from ..core.images import IMAGE_SUFFIXES, read_header, read_rgb, write_png
 from ..core.pretrained import weights_digest
@@ -103,22 +103,21 @@ def predict_files(
         if video:
             write_video(items[0].picture, map(coloured, items), video.rate)
         for item in [] if video else items:
-            with replacing(item.picture) as scratch:
-                write_png(scratch, coloured(item))
+            write_png(item.picture, coloured(item))
     return results
 
 
 @contextmanager
 def _resumable(marker: Path, files: set[Path], overwrite: bool) -> Iterator[None]:
     """While the marker stands, those of the files that exist are this job's own."""
-    if not marker.exists():
-        refuse_existing(*sorted(files), overwrite=overwrite)
-        for path in [*files, *marker.parent.glob(".unfinished-*")]:
-            path.unlink(missing_ok=True)
-        marker.parent.mkdir(parents=True, exist_ok=True)
-        marker.touch()
-    yield
-    marker.unlink()
+    with sole_writer(marker.with_name(".lock"), of=marker.parent):
+        if not marker.exists():
+            refuse_existing(*sorted(files), overwrite=overwrite)
+            for path in [*files, *marker.parent.glob(".unfinished-*")]:
+                path.unlink(missing_ok=True)
+            marker.touch()
+        yield
+        marker.unlink()
 
 
 def _depth_of(item: _Item, model: Model, wanted: Wanted) -> tuple[Depth, float | None, str]:
@@ -134,13 +133,13 @@ def _depth_of(item: _Item, model: Model, wanted: Wanted) -> tuple[Depth, float |
         if focal is None:
             raise DepthcueError("A point cloud needs the focal length.", "Give --focal or --fov.")
         camera = Intrinsics(focal, focal, (depth.shape[1] - 1) / 2, (depth.shape[0] - 1) / 2)
-        with replacing(path) as scratch:
-            write_ply(scratch, rgb, np.where(depth < 0.99 * model.depth.maximum, depth, 0), camera)
-    with replacing(depth_file, keep_suffix=True) as scratch:  # last, as the sign that it is done
-        if wanted.npy:
+        write_ply(path, rgb, np.where(depth < 0.99 * model.depth.maximum, depth, 0), camera)
+    if wanted.npy:  # depth comes last, as the sign that it is done
+        with replacing(depth_file, keep_suffix=True) as scratch:
             np.save(scratch, depth)
-        else:
-            write_depth_png(scratch, depth.clip(max=65535 / PNG_UNITS))
+    else:
+        depth = np.rint(depth * PNG_UNITS).clip(max=65535) / PNG_UNITS  # as a rerun would read it
+        write_depth_png(depth_file, depth)
     return depth, focal, assumed
 
 
@@ -156,16 +155,12 @@ def choose_focal(
                 "--focal is in pixels, not millimetres. Or give --fov.",
             )
     elif exif_focal:
-        focal, origin = (
-            exif_focal,
-            "from EXIF, for an uncropped photo",
-        )
-    elif f"{size[1]}x{size[0]}" in model.optics.cameras:
-        return model.optics.assumed_focal(size), "ASSUMED: that of the training camera of this size"
+        focal, origin = exif_focal, "from EXIF, for an uncropped photo"
     else:
-        return model.optics.assumed_focal(
-            size
-        ), "ASSUMED: the training camera's vertical field of view"
+        origin = "the training camera's vertical field of view"
+        if f"{size[1]}x{size[0]}" in model.optics.cameras:
+            origin = "that of the training camera of this size"
+        return model.optics.assumed_focal(size), f"ASSUMED: {origin}"
     unused = ", but NOT corrected for: the training frames had no intrinsics"
     return focal, origin + unused * (model.optics.focal is None)
 
@@ -203,7 +198,7 @@ def _images(source: Path) -> list[Path]:
         for path in sorted(source.iterdir(), key=natural_order)
         if path.suffix.lower() in IMAGE_SUFFIXES
         and not path.name.startswith(".")
-        and not path.name.endswith((".depth.png", ".colour.png", ".partial.png"))
+        and not path.name.endswith((".depth.png", ".colour.png"))
     ]
     if not images:
         raise DepthcueError(f"There are no images in {source}.", "Name the folder that holds them.")

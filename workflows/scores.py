@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.errors import DepthcueError
-from ..core.files import refuse_existing, replacing
+from ..core.files import refuse_existing
 from ..core.images import write_png
 from ..core.progress import Report, silent
 from ..datasets.store import Location
@@ -59,8 +59,7 @@ def score_any(
         picture = gallery(
             [named[id_] for id_ in result.worst], predictor, protocol, result.alignment
         )
-        with replacing(worst) as scratch:
-            write_png(scratch, picture)
+        write_png(worst, picture)
     return result
 
 

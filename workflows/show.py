@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..core.arrays import Rgb
 from ..core.errors import DepthcueError
-from ..core.files import refuse_existing, replacing
+from ..core.files import refuse_existing
 from ..core.images import write_png
 from ..core.progress import Report, Status, silent
 from ..core.video import write_video
@@ -54,9 +54,8 @@ def show_dataset(
     if is_video:
         write_video(out, map(video_picture, range(len(frames))), _VIDEO_RATE)
         return
-    with replacing(out) as scratch:
-        rows = list(map(row, frames.spread(count)))
-        write_png(scratch, with_depth_scale(sheet(titles, rows, _TILE_WIDTH)))
+    rows = list(map(row, frames.spread(count)))
+    write_png(out, with_depth_scale(sheet(titles, rows, _TILE_WIDTH)))
 
 
 def _chosen(dataset: Dataset, split: str | None, name: str | None, only_one: bool) -> Frames:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -39,11 +40,11 @@ class Objects:
             labels[masks[k]] = k + 1
         return cls.largest(labels, names)
 
-    @property
+    @cached_property
     def areas(self) -> Array:
         return np.bincount(self.labels.ravel(), minlength=len(self.names) + 1)[1:]
 
-    @property
+    @cached_property
     def boxes(self) -> Array:
         """Top, left, bottom and right of each, the last two exclusive."""
         from scipy.ndimage import find_objects

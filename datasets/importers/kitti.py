@@ -3,18 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from ...core.errors import DepthcueError
 from ...core.files import files_under
-from ...core.images import read_header, read_rgb, read_whole_numbers
+from ...core.images import read_header
 from ...core.settings import look_up
 from ..frames import SequenceInfo
 from ..lists import DRIVE, kitti_frame_id
 from ..store import Location
 from . import kitti_sensors
 from .copying import DEFAULTS, Imported, Options, store
-from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
+from .sources import (
+    Found,
+    SequenceSources,
+    Source,
+    depth_pngs,
+    numbered_frames,
+    require_pairs,
+)
 
 GROUND_TRUTHS = ("annotated", "lidar", "lidar-classic")
 
@@ -107,7 +115,7 @@ def _drive(
     cameras, lidar = (calibrations.get((drive[:10], sensor)) for sensor in ("cam", "velo"))
     origin, depths = {}, {}
     if maps and ground_truth == "annotated":
-        depths = {number: Source.file(path, read_whole_numbers) for number, path in maps.items()}
+        depths = depth_pngs(maps)
         origin["benchmark"] = maps[min(maps)].parents[4].name.lower()  # "train" or "val"
     elif maps:
         if not (cameras and lidar):
@@ -128,12 +136,7 @@ def _drive(
         ground_truth=ground_truth,
         origin=origin,
     )
-    frames = [
-        FrameSources(
-            kitti_frame_id(drive, camera, n), Source.file(images[n], read_rgb), depths.get(n)
-        )
-        for n in sorted(images)
-    ]
+    frames = numbered_frames(partial(kitti_frame_id, drive, camera), images, depths)
     return SequenceSources(info, frames)
 
 
@@ -149,16 +152,13 @@ def _selection(named: Mapping[str, Path], maps: _ByCamera, split: str) -> list[S
             intrinsics=kitti_sensors.read_selection_intrinsics(matrix) if matrix else None,
             ground_truth="annotated",
         )
-        frames = [
-            FrameSources(
-                f"{kitti_frame_id(drive, camera, n)}_cropped",
-                Source.file(images[n], read_rgb),
-                Source.file(depths[n], read_whole_numbers) if n in depths else None,
-            )
-            for n in sorted(images)
-        ]
+        frames = numbered_frames(partial(_cropped_id, drive, camera), images, depth_pngs(depths))
         sequences.append(SequenceSources(info, frames, split))
     return sequences
+
+
+def _cropped_id(drive: str, camera: str, number: int) -> str:
+    return f"{kitti_frame_id(drive, camera, number)}_cropped"
 
 
 def _by_camera(named: Mapping[str, Path], pattern: re.Pattern[str]) -> _ByCamera:

@@ -9,6 +9,7 @@ from typing import Any
 from ...core.arrays import Array
 from ...core.errors import DepthcueError
 from ...core.files import fingerprint
+from ...core.images import read_rgb, read_whole_numbers
 from ..frames import SequenceInfo
 from ..spans import to_spans
 
@@ -34,6 +35,20 @@ class FrameSources:
     id: str
     rgb: Source
     depth: Source | None
+
+
+def numbered_frames(
+    name: Callable[[int], str], images: Mapping[int, Path], depths: Mapping[int, Source]
+) -> list[FrameSources]:
+    """In order, each with the depth of its number if there is one."""
+    return [
+        FrameSources(name(n), Source.file(images[n], read_rgb), depths.get(n))
+        for n in sorted(images)
+    ]
+
+
+def depth_pngs(files: Mapping[int, Path]) -> dict[int, Source]:
+    return {number: Source.file(path, read_whole_numbers) for number, path in files.items()}
 
 
 @dataclass(frozen=True)

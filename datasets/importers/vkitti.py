@@ -6,11 +6,17 @@ from pathlib import Path
 
 from ...core.files import files_under
 from ...core.geometry import Intrinsics
-from ...core.images import read_header, read_rgb, read_whole_numbers
+from ...core.images import read_header
 from ..frames import SequenceInfo
 from ..store import Location
 from .copying import DEFAULTS, Imported, Options, store
-from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
+from .sources import (
+    Found,
+    SequenceSources,
+    depth_pngs,
+    numbered_frames,
+    require_pairs,
+)
 
 _FILE = re.compile(r"/(scene\d+)/([\w-]+)/frames/(rgb|depth)/(camera_\d)/\3_(\d+)\.(?:png|jpe?g)$")
 _SIZE, _CAMERA = (375, 1242), Intrinsics(725.0087, 725.0087, 620.5, 187)  # of every scene
@@ -51,12 +57,5 @@ def _sequence(
         depth_units=100,
         condition=variant,
     )
-    frames = [
-        FrameSources(
-            f"{scene}/{variant}/{camera}/{number:05}",
-            Source.file(rgb[number], read_rgb),
-            Source.file(depth[number], read_whole_numbers) if number in depth else None,
-        )
-        for number in sorted(rgb)
-    ]
+    frames = numbered_frames(lambda n: f"{scene}/{variant}/{camera}/{n:05}", rgb, depth_pngs(depth))
     return SequenceSources(info, frames)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from depthcue.core.errors import DepthcueError
+from depthcue.core.tensor_files import read_tensors, write_tensors
 from depthcue.models import load_model
-from depthcue.models.saving import read_tensors, write_tensors
 
 
 @pytest.mark.parametrize("size", [(40, 96), (1, 1), (7, 31), (900, 301)])

@@ -12,11 +12,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
+from depthcue.core.tensor_files import read_tensors
 from depthcue.cues import configure_cues, extract_cues
 from depthcue.datasets import open_dataset
 from depthcue.evaluation import Rules, evaluate
 from depthcue.models import load_model
-from depthcue.models.saving import read_tensors
 from depthcue.training import make_recipe, train
 from depthcue.training.optimisers import schedule
 from depthcue.training.run_folder import read_log, read_snapshots

@@ -15,6 +15,7 @@ from ...core.files import fingerprint
 from ...core.settings import build, tidy
 from ...core.text import read_toml
 from ...cues.catalogue import input_letters
+from ...training.recipes import outranking
 
 _PRESETS = Path(__file__).parent / "presets"
 _SCALES = "small", "paper"
@@ -140,9 +141,7 @@ def load_grid(
 def _take_blocks(data: dict[str, Any], changes: Mapping[str, Any]) -> list[_Block]:
     """Removes the keys of runs from `data`. Each block inherits those at the top."""
     of_cues = {key: value for key, value in changes.items() if "." in key or key in _CUE_SETTINGS}
-    of_recipe = {key: value for key, value in changes.items() if key not in of_cues}
-    if "epochs" in of_recipe:
-        of_recipe.setdefault("steps", None)
+    of_recipe = outranking({key: value for key, value in changes.items() if key not in of_cues})
     common = {key: data.pop(key) for key in _Block.__dataclass_fields__ if key in data}
     listed = data.pop("runs", None) or [{}]
     return [

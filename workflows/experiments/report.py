@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from ...core.files import refuse_existing, replacing
+from ...core.files import refuse_existing, write_file
 from .figures import figures
 from .results import Results, read_results
 from .running import GALLERY_FILE
@@ -35,8 +35,7 @@ def write_report(experiment: Path, page: Path | None = None, overwrite: bool = F
         figures=[(caption, _embedded(svg, "svg+xml")) for caption, svg in figures(results)],
         galleries={name: _embedded(path.read_bytes(), "jpeg") for name, path in pictures.items()},
     )
-    with replacing(page) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_file(page, text)
     return page
 
 

@@ -11,7 +11,7 @@ import torch
 
 from ...core.cluster import AUTOMATIC, Cluster, run_shards
 from ...core.errors import DepthcueError
-from ...core.files import fingerprint, replacing, sole_writer, write_json
+from ...core.files import fingerprint, owning, write_file, write_json
 from ...core.images import encode
 from ...core.progress import Report, Status, silent
 from ...core.settings import build
@@ -78,13 +78,7 @@ def run_experiment(
     split = _training_split(grid, dataset, split)
     rules = Rules(sibling(split, "test"), grid.protocol, flip=grid.flip)
     choose_frames(location, rules)
-    if (
-        out.exists()
-        and not (out / PLAN_FILE).exists()
-        and {p.name for p in out.iterdir()} - {"lock"}
-    ):
-        raise DepthcueError(f"{out} exists, and is not an experiment.", "Choose another --out.")
-    with sole_writer(out / "lock", of=out):
+    with owning(out, PLAN_FILE, "an experiment"):
         inputs = {arm.label: _inputs(arm, dataset, split, report) for arm in grid.arms}
         cues = {cue.fingerprint: cue for each in inputs.values() for cue in each.cues}
         _record_plan(grid, dataset, split, inputs, out)
@@ -218,11 +212,9 @@ def _train_and_score(task: _Task) -> int:
     cues, stored = model.inputs.cues, CueReader(dataset, model.inputs.cues, frames)
     predictor = predictors.of_model(task.run.name, model, stored, protocol, task.rules.flip)
     evaluation = evaluate_predictor(predictor, frames, protocol, task.rules)
-    with replacing(task.run / GALLERY_FILE) as scratch:
-        shown = frames.spread(2 * _GALLERY_FRAMES + 1)[1::2] or frames.spread(1)
-        scratch.write_bytes(
-            encode(gallery(shown, predictor, protocol, cues=cues, stored=stored), ".jpg")
-        )
+    shown = frames.spread(2 * _GALLERY_FRAMES + 1)[1::2] or frames.spread(1)
+    picture = gallery(shown, predictor, protocol, cues=cues, stored=stored)
+    write_file(task.run / GALLERY_FILE, encode(picture, ".jpg"))
     dependency = cue_dependency(
         model, training.spread(_DEPENDENCY_FRAMES), CueReader(dataset, cues, training)
     )
