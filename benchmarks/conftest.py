@@ -1,18 +1,26 @@
 """Each benchmark group holds one test named for the peer and one for depthcue.
 
 Tests put their quality figures in `benchmark.extra_info`; the summary prints them beside the ratio.
+Those that have no peer put a `row` and a `column` there, and get tables of their own.
 """
 
 import os
+import time
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import pytest
+import timm
+import torch
 from threadpoolctl import threadpool_limits
+from torchvision.models.detection import maskrcnn_resnet50_fpn_v2
 
 from depthcue.core.images import read_rgb
 from depthcue.datasets.importers import Options, import_kitti
+
+PAIRS_A_FRAME = 3.7  # of objects; each costs the thesis two more passes of Mask R-CNN
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +60,35 @@ def kitti_pairs(sample_data):
     return {image: depth for image, depth in images.items() if image.exists()}
 
 
+@pytest.fixture(scope="session")
+def mask_rcnn(kitti_frames):
+    torch.manual_seed(0)
+    network = maskrcnn_resnet50_fpn_v2(box_detections_per_img=10, box_score_thresh=0).eval()
+    # Random boxes would leave the picture, and spare the heads their 1,000 proposals and 10 masks.
+    for layer in network.rpn.head.bbox_pred, network.roi_heads.box_predictor.bbox_pred:
+        layer.weight.data.zero_()
+    image = torch.tensor(kitti_frames[0]).permute(2, 0, 1) / 255
+    return torch.inference_mode()(lambda: network([image]))
+
+
+@pytest.fixture
+def thesis_schedule(benchmark, mask_rcnn):
+    """Times RFO. One pass of each network is run, and counted as often as the thesis makes it."""
+    vit = timm.create_model("vit_base_patch8_224", img_size=320).eval()
+    passes = {lambda: vit(torch.rand(1, 3, 320, 320)): 2, mask_rcnn: 2 + 2 * PAIRS_A_FRAME}
+    clock = SimpleNamespace(now=0.0)
+
+    @torch.inference_mode()
+    def schedule(frames):
+        for run, count in passes.items():
+            start = time.perf_counter()
+            run()
+            clock.now += (time.perf_counter() - start) * count * frames
+
+    benchmark._timer = lambda: clock.now
+    return lambda frames: benchmark.pedantic(schedule, (frames,), rounds=2, warmup_rounds=1)
+
+
 @pytest.fixture
 def one_thread():
     threads = cv2.getNumThreads()
@@ -63,9 +100,17 @@ def one_thread():
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    groups = defaultdict(dict)
+    groups, rows = defaultdict(dict), defaultdict(dict)
     for result in config._benchmarksession.benchmarks:
-        groups[result.group]["peer" if "peer" in result.name else "ours"] = result
+        if row := result.extra_info.get("row"):
+            rows[row][result.extra_info["column"]] = _time(result.stats.median)
+        else:
+            groups[result.group]["peer" if "peer" in result.name else "ours"] = result
+    for columns in dict.fromkeys(map(tuple, rows.values())):
+        terminalreporter.line(f"\n| | {' | '.join(columns)} |\n|-|{'-|' * len(columns)}")
+        for row, cells in rows.items():
+            if tuple(cells) == columns:
+                terminalreporter.line(f"| {row} | {' | '.join(cells.values())} |")
     terminalreporter.section("side by side (medians)")
     terminalreporter.line("| Task | Peer | depthcue | Ratio | Beside it |\n|-|-|-|-|-|")
     for group, sides in groups.items():

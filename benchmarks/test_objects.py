@@ -6,16 +6,12 @@ Random weights take as long as trained ones. The settings were chosen on other f
 import json
 import subprocess
 import sys
-import time
 from itertools import cycle
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import timm
 import torch
 import transformers
-from torchvision.models.detection import maskrcnn_resnet50_fpn_v2
 from torchvision.ops import box_iou
 
 from depthcue.cues import load_cue
@@ -24,20 +20,8 @@ from depthcue.datasets import open_dataset
 from depthcue.workflows.describe import describe_dataset
 
 DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
-PAIRS_A_FRAME = 3.7  # each costs the thesis two more passes
 ONE_PASS = "F and O, two threads (peer: one Mask R-CNN pass)"
 END_TO_END = "`cues extract --cues RFO`, {} frames (peer: the thesis's network passes)"
-
-
-@pytest.fixture(scope="module")
-def mask_rcnn(kitti_frames):
-    torch.manual_seed(0)
-    network = maskrcnn_resnet50_fpn_v2(box_detections_per_img=10, box_score_thresh=0).eval()
-    # Random boxes would leave the picture, and spare the heads their 1,000 proposals and 10 masks.
-    for layer in network.rpn.head.bbox_pred, network.roi_heads.box_predictor.bbox_pred:
-        layer.weight.data.zero_()
-    image = torch.tensor(kitti_frames[0]).permute(2, 0, 1) / 255
-    return torch.inference_mode()(lambda: network([image]))
 
 
 def test_peer_one_pass(benchmark, mask_rcnn):
@@ -88,24 +72,9 @@ def images(request, kitti_pairs, sample_data):
     return {15: list(kitti_pairs), 60: drive}[request.param]
 
 
-def test_peer_schedule(benchmark, mask_rcnn, images):
-    """One pass of each network is run, and counted as often as the thesis makes it."""
+def test_peer_schedule(benchmark, thesis_schedule, images):
     benchmark.group = END_TO_END.format(len(images))
-    vit = timm.create_model("vit_base_patch8_224", img_size=320).eval()
-    clock = SimpleNamespace(now=0.0)
-
-    def schedule():
-        for run, passes in [
-            (lambda: vit(torch.rand(1, 3, 320, 320)), 2),
-            (mask_rcnn, 2 + 2 * PAIRS_A_FRAME),
-        ]:
-            start = time.perf_counter()
-            with torch.inference_mode():
-                run()
-            clock.now += (time.perf_counter() - start) * passes * len(images)
-
-    benchmark._timer = lambda: clock.now
-    benchmark.pedantic(schedule, rounds=2, warmup_rounds=1)
+    thesis_schedule(len(images))
 
 
 def test_rfo_end_to_end(benchmark, import_frames, images):

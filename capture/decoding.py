@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import Depth, Rgb, Size
 from ..core.errors import DepthcueError
+from ..core.images import NPY_ERRORS
 from .views import CENTIMETRES, Point, View
 
 _BMP_HEADER = 54
@@ -27,7 +28,7 @@ def decode_picture(bmp: bytes, size: Size) -> Rgb:
 def decode_depth(npy: bytes, size: Size) -> Depth:
     try:
         centimetres = np.lib.format.read_array(io.BytesIO(npy), allow_pickle=False)
-    except (ValueError, MemoryError):
+    except (*NPY_ERRORS, MemoryError):
         raise _wrong_form("depth map", size) from None
     if centimetres.shape != size or centimetres.dtype != np.float32:
         raise _wrong_form("depth map", size)

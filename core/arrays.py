@@ -1,6 +1,6 @@
 """Names for the arrays that pass between stages. docs/conventions.md gives their meaning."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,3 +10,8 @@ Rgb = NDArray[np.uint8]  # height x width x 3
 Depth = NDArray[np.float32]  # height x width, metres; 0 is no measurement, infinity is sky
 Pose = NDArray[np.float64]  # 4 x 4, camera to world, metres
 Size = tuple[int, int]  # height, width
+
+
+class Estimate(NamedTuple):
+    depth: Depth
+    peak: float  # the farthest value before it was clamped to the model's range

@@ -18,6 +18,7 @@ from .files import require_file, write_file
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 MOST_PIXELS = 80_000_000
+NPY_ERRORS = ValueError, EOFError, SyntaxError, TypeError, TokenError  # from a damaged header
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def read_npy(path: Path, *, lazily: bool = False) -> Array:
     require_file(path)
     try:
         mapped = np.lib.format.open_memmap(path, "r")  # unlike np.load, it trusts no stated size
-    except (ValueError, EOFError, SyntaxError, TypeError, TokenError):  # from its header
+    except NPY_ERRORS:
         raise unreadable(path) from None
     return mapped if lazily else np.array(mapped)
 

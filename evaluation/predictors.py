@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from PIL import Image
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Estimate
 from ..core.depth_files import DEPTH_SUFFIXES, PNG_UNITS, read_depth_file
-from ..core.devices import pick_device
 from ..core.errors import DepthcueError
 from ..core.files import files_under
 from ..core.images import resize
@@ -21,9 +20,10 @@ from ..core.pretrained import load_weights, loading
 from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
 from ..datasets.importers.pairing import words
-from ..models import Model
-from ..models.model import Estimate
 from .protocols import KB_SIZE, Protocol, kb_crop
+
+if TYPE_CHECKING:  # scoring saved predictions does not wait for torch
+    from ..models import Model
 
 _METRIC_MODELS = {"zoedepth", "depth_pro", "glpn"}
 _NAME_WORDS = {"depth", "pred", "prediction", "disp", "sync", "rgb", "colors", "image"}
@@ -45,7 +45,7 @@ class Predictor:
 
 
 def of_model(
-    name: str, model: Model, cues: CueReader, protocol: Protocol, flip: bool = False
+    name: str, model: "Model", cues: CueReader, protocol: Protocol, flip: bool = False
 ) -> Predictor:
     def estimate(frame: Frame) -> Estimate:
         window = protocol.window(frame.sequence.info.size)
@@ -87,6 +87,8 @@ def of_folder(folder: Path, frames: Frames, depth_scale: float | None) -> Predic
 
 
 def of_transformers(name: str, flip: bool, device: str | None) -> Predictor:
+    from ..core.devices import pick_device
+
     with loading(name, "name a folder that holds the model") as library:
         processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         network = load_weights(library.AutoModelForDepthEstimation, name)
@@ -95,7 +97,7 @@ def of_transformers(name: str, flip: bool, device: str | None) -> Predictor:
     )
 
     def predict(rgb: Array) -> Array:
-        found: torch.Tensor = pipeline(Image.fromarray(rgb))["predicted_depth"]
+        found = pipeline(Image.fromarray(rgb))["predicted_depth"]
         return resize(found.squeeze().float().cpu().numpy(), (rgb.shape[0], rgb.shape[1]))
 
     def estimate(frame: Frame) -> Estimate:

@@ -20,7 +20,6 @@ from ..cues.storage import CueReader
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.splits import role_of
 from ..datasets.store import Location
-from ..models import load_model
 from . import predictors
 from .alignment import ALIGNMENTS
 from .metrics import Tally, counted_pixels, error_sums, require_scored
@@ -123,6 +122,8 @@ def run_predictor(
     device: str | None,
     report: Report,
 ) -> Predictor:
+    from ..models import load_model
+
     model = load_model(run, device)
     _seen_in(model.learned_from, model.chosen_on, frames, rules.split)  # before any long work
     ensure_cues(store, model.inputs.cues, frames, report)

@@ -42,7 +42,7 @@ class DptNetwork(nn.Module):
             nn.Conv2d(widths[3], widths[3], 3, stride=2, padding=1),
         )
         self.reassemble = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(tokens, width, 1), resizer)
+            nn.Sequential(nn.Conv2d(tokens, width, 1), resizer, nn.BatchNorm2d(width))
             for tokens, width, resizer in zip(self.encoder.widths, widths, resizers, strict=True)
         )
         self.fusion = Fusion(widths, n)
@@ -67,7 +67,7 @@ class DptNetwork(nn.Module):
 
 
 def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, ...]:
-    return nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU()
+    return nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
 
 
 class Transformer(Encoder):

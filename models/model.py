@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
-from ..core.arrays import Depth, Rgb, Size
+from ..core.arrays import Depth, Estimate, Rgb, Size
 from ..core.errors import DepthcueError
 from ..core.geometry import Window
 from ..cues.base import Stored, encode_cues
@@ -17,11 +16,6 @@ from .base import Architecture, DepthNetwork, DepthRange
 
 NEAREST = 1 / 256  # metres; a prediction of 0 would read as "no measurement"
 _WIDEST = 16  # times the height
-
-
-class Estimate(NamedTuple):
-    depth: Depth
-    peak: float  # the farthest value before it was clamped to the model's range
 
 
 @dataclass(frozen=True)

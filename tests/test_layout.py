@@ -30,6 +30,12 @@ def test_every_package_is_installed():
     assert set(project["tool"]["setuptools"]["packages"]) == found
 
 
+def test_scores_and_pictures_do_not_wait_for_torch(tmp_path):
+    script = "import sys, depthcue.workflows.scores, depthcue.workflows.show; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "torch" not in modules.split()
+
+
 def test_the_command_line_starts_without_the_heavy_libraries(tmp_path):
     script = "import sys, depthcue.cli.main; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

@@ -1,5 +1,6 @@
 """Whatever a file holds, reading it gives a result or an error for its user."""
 
+import struct
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,17 +8,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from depthcue.capture.decoding import decode_depth, decode_picture
 from depthcue.core.depth_files import read_depth_file
 from depthcue.core.errors import DepthcueError
 from depthcue.cues.class_tables import read_sizes
+from depthcue.cues.segmenters.supplied import _read_names
 from depthcue.datasets.importers.kitti_sensors import read_intrinsics
 from depthcue.datasets.importers.pairing import pair_by_list
 from depthcue.datasets.lists import read_list
+from depthcue.training import make_recipe
+from depthcue.training.choosing import _read_settings
 from depthcue.workflows.experiments import load_grid
 
 NPY = b"\x93NUMPY\x01\x00\x38\x00{'descr': '<f4', 'fortran_order': False, 'shape': (2,2)}" + bytes(
     16
 )
+BMP = b"BM" + bytes(16) + struct.pack("<ii", 2, -2) + bytes(48)
 FORMATS = {
     "sizes.csv": (read_sizes, b'name,height,width,depth\n"car",1.5,1.8,4.4\nsky,,,\n'),
     "calib.txt": (lambda path: read_intrinsics(path, "02"), b"P_rect_02: 7 0 6 4 0 7 1 0 0 0 1 0"),
@@ -29,6 +35,13 @@ FORMATS = {
     ),
     "depth.pfm": (read_depth_file, b"Pf\n2 2\n-1.0\n" + bytes(16)),
     "depth.npy": (read_depth_file, NPY),
+    "reply.npy": (lambda path: decode_depth(path.read_bytes(), (2, 2)), NPY),
+    "reply.bmp": (lambda path: decode_picture(path.read_bytes(), (2, 2)), BMP),
+    "recipe.toml": (
+        lambda path: make_recipe("bts", "small", _read_settings(path)),
+        b'steps = 5\nlearning_rate = 1e-3\nencoder = "resnet18"\nmirror = true\nheight = 64',
+    ),
+    "labels.json": (_read_names, b'{"0": "background", "1": "car"}'),
 }
 
 

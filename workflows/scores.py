@@ -19,7 +19,6 @@ from ..evaluation.scoring import (
     evaluate_predictor,
     run_predictor,
 )
-from ..training.run_folder import read_run_settings
 
 
 def score_any(
@@ -73,6 +72,8 @@ def compare_any(
     """The caption and rows for runs and saved scores. By default, on the first run's data set."""
     runs = [path for path in named if not path.is_file()]
     if runs and dataset is None:
+        from ..training.run_folder import read_run_settings
+
         dataset = read_run_settings(runs[0])["dataset"]
     evaluations = [
         load_evaluation(path)

@@ -120,6 +120,16 @@ def test_a_broken_reply_is_an_error(reply, message, capsys):
     assert capsys.readouterr().out == ""
 
 
+@given(st.binary(max_size=40) | st.binary(max_size=40).map(frame))
+def test_any_garbage_ends_the_connection_with_an_error(garbage):
+    def babble(client, *_):
+        client.sendall(garbage)
+        client.shutdown(socket.SHUT_WR)
+
+    with serving(babble) as address, Connection(address) as link, pytest.raises(ConnectionLost):
+        link.ask("vget", "/anything")
+
+
 @pytest.mark.parametrize("greeting", [None, b"hello"])
 def test_a_server_that_does_not_greet_is_refused(greeting):
     with serving(greeting=greeting) as address, pytest.raises(ConnectionLost, match="press Play"):

@@ -10,8 +10,9 @@ from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.datasets.dividing import divide
 from depthcue.datasets.importers import import_kitti
+from depthcue.evaluation.cue_dependency import cue_dependency
 from depthcue.evaluation.tables import FORMATS
-from depthcue.evaluation.thesis import THESIS_METRICS, best_five, cue_dependency, exp, flu
+from depthcue.evaluation.thesis import THESIS_METRICS, best_five, exp, flu
 from depthcue.models import load_model
 from depthcue.models.encoders import first_convolution
 from depthcue.workflows.experiments import load_grid

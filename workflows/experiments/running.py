@@ -27,9 +27,9 @@ from ...datasets.dividing import divide
 from ...datasets.splits import role_of, sibling
 from ...datasets.store import Location
 from ...evaluation import predictors
+from ...evaluation.cue_dependency import cue_dependency
 from ...evaluation.gallery import gallery
 from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
-from ...evaluation.thesis import cue_dependency
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
 from ...training.runs import split_live
