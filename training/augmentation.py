@@ -43,6 +43,15 @@ def random_view(
     return view
 
 
+def zoomed(view: Array, most: float, random: np.random.Generator) -> tuple[Array, float]:
+    """Through a longer lens, and by how much. It turns aside only, as the horizon should stay."""
+    if most <= 1:
+        return view, 1
+    zoom = most ** random.random()
+    aside = random.uniform(-1, 1) * (1 - 1 / zoom)
+    return view @ [[1 / zoom, 0, aside], [0, 1 / zoom, 0], [0, 0, 1]], zoom
+
+
 def camera_in_view(camera: Intrinsics, frame: Size, view: Array, crop: Size) -> Intrinsics:
     """A turn about the crop's centre counts as a roll of the camera, which moves its centre."""
     sides, crop_sides = np.array(frame[::-1]), np.array(crop[::-1])

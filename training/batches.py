@@ -79,14 +79,19 @@ class Batches:
         size = working_size(original, self.optics.height)
         crop = self.crop if self.recipe.batch_size > 1 else self._crop_of(original)
         window = augmentation.scaled_window(self.recipe, original, size)
+        view = augmentation.random_view(self.recipe, size, window, crop, random)
+        # Only as far as the frame has pixels, or blur would give the zoom away.
+        most = min(self.recipe.zoom or 1, original[0] / size[0])
+        view, zoom = augmentation.zoomed(view, most, random)
+        sharp = round(size[0] * zoom), round(size[1] * zoom)
         return Sample(
             frame,
-            self.inputs.layers(frame.rgb, self.cues(frame), size),
+            self.inputs.layers(frame.rgb, self.cues(frame), sharp),
             torch.from_numpy(frame.depth),
-            augmentation.random_view(self.recipe, size, window, crop, random),
+            view,
             crop,
             augmentation.random_colours(self.recipe, random),
-            self.optics.zoom(original, frame.focal),
+            self.optics.zoom(original, frame.focal) * zoom,
         )
 
     def on_device(

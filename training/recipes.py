@@ -48,6 +48,7 @@ class Recipe:
     rotation: Annotated[float, Field(ge=0, le=45)] = 0  # degrees to either side
     rotation_chance: Annotated[float, Field(ge=0, le=1)] = 1
     mirror: bool = False
+    zoom: Annotated[float, Field(gt=1, le=4)] | None = None  # through a lens up to so much longer
     brightness: Share | None = None  # to either side of 1; gamma and each colour vary by 0.1
 
     snapshot_every: PositiveInt | None = None  # steps between scores; by default, a tenth of all
@@ -95,9 +96,23 @@ def _dpt() -> dict[str, Recipe]:
         clip=35,
         architecture=Dpt(),
     )
-    small = Dpt("vit_small_patch14_dinov2.lvd142m", width=32, blocks=9, frozen_blocks=9)
+    small = Dpt(
+        "vit_small_patch14_dinov2.lvd142m",
+        first_layer="bypass",
+        width=32,
+        blocks=9,
+        frozen_blocks=9,
+    )
     return _published(large) | {
-        "small": replace(_SMALL, height=112, encoder_rate=0.05, architecture=small)
+        "small": replace(
+            _SMALL,
+            learning_rate=5e-3,
+            encoder_rate=0.002,
+            height=112,
+            crop_width=196,
+            zoom=3,
+            architecture=small,
+        )
     }
 
 
