@@ -62,6 +62,7 @@ class Recipe:
 _SMALL = Recipe(
     4, 2e-3, steps=400, schedule="cosine", encoder_rate=0.25, clip=35, height=64, mirror=True
 )
+SMALL_DINO = "vit_small_patch14_dinov2.lvd142m"
 _RESNET = "resnet18.a1_in1k"
 
 
@@ -97,7 +98,7 @@ def _dpt() -> dict[str, Recipe]:
         architecture=Dpt(),
     )
     small = Dpt(
-        "vit_small_patch14_dinov2.lvd142m",
+        SMALL_DINO,
         first_layer="bypass",
         width=32,
         blocks=9,

@@ -53,6 +53,7 @@ def _models() -> dict[str, str]:
     from ..cues.relative_size import RelativeSize
     from ..cues.segmenters import DETECTOR, SAM
     from ..models.encoders import WithEncoder
+    from ..training.recipes import SMALL_DINO
 
     return {
         "R": RelativeSize.backbone,
@@ -60,7 +61,8 @@ def _models() -> dict[str, str]:
         "masks": SAM,
         "S": SceneLabels.segmenter,
         "class names": SceneLabels.text_encoder,
-        "small recipes": f"timm/{WithEncoder.encoder}",
+        "small dpt": f"timm/{SMALL_DINO}",
+        "other small models": f"timm/{WithEncoder.encoder}",
     }
 
 

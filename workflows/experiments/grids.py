@@ -121,7 +121,7 @@ def load_grid(
         )
     data = tidy(read_toml(_PRESETS / f"{name.lower()}.toml" if is_preset else Path(name)))
     if is_preset:
-        data = _merged(read_toml(_PRESETS / "shared.toml")[data.pop("paper_by")], data)
+        data = _merged(read_toml(_PRESETS / "shared.toml")[data.pop("family")], data)
         data = _merged(data, {"substitutions": [f"{k} is set to {v}." for k, v in changes.items()]})
     data = _merged(data, {each: data.pop(each, {}) for each in _SCALES}[scale])
     blocks = _take_blocks(data, changes)

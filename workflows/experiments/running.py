@@ -33,6 +33,7 @@ from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
 from ...training.runs import split_live
+from ...training.starting import load_start
 from .grids import Arm, Grid
 
 PLAN_FILE, SCORE_FILE, GALLERY_FILE = "experiment.json", "score.json", "gallery.jpg"
@@ -78,6 +79,8 @@ def run_experiment(
     split = _training_split(grid, dataset, split)
     rules = Rules(sibling(split, "test"), grid.protocol, flip=grid.flip)
     choose_frames(location, rules)
+    for recipe in {(each.live, each.encoder_from): each for each in recipes.values()}.values():
+        load_start(recipe, None)  # now, and not after the other runs
     with owning(out, PLAN_FILE, "an experiment"):
         inputs = {arm.label: _inputs(arm, dataset, split, report) for arm in grid.arms}
         cues = {cue.fingerprint: cue for each in inputs.values() for cue in each.cues}
