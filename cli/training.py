@@ -79,7 +79,9 @@ def train(
 def pretrain(
     dataset: DatasetArgument,
     out: Annotated[Path, Option(help="The folder for the encoder.")],
-    model: Model = None,
+    model: Annotated[
+        str | None, Option(help="bts (the default), adabins, binsformer or bfn.")
+    ] = None,
     inputs: Annotated[str, Option(help="I for the image, and cues' letters.")] = "IRFO",
     recipe: Recipe = None,
     steps: Steps = None,
@@ -95,8 +97,9 @@ def pretrain(
     from ..training.choosing import choose_recipe
 
     letters, asked = cue_letters(inputs), settings(changes, steps=steps, seed=seed)
-    make = training.pretraining_recipe
-    title, chosen = choose_recipe(dataset, split, model, recipe, asked, None, device, make)
+    title, chosen = choose_recipe(
+        dataset, split, model, recipe, asked, None, device, pretraining=True
+    )
     _say_once(title)
     with reporting() as report:
         trained = training.pretrain(

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from ..core.arrays import Size
 from .base import DepthRange, Layout, Prediction, depth_factor, in_float32, padded, resized_like
 from .bins import bin_centres, blend, perceptron
-from .encoders import WithEncoder
+from .encoders import Pyramid, WithEncoder
 
 _MOST_TOKENS = 500
 _STACK_WIDTH = 10
@@ -41,7 +41,7 @@ class AdaBinsNetwork(nn.Module):
         self.layout, self.depth, self.log_depth = layout, depth, settings.log_depth
         stacked = [letter for letter in layout if settings.stacks and letter in _STACKED]
         self.stacks = nn.ModuleDict({letter: _stack(layout[letter]) for letter in stacked})
-        self.encoder = settings.build_encoder(layout | dict.fromkeys(stacked, _STACK_WIDTH))
+        self.encoder = Pyramid(settings, layout | dict.fromkeys(stacked, _STACK_WIDTH))
         width = settings.width or self.encoder.widths[-1]
         self.decoder = Decoder(
             self.encoder.widths, width, settings.embedding if settings.bins else 1

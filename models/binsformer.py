@@ -11,7 +11,7 @@ from ..core.errors import DepthcueError
 from .base import DepthRange, Layout, Prediction, in_float32, padded, resized_like
 from .bins import bin_centres, blend, perceptron
 from .deformable import DeformableLayer, sine_code
-from .encoders import WithEncoder
+from .encoders import Pyramid, WithEncoder
 
 _LEVELS = 3  # strides 8, 16 and 32
 
@@ -47,7 +47,7 @@ class BinsFormer(WithEncoder):
 class BinsFormerNetwork(nn.Module):
     def __init__(self, settings: BinsFormer, layout: Layout, farthest: float) -> None:
         super().__init__()
-        self.encoder = settings.build_encoder(layout)
+        self.encoder = Pyramid(settings, layout)
         widths, n = self.encoder.widths[1:], settings.width
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in widths)
         self.neck = Neck(settings, widths[1:])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .base import DepthRange, Layout, Prediction, in_float32, padded
-from .encoders import WithEncoder
+from .encoders import Pyramid, WithEncoder
 
 _RATES = (3, 6, 12, 18, 24)
 _LEAST_SLANT = 1e-2  # a plane may be seen edge on, and its depth would then change sign
@@ -31,7 +31,7 @@ class Bts(WithEncoder):
 class BtsNetwork(nn.Module):
     def __init__(self, settings: Bts, layout: Layout, depth: DepthRange) -> None:
         super().__init__()
-        self.encoder = settings.build_encoder(layout)
+        self.encoder = Pyramid(settings, layout)
         self.decoder = Decoder(self.encoder.widths, settings.width, depth)
         for layer in self.decoder.modules():
             if isinstance(layer, nn.Conv2d):

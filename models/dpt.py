@@ -22,9 +22,6 @@ class Dpt(WithEncoder):
     blocks: Annotated[int, Field(ge=1)] | None = None  # only the first so many; by default, all
     frozen_blocks: Annotated[int, Field(ge=0)] = 0  # the first so many do not learn
 
-    def build_encoder(self, layout: Layout) -> "Transformer":
-        return Transformer(self, layout)
-
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return DptNetwork(self, layout, depth)
 
@@ -32,7 +29,13 @@ class Dpt(WithEncoder):
 class DptNetwork(nn.Module):
     def __init__(self, settings: Dpt, layout: Layout, depth: DepthRange) -> None:
         super().__init__()
-        self.encoder, self.mean_depth = settings.build_encoder(layout), depth.mean
+        # Cues join after the encoder, which so needs no gradient. Without an image, it takes them.
+        seen = {"I": 3} if "I" in layout else layout
+        self.encoder, self.mean_depth = Transformer(settings, seen), depth.mean
+        self._seen, cues = sum(seen.values()), sum(layout.values()) - sum(seen.values())
+        self.entries = nn.ModuleList(
+            silent_head(cues, each) for each in self.encoder.widths if cues
+        )
         n = settings.width
         widths = [n, n, 2 * n, 4 * n]
         resizers = (
@@ -56,7 +59,11 @@ class DptNetwork(nn.Module):
 
     def forward(self, inputs: Tensor) -> Prediction:
         x = padded(inputs, self.encoder.patch)
-        maps = [layer(each) for layer, each in zip(self.reassemble, self.encoder(x), strict=True)]
+        maps = self.encoder(x[:, : self._seen])
+        if self.entries:
+            cues = F.avg_pool2d(x[:, self._seen :], self.encoder.patch)
+            maps = [each + entry(cues) for each, entry in zip(maps, self.entries, strict=True)]
+        maps = [layer(each) for layer, each in zip(self.reassemble, maps, strict=True)]
         detail = self.detail(F.avg_pool2d(x, 2))
         coarse = F.interpolate(self.narrow(self.fusion(maps)), detail.shape[2:], mode="bilinear")
         features = self.finish(torch.cat([coarse, detail], 1))
@@ -71,7 +78,7 @@ def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, ...]:
 
 
 class Transformer(Encoder):
-    """Gives the patches after each quarter of its blocks. Cues that bypass it are added to them."""
+    """Gives the patches after each quarter of its blocks."""
 
     settings: Dpt
 
@@ -81,26 +88,18 @@ class Transformer(Encoder):
         self._taps = [(len(blocks) * quarter - 1) // 4 for quarter in (1, 2, 3, 4)]
         self.patch: int = self.network.patch_embed.patch_size[0]
         self.widths = [self.network.embed_dim] * 4
-        self._add_entries()
         if settings.frozen_blocks and settings.pretrained:
             self.network.requires_grad_(False)
-            # Cues that enter at the first layer need it to learn.
-            self.network.patch_embed.requires_grad_(self._direct != 3 or not self._has_image)
+            self.network.patch_embed.requires_grad_("I" not in layout)  # it knows only images
             blocks[settings.frozen_blocks :].requires_grad_(True)
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
-        inputs, taps = self._dropped(inputs), sorted(set(self._taps))
-        found = self.network.forward_intermediates(
-            inputs[:, : self._direct], indices=taps, norm=True, intermediates_only=True
-        )
-        maps = [found[taps.index(tap)] for tap in self._taps]
-        if not self.entries:
-            return maps
-        cues = F.avg_pool2d(inputs[:, 3:], self.patch, ceil_mode=True)
-        return [each + entry(cues) for each, entry in zip(maps, self.entries, strict=True)]
+        taps = sorted(set(self._taps))
+        found = self.network.forward_intermediates(inputs, taps, norm=True, intermediates_only=True)
+        return [found[taps.index(tap)] for tap in self._taps]
 
     def _create(self, channels: int, pretrained: bool) -> Any:
-        options = {"dynamic_img_size": True, "dynamic_img_pad": True, "num_classes": 0}
+        options = {"dynamic_img_size": True, "num_classes": 0}
         network = self._from_timm(channels, pretrained, **options)
         network.blocks = network.blocks[: self.settings.blocks]
         return network

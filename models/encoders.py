@@ -6,12 +6,9 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..core.errors import DepthcueError, first_line
 from .base import Architecture, Layout
-
-Share = Annotated[float, Field(ge=0, lt=1)]
 
 STRIDES = (2, 4, 8, 16, 32)
 # Where the papers tap these families, which is not where timm does.
@@ -29,13 +26,8 @@ class WithEncoder(Architecture):
     pretrained: bool = True
     weights: str | None = None  # a file that holds the pretrained weights, in place of the hub
     # How cues meet a pretrained first layer. The thesis repeats its weights, and Auty's are random.
-    # With "bypass" it sees the image alone, and cues join the four stages after it.
-    first_layer: Literal["bypass", "zero", "repeat", "random"] = "zero"
-    cue_dropout: Share | None = None
-    drop_path: Share = 0
-
-    def build_encoder(self, layout: Layout) -> "Encoder":
-        return Pyramid(self, layout)
+    first_layer: Literal["zero", "repeat", "random"] = "zero"
+    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0
 
 
 class Encoder(nn.Module):
@@ -45,11 +37,8 @@ class Encoder(nn.Module):
 
     def __init__(self, settings: WithEncoder, layout: Layout) -> None:
         super().__init__()
-        self.settings, self._has_image, channels = settings, "I" in layout, sum(layout.values())
-        self._deep = channels - 3 if self._has_image and settings.first_layer == "bypass" else 0
-        self._direct = channels - self._deep
-        self.network = self._create(self._direct, pretrained=False)
-        self.entries = nn.ModuleList()
+        self.settings, self._has_image = settings, "I" in layout
+        self.network = self._create(sum(layout.values()), pretrained=False)
 
     @torch.no_grad()
     def load_pretrained(self) -> tuple[Tensor, Tensor]:
@@ -66,15 +55,6 @@ class Encoder(nn.Module):
         self.network.load_state_dict(tensors | {f"{name}.weight": start})
         mean, deviation = (torch.tensor(original.pretrained_cfg[k]) * 255 for k in ("mean", "std"))
         return mean, deviation
-
-    def _dropped(self, inputs: Tensor) -> Tensor:
-        if not (self.training and self.settings.cue_dropout):
-            return inputs
-        kept = torch.rand(len(inputs), 1, 1, 1, device=inputs.device) >= self.settings.cue_dropout
-        return torch.cat([inputs[:, :3], inputs[:, 3:] * kept], 1)
-
-    def _add_entries(self) -> None:
-        self.entries.extend(CueEntry(self._deep, n) for n in self.widths[-4:] if self._deep)
 
     def _create(self, channels: int, pretrained: bool) -> Any:
         raise NotImplementedError
@@ -108,16 +88,6 @@ class Encoder(nn.Module):
         )
 
 
-class CueEntry(nn.Conv2d):
-    """What the cues add to a map. It starts at zero, so the encoder starts as it was."""
-
-    def __init__(self, cues: int, width: int) -> None:
-        super().__init__(cues, width, 1, bias=False)
-
-    def reset_parameters(self) -> None:
-        nn.init.zeros_(self.weight)
-
-
 class Pyramid(Encoder):
     """Gives a map for each of STRIDES. One that starts at stride 4 gives no channels at 2."""
 
@@ -127,37 +97,20 @@ class Pyramid(Encoder):
         self._is_channels_last |= str(getattr(self.network, "output_fmt", "")).endswith("NHWC")
         try:
             with torch.no_grad():
-                maps = self.eval()(torch.zeros(1, self._direct, 96, 96))
+                maps = self.eval()(torch.zeros(1, sum(layout.values()), 96, 96))
             is_pyramid = [96 // each.shape[2] for each in maps] == list(STRIDES)
         except (RuntimeError, AssertionError):
             is_pyramid = False
         if not is_pyramid:
             raise self._unsuitable("it has no maps at strides 4 to 32 for any image size")
         self.widths = [each.shape[1] for each in maps]
-        self._add_entries()
         self.train()
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
-        inputs = self._dropped(inputs)
-        maps: list[Tensor] = self._with_cues(inputs) if self.entries else self.network(inputs)
+        maps: list[Tensor] = self.network(inputs)
         if self._is_channels_last:
             maps = [each.permute(0, 3, 1, 2) for each in maps]
         return maps if len(maps) > 4 else [inputs[:, :0, ::2, ::2], *maps]
-
-    def _with_cues(self, inputs: Tensor) -> list[Tensor]:
-        """timm's own pass, stage by stage, so that later stages see the cues too."""
-        x, cues, maps = inputs[:, :3], F.avg_pool2d(inputs[:, 3:], 2, ceil_mode=True), []
-        entries = dict(zip(list(self.network.return_layers)[-4:], self.entries, strict=True))
-        for name, stage in self.network.items():
-            x = stage(x)
-            if name in entries:
-                cues = F.avg_pool2d(cues, 2, ceil_mode=True)
-                added = entries[name](cues)
-                added = added.permute(0, 2, 3, 1) if self._is_channels_last else added
-                x = x + added[tuple(map(slice, x.shape))]  # some encoders round sizes down
-            if name in self.network.return_layers:
-                maps.append(x)
-        return maps
 
     def _create(self, channels: int, pretrained: bool) -> Any:
         from timm.models import FeatureListNet
@@ -167,11 +120,7 @@ class Pyramid(Encoder):
             options = {"strict_img_size": False, "always_partition": True}
         taps = next((taps for family, taps in _TAPS.items() if family in name), None)
         if taps is None:
-            staged = self._from_timm(channels, pretrained, features_only=True, **options)
-            if isinstance(staged, FeatureListNet) or not self._deep:
-                return staged
-            flat = {"flatten_sequential": True}  # MobileNets give their stages only if asked
-            return self._from_timm(channels, pretrained, features_only=True, feature_cfg=flat)
+            return self._from_timm(channels, pretrained, features_only=True, **options)
         whole = self._from_timm(channels, pretrained)
         whole.feature_info = [
             {"module": module, "reduction": stride, "num_chs": 1}  # we measure the widths

@@ -28,7 +28,7 @@ class Fusion(nn.Module):
 
 
 def silent_head(width: int, outputs: int) -> nn.Module:
-    """It starts at zero. A pretrained encoder's maps are large, and would give large errors."""
+    """A 1x1 convolution that starts at zero, so that it disturbs nothing before it has learned."""
     head = nn.Conv2d(width, outputs, 1)
     for parameter in head.parameters():
         nn.init.zeros_(parameter)

@@ -14,7 +14,7 @@ from ..cues.object_sizes import FamiliarSize
 from ..cues.overlap import Overlap
 from ..cues.relative_size import RelativeSize
 from .base import Normaliser, padded
-from .encoders import WithEncoder
+from .encoders import Pyramid, WithEncoder
 from .fusion import Fusion, silent_head
 
 LIVE_LAYOUT = {cue.letter: cue.channels for cue in (RelativeSize, FamiliarSize, Overlap)}
@@ -36,7 +36,7 @@ class LiveNetwork(Normaliser):
         super().__init__(channels=3)
         self.settings, self.height = settings, height
         self.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION]))
-        self.encoder = settings.build_encoder({"I": 3})
+        self.encoder = Pyramid(settings, {"I": 3})
         self.fusion = Fusion(self.encoder.widths[-4:], settings.width)
         self.head = silent_head(settings.width, sum(LIVE_LAYOUT.values()))
 

@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .base import Layout, Normaliser, padded
-from .encoders import WithEncoder
+from .encoders import Pyramid, WithEncoder
 from .fusion import Fusion, silent_head
 
 _WIDTH = 32  # a light decoder leaves the work to the encoder
@@ -13,7 +13,7 @@ _WIDTH = 32  # a light decoder leaves the work to the encoder
 class MaskedNetwork(Normaliser):
     def __init__(self, settings: WithEncoder, layout: Layout) -> None:
         super().__init__(sum(layout.values()))
-        self.encoder = settings.build_encoder(layout)
+        self.encoder = Pyramid(settings, layout)
         self.fusion = Fusion(self.encoder.widths[-4:], _WIDTH)
         self.head = silent_head(_WIDTH, sum(layout.values()))
 

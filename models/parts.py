@@ -1,15 +1,20 @@
 """What is trained without depth, for a depth network to take in: live cues, and an encoder."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
+
+import torch
 
 from ..core.errors import DepthcueError
 from ..core.settings import build, look_up
 from ..core.tensor_files import prefixed, under, write_tensors
 from ..cues.inputs import Inputs
-from .base import Architecture, DepthNetwork
-from .encoders import WithEncoder
+from .adabins import AdaBins
+from .base import Architecture, DepthNetwork, Layout
+from .binsformer import BinsFormer
+from .bts import Bts
+from .encoders import WithEncoder, first_convolution
 from .live import LiveNetwork
 from .masked import MaskedNetwork
 from .saving import (
@@ -23,7 +28,7 @@ from .saving import (
     restore_live,
 )
 
-_OF_THE_ENCODER = {"encoder", "pretrained", "weights", "first_layer", "blocks"}
+_OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer"
 
 
 def save_live(network: LiveNetwork, learned_from: list[str], path: Path) -> None:
@@ -50,25 +55,26 @@ class Pretrained:
     learned_from: list[str]
 
     def fitted_into(self, architecture: Architecture) -> Architecture:
-        theirs = self.architecture
-        ours, wanted = ({f.name for f in fields(each)} for each in (architecture, theirs))
-        if ours & _OF_THE_ENCODER != wanted & _OF_THE_ENCODER:
-            raise self._misfit()
-        return replace(architecture, **{k: getattr(theirs, k) for k in ours & _OF_THE_ENCODER})
+        theirs = {name: getattr(self.architecture, name) for name in _OF_THE_ENCODER}
+        return replace(pretrainable(architecture), **theirs)
 
-    def start(self, network: DepthNetwork) -> None:
-        try:
-            network.body.get_submodule("encoder").load_state_dict(self.network.encoder.state_dict())
-        except RuntimeError:
-            raise self._misfit() from None
-        network.normalise_by(self.network.mean.flatten(), self.network.deviation.flatten())
+    def start(self, network: DepthNetwork, layout: Layout) -> None:
+        """A network that takes some of its inputs starts as if the others were hidden."""
+        kept = torch.tensor([k in layout for k, n in self.inputs.layout.items() for _ in range(n)])
+        name, first = first_convolution(self.network.encoder)
+        tensors = self.network.encoder.state_dict() | {f"{name}.weight": first.weight[:, kept]}
+        network.body.get_submodule("encoder").load_state_dict(tensors)
+        network.normalise_by(self.network.mean[kept, 0, 0], self.network.deviation[kept, 0, 0])
 
-    def _misfit(self) -> DepthcueError:
-        name = self.architecture.name
-        return DepthcueError(
-            "That pretrained encoder does not fit this model.",
-            f"Give --model {name}, or pretrain one with this --model. auty's stacks take none.",
+
+def pretrainable(architecture: Architecture) -> WithEncoder:
+    has_stacks = getattr(architecture, "stacks", False)  # they change what the encoder sees
+    if has_stacks or not isinstance(architecture, Bts | AdaBins | BinsFormer):
+        raise DepthcueError(
+            "A pretrained encoder does not fit this model.",
+            "Give --model bts, adabins, binsformer or bfn.",
         )
+    return architecture
 
 
 def save_pretrained(pretrained: Pretrained, path: Path) -> None:

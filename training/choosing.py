@@ -1,6 +1,6 @@
 """The recipe that a command means, from its flags, its file, its data set and its parent run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from ..datasets import open_dataset
 from ..datasets.store import Location
 from ..models import load_model
 from ..models.parts import load_pretrained
-from .recipes import DEFAULT_MODEL, Recipe, make_recipe, outranking
+from .recipes import Recipe, make_recipe, outranking, pretraining_recipe
 
 
 def choose_recipe(
@@ -24,7 +24,7 @@ def choose_recipe(
     changes: Mapping[str, Any],
     start_from: Path | None,
     device: str | None,
-    make: Callable[[str, str, Mapping[str, Any], str], Recipe] = make_recipe,
+    pretraining: bool = False,
 ) -> tuple[str, Recipe]:
     """A line that says what was chosen, and the recipe. Flags outrank the file."""
     saved: dict[str, Any] = {}
@@ -35,7 +35,7 @@ def choose_recipe(
     encoder_from = changes.get("encoder_from", saved.get("encoder_from"))
     usual = theirs or (encoder_from and load_pretrained(encoder_from).architecture)
     in_file = saved.pop("model", None)
-    model = str(model or in_file or (usual.name if usual else DEFAULT_MODEL))
+    model = str(model or in_file or (usual.name if usual else "bts" if pretraining else "dpt"))
     # A paper's recipe would take weeks without a CUDA GPU.
     name = str(name or ("paper" if pick_device(device).type == "cuda" else "small"))
     asked = saved | outranking(changes)
@@ -44,6 +44,7 @@ def choose_recipe(
             f"With --from, the network stays as it is, {fixed[0]} too.", "Leave that out."
         )
     source = open_dataset(dataset).training_frames(split).sequences[0].info.source
+    make = pretraining_recipe if pretraining else make_recipe
     return f"Model {model}, recipe {name}.", make(model, name, asked, source)
 
 

@@ -15,7 +15,7 @@ _RISE = 0.3  # of a single cycle
 def make_optimiser(modules: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     groups: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
     for name, parameter in modules.named_parameters():
-        in_encoder = ".encoder.network." in name  # what is pretrained
+        in_encoder = ".encoder." in name
         is_exempt = "norm" in name or "relative_position" in name
         decays = {"all": True, "encoder": in_encoder, "not-norms": not is_exempt}[recipe.decayed]
         if parameter.requires_grad:

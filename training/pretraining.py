@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.arrays import Rgb
-from ..core.errors import DepthcueError
 from ..core.progress import Report, silent
 from ..cues.inputs import Inputs
 from ..cues.storage import CueReader
@@ -17,9 +16,8 @@ from ..datasets import open_dataset
 from ..datasets.store import Location
 from ..evaluation.pictures import colour_cue, sheet
 from ..models.base import Layout
-from ..models.encoders import WithEncoder
 from ..models.masked import MaskedNetwork
-from ..models.parts import Pretrained, save_pretrained
+from ..models.parts import Pretrained, pretrainable, save_pretrained
 from ..models.saving import ENCODER_FILE
 from . import jobs, run_folder, starting
 from .batches import Batch, Batches
@@ -57,6 +55,9 @@ class Masking(nn.Module):
         count, _, height, width = like.shape
         grid = _PATCH_ROWS, max(1, round(_PATCH_ROWS * width / height))
         draws = F.interpolate(torch.rand(count, 2, *grid, device=like.device), (height, width))
+        # Every other sample guesses all cues from the whole image, so the encoder can do without.
+        if len(self.layout) > 1 and "I" in self.layout:
+            draws[1::2, 0], draws[1::2, 1] = 1, 0
         is_cue = [int(letter != "I") for letter, n in self.layout.items() for _ in range(n)]
         return (draws < _HIDDEN)[:, is_cue]
 
@@ -85,9 +86,7 @@ def pretrain(
     report: Report = silent,
 ) -> Trained:
     """Train the encoder of the recipe's model into the folder `out`. The same call resumes it."""
-    store, run, architecture = open_dataset(dataset), Path(out), recipe.architecture
-    if not isinstance(architecture, WithEncoder):
-        raise DepthcueError(f"{architecture.name} has no encoder.", "Choose another --model.")
+    store, run, architecture = open_dataset(dataset), Path(out), pretrainable(recipe.architecture)
     frames = store.training_frames(split)
     seen = Inputs.of_dataset(inputs, store, run_folder.own_cues(run))
     learned_from = frames.scenes.union(*(cue.scenes for cue in seen.cues))

@@ -97,18 +97,12 @@ def _dpt() -> dict[str, Recipe]:
         clip=35,
         architecture=Dpt(),
     )
-    small = Dpt(
-        SMALL_DINO,
-        first_layer="bypass",
-        width=32,
-        blocks=9,
-        frozen_blocks=9,
-    )
+    small = Dpt(SMALL_DINO, width=32, blocks=9, frozen_blocks=9)
     return _published(large) | {
         "small": replace(
             _SMALL,
             learning_rate=5e-3,
-            encoder_rate=0.002,
+            encoder_rate=0.01,
             height=112,
             crop_width=196,
             zoom=3,
@@ -232,7 +226,6 @@ def _from_scratch(name: str, recipe: Recipe) -> Recipe:
 
 
 _AUTY = AdaBins("tf_efficientnet_b1.ap_in1k", first_layer="random", stacks=True)
-DEFAULT_MODEL = "dpt"
 RECIPES = {
     "dpt": _dpt(),
     "pix2pix": _pix2pix(),
@@ -291,7 +284,7 @@ def pretraining_recipe(
         "frozen_norms": None,
         "epochs": 100,
     }
-    longer = {"batch_size": 8, "steps": 1000}
+    longer = {"batch_size": 8, "steps": 600}
     return _changed(_changed(own, longer if name.lower() == "small" else simmim), changes or {})
 
 

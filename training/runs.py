@@ -125,13 +125,13 @@ def _inputs(
     inputs: str | Inputs | None, store: Dataset, start: starting.Start, run: Path
 ) -> Inputs:
     letters = inputs.letters if isinstance(inputs, Inputs) else inputs
-    if start.inputs:
-        if letters and input_letters(letters) != start.inputs.letters:
+    if own := start.inputs:
+        asked = input_letters(letters or own.letters)
+        if asked != own.letters and not (start.pretrained and set(asked) < set(own.letters)):
             raise DepthcueError(
-                f"The network to start from takes the inputs {start.inputs.letters}.",
-                "Leave out --inputs.",
+                f"The network to start from takes the inputs {own.letters}.", "Leave out --inputs."
             )
-        return start.inputs
+        return replace(own, image="I" in asked, cues=[c for c in own.cues if c.letter in asked])
     read, live = split_live(letters or "IRFO") if start.live else (letters or "I", "")
     if not isinstance(inputs, Inputs):
         inputs = Inputs.of_dataset(read, store, run_folder.own_cues(run))

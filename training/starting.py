@@ -37,7 +37,7 @@ class Start:
 
     @property
     def inputs(self) -> Inputs | None:
-        """Those that it leaves no choice of."""
+        """Those that it has learned from."""
         origin = self.parent or self.pretrained
         return origin.inputs if origin else None
 
@@ -105,7 +105,7 @@ def new_model(batches: Batches, start: Start, learned_from: set[str], chosen_on:
     if parent:
         network.load_state_dict(parent.network.state_dict())
     elif start.pretrained:
-        start.pretrained.start(network)
+        start.pretrained.start(network, inputs.layout)
     else:
         initialise(network, getattr(network.body, "encoder", None), batches, live)
     scenes = sorted(learned_from), sorted(chosen_on)

@@ -7,14 +7,14 @@ from depthcue.core.errors import DepthcueError
 from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.models.binsformer import BinsFormer
 from depthcue.models.bts import Bts
-from depthcue.models.dpt import Dpt
-from depthcue.models.encoders import first_convolution
+from depthcue.models.dpt import Dpt, Transformer
+from depthcue.models.encoders import Pyramid, first_convolution
 
 IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
 
 
 def test_swin_takes_any_size():
-    encoder = BinsFormer().build_encoder(WITH_CUES)
+    encoder = Pyramid(BinsFormer(), WITH_CUES)
     with torch.no_grad():
         shapes = [each.shape[1:] for each in encoder(torch.zeros(1, 39, 72, 136))]
     assert shapes == [(0, 36, 68), (96, 18, 34), (192, 9, 17), (384, 5, 9), (768, 3, 5)]
@@ -26,13 +26,12 @@ def test_swin_takes_any_size():
 )
 def test_an_unsuitable_encoder_is_named(settings):
     with pytest.raises(DepthcueError, match=f"{settings.encoder} cannot be the encoder"):
-        settings.build_encoder(IMAGE)
+        settings.build(IMAGE, DepthRange(16, 80))
 
 
-@pytest.mark.parametrize("start", ["zero", "bypass"])
-def test_with_cues_a_pretrained_encoder_starts_as_it_was_and_then_heeds_them(start):
+def test_with_cues_a_pretrained_encoder_starts_as_it_was_and_then_heeds_them():
     original = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
-    encoder = Bts("resnet18.a1_in1k", first_layer=start).build_encoder(WITH_CUES).eval()
+    encoder = Pyramid(Bts("resnet18.a1_in1k"), WITH_CUES).eval()
     mean, _ = encoder.load_pretrained()
     inputs = torch.randn(1, 39, 64, 64, requires_grad=True)
     assert torch.allclose(encoder(inputs)[-1], original(inputs[:, :3])[-1], atol=1e-4)
@@ -50,32 +49,31 @@ def test_weights_from_a_file_repeated_or_with_random_ones(tmp_path, name):
     save_file(original.state_dict(), file)
     rgb, starts = first_convolution(original)[1].weight, {}
     for start in "repeat", "random":
-        encoder = Bts(name, weights=file, first_layer=start).build_encoder({"I": 3, "F": 3})
+        encoder = Pyramid(Bts(name, weights=file, first_layer=start), {"I": 3, "F": 3})
         encoder.load_pretrained()
         starts[start] = first_convolution(encoder)[1].weight
     assert torch.equal(starts["repeat"], rgb.repeat(1, 2, 1, 1))
     assert torch.equal(starts["random"][:, :3], rgb)
     assert starts["random"][:, 3:].all() and not torch.equal(starts["random"], starts["repeat"])
     with pytest.raises(DepthcueError, match="weights=FILE"):
-        Bts(name, weights=str(tmp_path / "typo")).build_encoder(IMAGE).load_pretrained()
+        Pyramid(Bts(name, weights=str(tmp_path / "typo")), IMAGE).load_pretrained()
 
 
 def test_dpt_reads_dinov2_after_each_quarter_of_its_blocks():
     name = "vit_small_patch14_dinov2.lvd142m"
-    encoder = Dpt(name).build_encoder(WITH_CUES).eval()
+    encoder = Transformer(Dpt(name), IMAGE).eval()
     encoder.load_pretrained()
     original = timm.create_model(name, pretrained=True, dynamic_img_size=True).eval()
-    inputs = torch.randn(1, 39, 42, 70)
+    inputs = torch.randn(1, 3, 42, 70)
     with torch.no_grad():
-        expected = original.get_intermediate_layers(inputs[:, :3], [2, 5, 8, 11], True, norm=True)
+        expected = original.get_intermediate_layers(inputs, [2, 5, 8, 11], True, norm=True)
         for found, wanted in zip(encoder(inputs), expected, strict=True):
             assert torch.allclose(found, wanted, atol=1e-3)
 
 
 @pytest.mark.parametrize("layout", [IMAGE, WITH_CUES, {"R": 32}])
-@pytest.mark.parametrize("start", ["zero", "bypass"])
-def test_dpt_takes_any_size_and_all_that_may_learn_gets_a_gradient(layout, start):
-    settings = Dpt("test_vit", first_layer=start, width=8, blocks=3, frozen_blocks=2)
+def test_dpt_takes_any_size_and_all_that_may_learn_gets_a_gradient(layout):
+    settings = Dpt("test_vit", width=8, blocks=3, frozen_blocks=2)
     network = DepthNetwork(settings, layout, DepthRange(16, 80))
     for size in (1, 1), (37, 131):
         depth = network(torch.randn(1, sum(layout.values()), *size)).depth

@@ -67,6 +67,17 @@ def test_a_marker_stays_together_in_image_depth_cues_and_intrinsics(seed):
     assert torch.equal(batch.inputs[:, 35:] == 7, batch.depth == 5)
 
 
+def test_a_zoom_is_a_longer_lens_that_keeps_the_horizon_and_the_frames_sharpness(city):
+    batches = batches_of(city, "I", zoom=4, mirror=False)
+    samples = [batches.draw(number) for number in range(20)]
+    for sample in samples:  # 144 rows at 90 degrees, shrunk to 48
+        assert sample.camera.fy == pytest.approx(128 / 3 * sample.zoom)
+        assert sample.camera.cy == pytest.approx(23.5)
+        assert len(sample.layers[0].values) == round(48 * sample.zoom)
+        assert np.abs(sample.view[0] @ [[-1, 1], [0, 0], [1, 1]]).max() <= 1
+    assert 2.5 < max(sample.zoom for sample in samples) <= 3
+
+
 def test_what_a_turn_brings_in_from_outside_is_background_and_has_no_depth():
     sampler = Sampler(np.array([[1, -0.5, 0], [0.5, 1, 0]]), (20, 20), CPU)
     labels = sampler.expand([Layer(torch.ones(20, 20).byte(), torch.tensor([[-1.0], [7]]))])
