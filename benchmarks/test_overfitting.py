@@ -18,6 +18,8 @@ def test_overfitting(benchmark, sample_data, import_frames, tmp_path, model):
         "batch_size": 2,
         "height": 64,
         "mirror": False,
+        "zoom": None,
+        "crop_width": None,
         "snapshot_every": steps,
     }
     benchmark.group = f"overfitting {len(images)} KITTI frames: {model}, {steps} steps"

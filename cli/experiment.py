@@ -22,7 +22,7 @@ app = Typer(help="Run grids of trainings, such as the papers', and report.", no_
 
 @app.command("list")
 def list_presets(json: JsonFlag = False) -> None:
-    """List the papers' experiments."""
+    """List the presets: the papers' experiments, and ours."""
     from ..workflows.experiments import load_grid, preset_names
 
     grids = {name: load_grid(name) for name in preset_names()}

@@ -7,7 +7,7 @@ from .base import Layout, Normaliser, padded
 from .encoders import Pyramid, WithEncoder
 from .fusion import Fusion, silent_head
 
-_WIDTH = 32  # a light decoder leaves the work to the encoder
+_WIDTH = 48  # a light decoder leaves the work to the encoder
 
 
 class MaskedNetwork(Normaliser):

@@ -49,7 +49,7 @@ class Masking(nn.Module):
                 self.layout, *map(self._parts, (errors, hidden)), strict=True
             )
         }
-        return terms | {"loss": torch.stack(list(terms.values())).mean()}
+        return terms | {"loss": errors.sum() / hidden.sum().clamp(min=1)}
 
     def draw_hidden(self, like: Tensor) -> Tensor:
         count, _, height, width = like.shape
