@@ -110,7 +110,7 @@ def predict_files(
 @contextmanager
 def _resumable(marker: Path, files: set[Path], overwrite: bool) -> Iterator[None]:
     """While the marker stands, those of the files that exist are this job's own."""
-    with sole_writer(marker.with_name(".lock"), of=marker.parent):
+    with sole_writer(lock := marker.with_name(".lock"), of=marker.parent):
         if not marker.exists():
             refuse_existing(*sorted(files), overwrite=overwrite)
             for path in [*files, *marker.parent.glob(".unfinished-*")]:
@@ -118,6 +118,7 @@ def _resumable(marker: Path, files: set[Path], overwrite: bool) -> Iterator[None
             marker.touch()
         yield
         marker.unlink()
+    lock.unlink(missing_ok=True)
 
 
 def _depth_of(item: _Item, model: Model, wanted: Wanted) -> tuple[Depth, float | None, str]:

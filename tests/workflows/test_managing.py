@@ -83,7 +83,7 @@ def test_an_export_reads_as_bts_reads_kitti(depthcue, city):
         "evaluate", "--predictions", "files/depth", city, "--depth-scale", 256, "--json"
     )
     assert json.loads(scored.out)["abs_rel"] == 0
-    assert "other files" in depthcue("dataset", "export", city, "--out", "files/raw").err
+    assert "not an export" in depthcue("dataset", "export", city, "--out", "files/raw").err
 
 
 def test_a_point_cloud_has_the_road_at_height_zero(depthcue, city):
