@@ -10,7 +10,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.arrays import Size
-from .base import DepthRange, Layout, Prediction, depth_factor, in_float32, padded, resized_like
+from .base import (
+    DepthRange,
+    Layout,
+    Prediction,
+    by_letter,
+    depth_factor,
+    in_float32,
+    padded,
+    resized_like,
+)
 from .bins import bin_centres, blend, perceptron
 from .encoders import Pyramid, WithEncoder
 
@@ -51,7 +60,7 @@ class AdaBinsNetwork(nn.Module):
     def forward(self, inputs: Tensor) -> Prediction:
         x = padded(inputs, 8)
         if self.stacks:
-            parts = zip(self.layout, x.split(list(self.layout.values()), dim=1), strict=True)
+            parts = by_letter(x, self.layout).items()
             x = torch.cat(
                 [self.stacks[k](part) if k in self.stacks else part for k, part in parts], 1
             )

@@ -92,6 +92,10 @@ class DepthNetwork(Normaliser):
         return Prediction(depth, tuple(earlier), centres, found.scene_logits)
 
 
+def by_letter(maps: Tensor, layout: Layout) -> dict[str, Tensor]:
+    return dict(zip(layout, maps.split(list(layout.values()), dim=1), strict=True))
+
+
 def with_live(inputs: Tensor, live: "LiveCues | None") -> Tensor:
     return torch.cat([inputs, live(inputs[:, :3])], 1) if live else inputs
 

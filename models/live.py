@@ -13,7 +13,7 @@ from ..core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN
 from ..cues.object_sizes import FamiliarSize
 from ..cues.overlap import Overlap
 from ..cues.relative_size import RelativeSize
-from .base import Normaliser, padded
+from .base import Normaliser, by_letter, padded
 from .encoders import Pyramid, WithEncoder
 from .fusion import Fusion, silent_head
 
@@ -68,12 +68,9 @@ class LiveCues(nn.Module):
         return F.interpolate(wanted, image.shape[2:], mode="bilinear")
 
 
-def by_letter(maps: Tensor) -> dict[str, Tensor]:
-    return dict(zip(LIVE_LAYOUT, maps.split(list(LIVE_LAYOUT.values()), dim=1), strict=True))
-
-
 def in_own_units(found: Tensor) -> dict[str, Tensor]:
-    return {k: x if k == "R" else x.relu().exp() - 1 for k, x in by_letter(found).items()}
+    maps = by_letter(found, LIVE_LAYOUT)
+    return {k: x if k == "R" else x.relu().exp() - 1 for k, x in maps.items()}
 
 
 def rescaled(image: Tensor, size: Size) -> Tensor:

@@ -17,7 +17,8 @@ from ..cues.inputs import Inputs
 from ..datasets import Frames, open_dataset
 from ..datasets.store import Location
 from ..evaluation.pictures import colour_cue, sheet
-from ..models.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, by_letter, rescaled
+from ..models.base import by_letter
+from ..models.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
 from ..models.parts import save_live
 from ..models.saving import LIVE_FILE
 from . import jobs, starting
@@ -45,7 +46,7 @@ class Imitation(nn.Module):
         coarse = rescaled(
             batch.image, (max(1, round(height * share)), max(1, round(width * share)))
         )
-        found = by_letter(self.network(rescaled(coarse, (height, width))))
+        found = by_letter(self.network(rescaled(coarse, (height, width))), LIVE_LAYOUT)
         taught, known = _taught(batch)
         terms = {
             letter: ((found[letter] - wanted).square() * (1 if letter == "R" else known)).mean()
@@ -57,7 +58,7 @@ class Imitation(nn.Module):
         image = batch.image[0].permute(1, 2, 0).byte().cpu().numpy()
         rows = [
             [image, *(colour_cue(x[0].permute(1, 2, 0).cpu().numpy()) for x in maps.values())]
-            for maps in (by_letter(self.network(batch.image)), _taught(batch)[0])
+            for maps in (by_letter(self.network(batch.image), LIVE_LAYOUT), _taught(batch)[0])
         ]
         return sheet(["image", *(f"{letter}: live, and as taught" for letter in LIVE_LAYOUT)], rows)
 
@@ -124,4 +125,4 @@ def _taught(batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
     features, values, known = batch.inputs[:, 3:].split([LIVE_LAYOUT["R"], 4, 1], dim=1)
     maps = torch.cat([features, values.relu().log1p(), known], 1)
     small = F.avg_pool2d(maps, STRIDE, ceil_mode=True)
-    return by_letter(small[:, :-1]), small[:, -1:]
+    return by_letter(small[:, :-1], LIVE_LAYOUT), small[:, -1:]

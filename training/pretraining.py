@@ -15,7 +15,7 @@ from ..cues.storage import CueReader
 from ..datasets import open_dataset
 from ..datasets.store import Location
 from ..evaluation.pictures import colour_cue, sheet
-from ..models.base import Layout
+from ..models.base import Layout, by_letter
 from ..models.masked import MaskedNetwork
 from ..models.parts import Pretrained, pretrainable, save_pretrained
 from ..models.saving import ENCODER_FILE
@@ -43,11 +43,10 @@ class Masking(nn.Module):
         whole = self.network.normalised(batch.inputs)
         hidden = self.draw_hidden(whole)
         errors = (self.network(whole, hidden) - whole).abs() * hidden
+        counts = by_letter(hidden, self.layout)
         terms = {
-            letter: error.sum() / mask.sum().clamp(min=1)
-            for letter, error, mask in zip(
-                self.layout, *map(self._parts, (errors, hidden)), strict=True
-            )
+            letter: error.sum() / counts[letter].sum().clamp(min=1)
+            for letter, error in by_letter(errors, self.layout).items()
         }
         return terms | {"loss": errors.sum() / hidden.sum().clamp(min=1)}
 
@@ -66,13 +65,13 @@ class Masking(nn.Module):
         hidden = self.draw_hidden(whole)
         filled = torch.where(hidden, self.network(whole, hidden), whole)
         rows = [
-            [colour_cue(part[0].permute(1, 2, 0).cpu().numpy()) for part in self._parts(each)]
+            [
+                colour_cue(part[0].permute(1, 2, 0).cpu().numpy())
+                for part in by_letter(each, self.layout).values()
+            ]
             for each in (whole * ~hidden, filled, whole)
         ]
         return sheet([f"{letter}: seen, guessed, whole" for letter in self.layout], rows)
-
-    def _parts(self, maps: Tensor) -> tuple[Tensor, ...]:
-        return maps.split(list(self.layout.values()), dim=1)
 
 
 def pretrain(
@@ -96,7 +95,7 @@ def pretrain(
     batches = Batches(frames, seen, CueReader(store, seen.cues, frames), recipe, optics)
     torch.manual_seed(recipe.seed)
     network = MaskedNetwork(architecture, seen.layout)
-    starting.initialise(network, network.encoder, batches)
+    starting.initialise(network, network.encoder, seen, starting.measure(batches))
     masking = Masking(network, seen.layout)
     save = partial(save_pretrained, Pretrained(architecture, seen, network, sorted(learned_from)))
     settings = {"model": f"{architecture.name}'s encoder", **jobs.settings_of(batches)}

@@ -1,13 +1,13 @@
 """A model before its first step: measured to fit the training frames, or taken from another run."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..core.errors import DepthcueError
 from ..cues.inputs import Inputs
@@ -18,11 +18,20 @@ from ..models.encoders import Encoder
 from ..models.live import LiveCues, LiveNetwork
 from ..models.model import Optics, working_size
 from ..models.parts import Pretrained, load_live, load_pretrained
-from .batches import Batch, Batches, assemble
+from .batches import Batches, assemble
 from .recipes import Recipe
 
 _STATISTICS_FRAMES = 64
 _FARTHEST = {"kitti": 80.0, "kitti-cropped": 80.0, "vkitti2": 80.0, "nyu": 10.0, "capture": 256.0}
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of some training frames: each input channel's mean and deviation, and all measured depth."""
+
+    mean: Tensor
+    deviation: Tensor
+    depths: Tensor
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,8 @@ def optics_of(frames: Frames, recipe: Recipe) -> Optics:
 def new_model(batches: Batches, start: Start, learned_from: set[str], chosen_on: set[str]) -> Model:
     architecture, inputs, parent = batches.recipe.architecture, batches.inputs, start.parent
     live = LiveCues(start.live, inputs.live, batches.optics.height) if start.live else None
-    depth = _depth_range(batches)
+    statistics = measure(batches, live)
+    depth = _depth_range(statistics.depths, batches.frames)
     if parent and parent.depth.maximum >= depth.maximum:
         depth = parent.depth  # its outputs are shares of that range
     network = DepthNetwork(architecture, inputs.layout, depth, live)
@@ -107,39 +117,39 @@ def new_model(batches: Batches, start: Start, learned_from: set[str], chosen_on:
     elif start.pretrained:
         start.pretrained.start(network, inputs.layout)
     else:
-        initialise(network, getattr(network.body, "encoder", None), batches, live)
+        initialise(network, getattr(network.body, "encoder", None), inputs, statistics)
     scenes = sorted(learned_from), sorted(chosen_on)
     return Model(architecture, inputs, depth, batches.optics, network, *scenes)
 
 
-def initialise(
-    network: Normaliser, encoder: Encoder | None, batches: Batches, live: LiveCues | None = None
-) -> None:
-    """Load the encoder's published weights, and measure each input channel on training frames."""
-    moments = [
-        torch.stack(torch.var_mean(with_live(batch.inputs, live), dim=(0, 2, 3), correction=0))
-        for batch in _some(batches)
-    ]
+def measure(batches: Batches, live: LiveCues | None = None) -> Statistics:
+    random, cpu = np.random.default_rng(0), torch.device("cpu")
+    moments, depths = [], []
+    for frame in batches.frames.spread(_STATISTICS_FRAMES):
+        batch = assemble([batches.sample(frame, random)], batches.inputs, cpu)
+        channels = with_live(batch.inputs, live)
+        moments.append(torch.stack(torch.var_mean(channels, dim=(0, 2, 3), correction=0)))
+        depths.append(batch.depth[(batch.depth > 0) & batch.depth.isfinite()])
     variances, means = torch.stack(moments, dim=1)
-    mean, deviation = means.mean(0), (variances.mean(0) + means.var(0, correction=0)).sqrt()
+    deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
+    return Statistics(means.mean(0), deviation, torch.cat(depths))
+
+
+def initialise(
+    network: Normaliser, encoder: Encoder | None, inputs: Inputs, statistics: Statistics
+) -> None:
+    """Load the encoder's published weights, and normalise each input channel."""
+    mean, deviation = statistics.mean.clone(), statistics.deviation.clone()
     if encoder and encoder.settings.pretrained:
         expected = encoder.load_pretrained()
-        if batches.inputs.image:
+        if inputs.image:
             mean[:3], deviation[:3] = expected
     network.normalise_by(mean, deviation)
 
 
-def _depth_range(batches: Batches) -> DepthRange:
-    depths = (batch.depth for batch in _some(batches))
-    measured = torch.cat([depth[(depth > 0) & depth.isfinite()] for depth in depths])
+def _depth_range(measured: Tensor, frames: Frames) -> DepthRange:
     if not len(measured):
         raise DepthcueError("The training frames have no depth.", "Import them with their depth.")
     unknown = 1.25 * measured.max().item()
-    farthest = max(_FARTHEST.get(each.info.source, unknown) for each in batches.frames.sequences)
+    farthest = max(_FARTHEST.get(each.info.source, unknown) for each in frames.sequences)
     return DepthRange(measured.clamp(max=farthest).mean().item(), farthest)
-
-
-def _some(batches: Batches) -> Iterator[Batch]:
-    random, cpu = np.random.default_rng(0), torch.device("cpu")
-    for frame in batches.frames.spread(_STATISTICS_FRAMES):
-        yield assemble([batches.sample(frame, random)], batches.inputs, cpu)
