@@ -160,7 +160,8 @@ def _add(dataset: Dataset, description: dict[str, Any], arrays: dict[str, Array]
     listed = read_attributes(f"{dataset.location}/{folder}").get("variants", [])
     if fingerprint in listed:
         return
-    letter = _writable(dataset).require_group(folder)
+    # One level at a time: zarr writes a group and its parents at once, and a kill could part them.
+    letter = _writable(dataset).require_group("cues").require_group(description["letter"])
     variant = letter.create_group(fingerprint, attributes=description, overwrite=True)
     variant.create_group("frames")
     for name, array in arrays.items():

@@ -192,7 +192,9 @@ def write_dataset(location: Location) -> Iterator[DatasetWriter]:
     if read_catalogue(location) is None:
         _refuse_other_files(location)
     with lock(location, "frames"):
-        yield DatasetWriter(location, read_catalogue(location) or _create(location))
+        catalogue = read_catalogue(location) or _create(location)
+        _complete_layout(location)
+        yield DatasetWriter(location, catalogue)
 
 
 def lock(location: str, part: str) -> AbstractContextManager[None]:
@@ -222,8 +224,14 @@ def _refuse_other_files(location: str) -> None:
 def _create(location: str) -> dict[str, Any]:
     catalogue: dict[str, Any] = {"format": "depthcue", "format_version": FORMAT_VERSION}
     catalogue |= {"sequences": {}, "splits": {}}
-    root = zarr.create_group(location, attributes=catalogue)
+    zarr.create_group(location, attributes=catalogue)
+    return catalogue
+
+
+def _complete_layout(location: str) -> None:
+    """Every writer does this, since a kill can come between any two of these writes."""
+    root = zarr.open_group(location, mode="r+", use_consolidated=False)
     root.require_group("sequences")
     # Zarr warns of stray files in a group, but not of those in an array's folder.
-    root.create_array("locks", shape=(0,), dtype="uint8", dimension_names=("lock",))
-    return catalogue
+    if "locks" not in root:
+        root.create_array("locks", shape=(0,), dtype="uint8", dimension_names=("lock",))

@@ -22,7 +22,7 @@ from depthcue.datasets import open_dataset
 from depthcue.models import load_model
 from depthcue.training import train
 
-MOMENTS = 4
+MOMENTS, EARLY_MOMENTS = 4, 24
 WRITERS = {
     "import": "dataset import kitti raw OUT --workers 1",
     "extract": "cues extract OUT --cues B --workers 1",
@@ -103,6 +103,8 @@ def writer(request, depthcue, kitti_tree, trained, tmp_path, monkeypatch):
     with before_writes(tmp_path / "größe 1", lambda _: None) as writes:
         assert write("größe 1").code == 0
     moments = random.Random(0).sample(range(1, len(writes) + 1), min(MOMENTS, len(writes)))
+    if request.param in ("import", "extract"):  # their first writes lay out groups, concurrently
+        moments += sorted({*range(1, EARLY_MOMENTS + 1)} - {*moments})
     return write, moments, tmp_path / "größe 1"
 
 
