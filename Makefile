@@ -1,4 +1,6 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
+UV := $(shell command -v uv)
 BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/installed
 PACKAGES := core datasets capture cues models evaluation training workflows cli
@@ -21,7 +23,20 @@ lint: $(INSTALLED)
 	mkdir -p .venv/mypy && ln -sfn ../.. .venv/mypy/depthcue
 	cd .venv/mypy && "$(BIN)/mypy" --config-file ../../pyproject.toml $(addprefix depthcue/,$(PACKAGES))
 
-$(INSTALLED): pyproject.toml
-	$(PYTHON) -m venv .venv
+# uv fetches that Python if it is missing, and installs much faster than pip.
+.venv/python-$(VERSION):
+ifdef UV
+	uv venv --clear --python "$(PYTHON)" .venv
+else
+	@"$(PYTHON)" -c "" 2>/dev/null || { echo "depthcue needs Python $(VERSION): install it, or run 'pipx install uv' and make will fetch it." >&2; exit 1; }
+	"$(PYTHON)" -m venv --clear .venv
+endif
+	touch $@
+
+$(INSTALLED): pyproject.toml .venv/python-$(VERSION)
+ifdef UV
+	uv pip install --python .venv --editable ".[dev]"
+else
 	"$(BIN)/python" -m pip install --editable ".[dev]"
+endif
 	touch $@

@@ -43,5 +43,6 @@ def unseen_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
     baseline = np.linalg.norm(np.subtract(left.view.position, right.view.position))
     nearest = cv2.erode(left.depth, np.ones((_BLOCK, _BLOCK), np.uint8))
     predicted = camera.fx * baseline / np.maximum(nearest, 1e-3)
-    matches = max((matched >= 0).sum(), matched.size / 4)  # a handful in thick fog prove nothing
+    # A handful of matches in thick fog prove nothing.
+    matches = max(float((matched >= 0).sum()), matched.size / 4)
     return float((matched > predicted + _DISPARITY_TOLERANCE).sum() / matches)

@@ -62,7 +62,7 @@ class Connection:
             self.close()
             raise
 
-    def __enter__(self) -> "Connection":
+    def __enter__(self) -> Connection:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -34,7 +34,7 @@ class Shot:
 
 
 @contextmanager
-def open_rig(address: Address, plan: Plan) -> Iterator["Rig"]:
+def open_rig(address: Address, plan: Plan) -> Iterator[Rig]:
     with Connection(address, plan.timeout) as connection, ExitStack() as undo:
         yield Rig(connection, plan, undo)
 

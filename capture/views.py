@@ -38,17 +38,17 @@ class View:
         pose[:3] = np.column_stack([self.axes, self.position]) * [[1], [-1], [1]]
         return pose
 
-    def moved(self, *, ahead: float = 0, right: float = 0, up: float = 0) -> "View":
+    def moved(self, *, ahead: float = 0, right: float = 0, up: float = 0) -> View:
         """The same view after a step. `ahead` and `right` are level, whatever the pitch."""
         x, y, z = self.position
         sine, cosine = math.sin(math.radians(self.yaw)), math.cos(math.radians(self.yaw))
         x, y = x + ahead * cosine - right * sine, y + ahead * sine + right * cosine
         return replace(self, position=(x, y, z + up))
 
-    def turned(self, *, pitch: float = 0, yaw: float = 0, roll: float = 0) -> "View":
+    def turned(self, *, pitch: float = 0, yaw: float = 0, roll: float = 0) -> View:
         return View(self.position, self.pitch + pitch, self.yaw + yaw, self.roll + roll)
 
-    def is_close_to(self, other: "View") -> bool:
+    def is_close_to(self, other: View) -> bool:
         """Equal but for the engine's float32. Axes are compared, as it normalises angles."""
         near = np.allclose(self.position, other.position, rtol=1e-6, atol=0.01)
         return near and np.allclose(self.axes, other.axes, atol=2e-3)

@@ -43,7 +43,8 @@ class Weather:
             self._switch(condition)
         shots = [self._rig.take(view) for view in self._views]
         thumbnails = np.concatenate([resize(shot.rgb, _THUMBNAIL) for shot in shots])
-        self._check_brightness(condition, cv2.cvtColor(thumbnails, cv2.COLOR_RGB2GRAY).mean())
+        grey = cv2.cvtColor(thumbnails, cv2.COLOR_RGB2GRAY)
+        self._check_brightness(condition, float(grey.mean()))
         self._check_look(condition, thumbnails.ravel())
         self._check_depth(condition, shots[0].depth)
         return self._looks.setdefault(condition.name, thumbnails.ravel())

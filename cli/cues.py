@@ -152,7 +152,7 @@ def score(
 
 def _extract(
     dataset: str,
-    cues: list["Cue"],
+    cues: list[Cue],
     fit_on: str,
     scheduler: str | None,
     workers: int | None,

@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -76,8 +76,6 @@ Protocol = Annotated[
 ]
 Flip = Annotated[bool, Option("--flip", help="Average with the mirrored image's prediction.")]
 
-Value = TypeVar("Value")
-
 
 def cue_letters(text: str) -> str:
     """A cue of the user's own that is named among the letters is loaded, and becomes one too."""
@@ -92,7 +90,7 @@ def settings(changes: list[str] | None, **flags: object) -> dict[str, Any]:
     return given | parse_assignments(changes or [])
 
 
-def by_role(train: Value | None, val: Value | None, test: Value | None) -> dict[str, Value]:
+def by_role[Value](train: Value | None, val: Value | None, test: Value | None) -> dict[str, Value]:
     given = {"train": train, "val": val, "test": test}
     return {role: value for role, value in given.items() if value is not None}
 

@@ -139,6 +139,6 @@ def _say_once(text: str) -> None:
         say(text)
 
 
-def _print(trained: "Trained", out: Path, json: bool) -> None:
+def _print(trained: Trained, out: Path, json: bool) -> None:
     if is_first_process():
         print_json(asdict(trained)) if json else print_records(f"Saved {out}", [asdict(trained)])

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import cv2
 
@@ -16,7 +16,6 @@ from .progress import Report, Status
 if TYPE_CHECKING:
     from distributed import Client, Worker, WorkerPlugin
 
-Task = TypeVar("Task")
 
 _SMALL_JOB_FRAMES = 100  # done sooner than a cluster would start
 _WORKER_BYTES = 2 * 2**30  # room for a shard and a network
@@ -39,7 +38,7 @@ class Cluster:
 AUTOMATIC = Cluster()
 
 
-def run_shards(
+def run_shards[Task](
     work: Callable[[Task], int],
     tasks: Sequence[Task],
     *,
@@ -79,7 +78,7 @@ def run_shards(
         raise DepthcueError("\n".join(problems), failures[0].fix)
 
 
-def _attempt(work: Callable[[Task], int], task: Task) -> int | DepthcueError:
+def _attempt[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueError:
     keep_freed_memory()
     try:
         return work(task)
@@ -87,15 +86,15 @@ def _attempt(work: Callable[[Task], int], task: Task) -> int | DepthcueError:
         return error
 
 
-def _attempt_on_worker(work: Callable[[Task], int], task: Task) -> int | DepthcueError:
+def _attempt_on_worker[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueError:
     # Unlike the other libraries, OpenCV ignores the variable and takes every core.
     cv2.setNumThreads(int(os.environ.get("OMP_NUM_THREADS", "1")))
     return _attempt(work, task)
 
 
-def _on_workers(
+def _on_workers[Task](
     work: Callable[[Task], int], tasks: Sequence[Task], cluster: Cluster, gpus: int, report: Report
-) -> Generator[int | DepthcueError, None, None]:
+) -> Generator[int | DepthcueError]:
     from distributed import KilledWorker, as_completed
 
     with (
@@ -114,12 +113,12 @@ def _on_workers(
                 )
 
 
-def _connect(address: str, report: Report) -> "Client":
+def _connect(address: str, report: Report) -> Client:
     from distributed import Client
 
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise DepthcueError(
             f"No dask scheduler answers at {address}.",
             "Start one with `dask scheduler`, check its HOST:PORT, or leave out --scheduler.",
@@ -137,7 +136,7 @@ def _workers_that_fit() -> int:
 
 
 @contextmanager
-def _start(workers: int, gpus: int) -> Iterator["Client"]:
+def _start(workers: int, gpus: int) -> Iterator[Client]:
     import dask.config
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
@@ -174,14 +173,14 @@ def _restoring_thread_variables() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _one_gpu_each(gpus: int) -> "WorkerPlugin":
+def _one_gpu_each(gpus: int) -> WorkerPlugin:
     """A plugin, so that a worker that is restarted takes its GPU again."""
     from distributed import WorkerPlugin
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))
 
     class OneGpuEach(WorkerPlugin):
-        def setup(self, worker: "Worker") -> None:
+        def setup(self, worker: Worker) -> None:
             number: Any = worker.name  # a local cluster numbers its workers from 0
             os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[number % gpus]
 

@@ -63,7 +63,7 @@ def _read_pfm(path: Path) -> Array:
     try:
         with Image.open(path) as image:  # OpenCV would divide by the header's scale
             return np.array(image)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise unreadable(path) from None
 
 
@@ -73,7 +73,7 @@ def _read_exr(path: Path) -> Array:
     try:
         with path.open("rb") as stream, OpenEXR.File(stream, separate_channels=True) as file:
             channels = {name: each.pixels for name, each in file.channels().items()}
-    except (RuntimeError, ValueError, IndexError):
+    except RuntimeError, ValueError, IndexError:
         raise unreadable(path) from None
     if "Z" not in channels and channels.keys() >= set("RGB"):
         return np.dstack([channels[name] for name in "RGB"])

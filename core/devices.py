@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,8 +9,6 @@ import torch
 from .arrays import Rgb, Size
 from .errors import DepthcueError
 from .images import resize
-
-Item = TypeVar("Item")
 
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -24,7 +21,7 @@ def pick_device(name: str | None = None) -> torch.device:
         return best
     try:
         return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError):  # the latter from a build without CUDA
+    except RuntimeError, AssertionError:  # the latter from a build without CUDA
         raise DepthcueError(
             f"There is no device {name!r} here.", f"Use {best.type!r}, or leave out --device."
         ) from None
@@ -53,7 +50,9 @@ def half_on_cuda(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
 
 
-def batches_for(device: torch.device, items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+def batches_for[Item](
+    device: torch.device, items: Sequence[Item], size: int
+) -> list[Sequence[Item]]:
     """A CPU gains nothing from more than one image at a time."""
     step = 1 if device.type == "cpu" else size
     return [items[start : start + step] for start in range(0, len(items), step)]

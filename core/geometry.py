@@ -19,7 +19,7 @@ class Intrinsics:
     cy: float
 
     @classmethod
-    def from_fov(cls, size: Size, horizontal_degrees: float) -> "Intrinsics":
+    def from_fov(cls, size: Size, horizontal_degrees: float) -> Intrinsics:
         height, width = size
         focal = width / (2 * math.tan(math.radians(horizontal_degrees) / 2))
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
@@ -54,11 +54,11 @@ class Window(NamedTuple):
     width: int
 
     @classmethod
-    def whole(cls, size: Size) -> "Window":
+    def whole(cls, size: Size) -> Window:
         return cls(0, 0, *size)
 
     @classmethod
-    def between(cls, rows: tuple[float, float], columns: tuple[float, float]) -> "Window":
+    def between(cls, rows: tuple[float, float], columns: tuple[float, float]) -> Window:
         """From starts and stops, which are truncated."""
         top, bottom, left, right = map(int, (*rows, *columns))
         return cls(top, left, max(1, bottom - top), max(1, right - left))

@@ -41,7 +41,7 @@ def read_header(path: Path) -> Header:
             focal = _exif_focal(exif.get_ifd(ExifTags.IFD.Exif), width, height)
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, ValueError, SyntaxError, TypeError):
+    except OSError, ValueError, SyntaxError, TypeError:
         raise unreadable(path) from None
     if width * height > MOST_PIXELS:
         raise too_large

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .errors import DepthcueError, first_line
 from .files import require_file
@@ -15,13 +15,11 @@ from .memory import keep_freed_memory
 if TYPE_CHECKING:
     from torch import nn
 
-Arguments = ParamSpec("Arguments")
-Loaded = TypeVar("Loaded")
 
 _loading = threading.RLock()
 
 
-def once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
+def once[**Arguments, Loaded](load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
     """Load once a process, also where a worker has several threads."""
     cached: Any = cache(load)
 
@@ -69,7 +67,7 @@ def load_weights(kind: Any, name: str, **options: Any) -> Any:
     return network.eval().requires_grad_(False)
 
 
-def weights_digest(*networks: "nn.Module") -> str:
+def weights_digest(*networks: nn.Module) -> str:
     """Sorted by content, so that a release of a library may rename or reorder the weights."""
     tensors = (p.detach().cpu().contiguous() for each in networks for p in each.parameters())
     parts = sorted(hashlib.sha256(tensor.numpy().data).digest() for tensor in tensors)

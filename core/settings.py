@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from .errors import DepthcueError
 
-Settings = TypeVar("Settings")
 
-
-def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Settings of that kind, with each value converted to its field's type and checked."""
     known = [field.name for field in fields(kind) if not field.kw_only]  # type: ignore[arg-type]
     if unknown := sorted(values.keys() - known):
@@ -46,7 +44,7 @@ def tidy(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def look_up(table: Mapping[str, Settings], name: str, what: str) -> Settings:
+def look_up[Settings](table: Mapping[str, Settings], name: str, what: str) -> Settings:
     if name.lower() not in table:
         raise DepthcueError(f"There is no {what} {name!r}.", f"Choose from: {', '.join(table)}.")
     return table[name.lower()]

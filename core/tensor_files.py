@@ -36,7 +36,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         data = json.loads(metadata["depthcue"])
         if metadata.get("crc32") not in (None, _checksum(tensors, metadata["depthcue"])):
             raise ValueError
-    except (SafetensorError, KeyError, ValueError):
+    except SafetensorError, KeyError, ValueError:
         raise Damaged(
             f"{path} is damaged, or was not written by depthcue.",
             "Restore it from a copy, or delete it and run the command that made it again.",

@@ -3,12 +3,10 @@
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import DepthcueError
 from .files import require_file
-
-Entry = TypeVar("Entry")
 
 _LARGEST_FILE = 200_000_000  # a list of a million frames
 _LARGEST_TOML = 2_000_000
@@ -40,7 +38,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     return data
 
 
-def read_entries(path: Path, parse: Callable[[str], Entry | None], form: str) -> list[Entry]:
+def read_entries[Entry](path: Path, parse: Callable[[str], Entry | None], form: str) -> list[Entry]:
     """One entry a line. Empty rows, # comments and a few title lines are passed over.
 
     `parse` gives None for a line that is no entry. `form` says what an entry looks like.

@@ -100,12 +100,12 @@ class Cue(ABC):
         return self
 
     @property
-    def source(self) -> "Cue | None":
+    def source(self) -> Cue | None:
         """The cue that it is derived from, whose stored form joins its own."""
         return None
 
     @property
-    def stages(self) -> list["Cue"]:
+    def stages(self) -> list[Cue]:
         """What must be stored for it, in order."""
         return [*(self.source.stages if self.source else []), *[self] * self.is_stored]
 

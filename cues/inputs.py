@@ -36,9 +36,7 @@ class Inputs:
     live: str = ""  # the letters of further cues, which the network computes for itself
 
     @classmethod
-    def of_dataset(
-        cls, letters: str, dataset: Dataset, preferred: Collection[str] = ()
-    ) -> "Inputs":
+    def of_dataset(cls, letters: str, dataset: Dataset, preferred: Collection[str] = ()) -> Inputs:
         """Letters such as "IRL", with each cue as last extracted, or as `preferred` names it."""
         letters, cues = input_letters(letters), []
         for kind in cue_kinds(letters.removeprefix("I")):

@@ -116,13 +116,13 @@ class RelativeSize(Cue):
         patches = patches or int(self._learned["patches"][0])
         return patch_grid((1, 1) if self.square else size, patches)
 
-    def _codes(self, images: list[Rgb], grid: Size, head: Stored) -> Iterator["Tensor"]:
+    def _codes(self, images: list[Rgb], grid: Size, head: Stored) -> Iterator[Tensor]:
         from .stego import code
 
         backbone = self.load_backbone()
         weights = {name: backbone.tensor(array) for name, array in head.items()}
 
-        def codes(pictures: list[Rgb]) -> Iterator["Tensor"]:
+        def codes(pictures: list[Rgb]) -> Iterator[Tensor]:
             features = backbone.features(pictures, grid)
             return (code(weights, each) for each in features) if head else features
 
@@ -131,7 +131,7 @@ class RelativeSize(Cue):
         both = zip(codes(images), codes([rgb[:, ::-1] for rgb in images]), strict=True)
         return ((plain + mirrored.flip(1)) / 2 for plain, mirrored in both)
 
-    def load_backbone(self) -> "Backbone":
+    def load_backbone(self) -> Backbone:
         from .backbone import load_backbone  # workers on other cues never import torch
 
         backbone = load_backbone(self.backbone, self.share_of_blocks)

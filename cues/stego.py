@@ -37,7 +37,7 @@ def read_checkpoint(path: Path) -> dict[str, Array]:
             for ours, theirs in _PUBLISHED.items()
             for part in ("weight", "bias")
         }
-    except (OSError, ValueError, RuntimeError, KeyError, TypeError, pickle.UnpicklingError):
+    except OSError, ValueError, RuntimeError, KeyError, TypeError, pickle.UnpicklingError:
         raise DepthcueError(
             f"{path} is missing, damaged, or no checkpoint of STEGO.",
             "Name its published cocostuff27_vit_base_5.ckpt, or train a head: `cues fit stego`.",

@@ -36,7 +36,7 @@ class SequenceInfo:
     origin: dict[str, Any] = field(default_factory=dict)  # what a resumed writer must match
 
     @classmethod
-    def from_plain(cls, data: dict[str, Any]) -> "SequenceInfo":
+    def from_plain(cls, data: dict[str, Any]) -> SequenceInfo:
         camera = data["intrinsics"] and Intrinsics(**data["intrinsics"])
         return cls(**{**data, "size": tuple(data["size"]), "intrinsics": camera})
 

@@ -49,11 +49,11 @@ class Table:
     columns: dict[str, Column]
 
     @classmethod
-    def open(cls, location: str) -> "Table | None":
+    def open(cls, location: str) -> Table | None:
         return cls.from_attributes(location, read_attributes(location))
 
     @classmethod
-    def from_attributes(cls, location: str, attributes: Mapping[str, Any]) -> "Table | None":
+    def from_attributes(cls, location: str, attributes: Mapping[str, Any]) -> Table | None:
         layout = attributes.get("table")
         if layout is None:
             return None
@@ -130,7 +130,7 @@ class Table:
             # Zarr skips chunks of zeros by default, which would look like vanished ones.
             array.with_config({"write_empty_chunks": True})[span.start : span.stop] = values
 
-    def copy_shard(self, shard: int, target: "Table") -> None:
+    def copy_shard(self, shard: int, target: Table) -> None:
         """Into a table of the same layout, checked but not decoded."""
         files, folder = target._files
         target.unmark(shard)
@@ -231,7 +231,7 @@ def read_attributes(location: str) -> dict[str, Any]:
     """The attributes of the group at `location`; none if there is no group."""
     try:
         return dict(zarr.open_group(location, mode="r", use_consolidated=False).attrs)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return {}
     except ValueError as error:
         raise DepthcueError(

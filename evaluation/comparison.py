@@ -67,7 +67,7 @@ def save_evaluation(evaluation: Evaluation, path: Path) -> None:
 def load_evaluation(path: Path) -> Evaluation:
     try:
         return Evaluation(**json.loads(read_text(path)))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise DepthcueError(
             f"{path} holds no scores.", "Name a run's folder, or a file from `evaluate --save`."
         ) from None

@@ -45,7 +45,7 @@ class Predictor:
 
 
 def of_model(
-    name: str, model: "Model", cues: CueReader, protocol: Protocol, flip: bool = False
+    name: str, model: Model, cues: CueReader, protocol: Protocol, flip: bool = False
 ) -> Predictor:
     def estimate(frame: Frame) -> Estimate:
         window = protocol.window(frame.sequence.info.size)

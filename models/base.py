@@ -72,7 +72,7 @@ class DepthNetwork(Normaliser):
         architecture: Architecture,
         layout: Layout,
         depth: DepthRange,
-        live: "LiveCues | None" = None,
+        live: LiveCues | None = None,
     ) -> None:
         """`live` computes further cues from the image, which follow those of `layout`."""
         layout = layout | (live.layout if live else {})
@@ -96,7 +96,7 @@ def by_letter(maps: Tensor, layout: Layout) -> dict[str, Tensor]:
     return dict(zip(layout, maps.split(list(layout.values()), dim=1), strict=True))
 
 
-def with_live(inputs: Tensor, live: "LiveCues | None") -> Tensor:
+def with_live(inputs: Tensor, live: LiveCues | None) -> Tensor:
     return torch.cat([inputs, live(inputs[:, :3])], 1) if live else inputs
 
 

@@ -99,7 +99,7 @@ class Pyramid(Encoder):
             with torch.no_grad():
                 maps = self.eval()(torch.zeros(1, sum(layout.values()), 96, 96))
             is_pyramid = [96 // each.shape[2] for each in maps] == list(STRIDES)
-        except (RuntimeError, AssertionError):
+        except RuntimeError, AssertionError:
             is_pyramid = False
         if not is_pyramid:
             raise self._unsuitable("it has no maps at strides 4 to 32 for any image size")

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from ..core.devices import pick_device
-
-Value = TypeVar("Value")
 
 _PATIENCE = timedelta(days=1)  # the others wait while the first extracts cues
 
@@ -40,7 +38,7 @@ class Process:
         if self.is_first:
             self.wait_for_all()
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Every process's value, once all have got this far."""
         values: list[Any] = [value] * self.count
         if self.count > 1:

@@ -4,15 +4,13 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Rgb
 from . import encodings
 from .level import MOST_ACTORS, Actor, Camera, Level
-
-Handler = TypeVar("Handler", bound=Callable[..., str | bytes | None])
 
 PROJECT = "depthcue"
 _LARGEST_SIDE = 4096
@@ -56,7 +54,9 @@ def _dispatch(level: Level, request: str) -> str | bytes | None:
     raise Refusal(f"No handler found for URI '{request}'")
 
 
-def command(*templates: str) -> Callable[[Handler], Handler]:
+def command[Handler: Callable[..., str | bytes | None]](
+    *templates: str,
+) -> Callable[[Handler], Handler]:
     """Bind a handler. The first template to match wins, and arguments beyond it are ignored."""
 
     def bind(handler: Handler) -> Handler:

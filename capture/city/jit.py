@@ -7,13 +7,12 @@ counts of the arrays that they share. numba's cache watches only a kernel's own 
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
 from ...core.arrays import Array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Vector = tuple[float, float, float]
 
 _OPTIONS: dict[str, Any] = {
@@ -24,12 +23,12 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
     return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     return cast(Function, compiler(function))

@@ -75,7 +75,7 @@ class City:
         self._edited()
         return len(self.placements) - 1
 
-    def without(self, kinds: Collection[str]) -> "City":
+    def without(self, kinds: Collection[str]) -> City:
         """A twin to render, not to edit, that lacks some kinds of actor."""
         twin = copy.copy(self)
         twin.present = self.present & ~np.isin(self.kinds, list(kinds))

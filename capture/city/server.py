@@ -96,7 +96,7 @@ class CityServer:
             while not self._stopping.is_set():
                 try:
                     self._client, _ = self._listener.accept()
-                except (TimeoutError, ConnectionError):
+                except TimeoutError, ConnectionError:
                     continue
                 with self._client as client:
                     self._converse(client)

@@ -21,7 +21,7 @@ class Objects:
     names: list[str]
 
     @classmethod
-    def largest(cls, labels: Array, names: Sequence[str | None]) -> "Objects":
+    def largest(cls, labels: Array, names: Sequence[str | None]) -> Objects:
         """From a map of any numbers: the named objects that show, largest first."""
         areas = np.bincount(labels.ravel(), minlength=len(names) + 1)
         order = np.argsort(-areas[1 : len(names) + 1], kind="stable")
@@ -31,9 +31,7 @@ class Objects:
         return cls(numbers.take(labels), [str(names[k]) for k in kept])
 
     @classmethod
-    def of_masks(
-        cls, masks: Sequence[Array] | Array, names: Sequence[str], size: Size
-    ) -> "Objects":
+    def of_masks(cls, masks: Sequence[Array] | Array, names: Sequence[str], size: Size) -> Objects:
         """Where masks overlap, the smaller wins, as the larger tends to include what hides it."""
         labels = np.zeros(size, np.uint16)
         for k in sorted(range(len(names)), key=lambda k: -np.count_nonzero(masks[k])):

@@ -85,7 +85,7 @@ def _read_names(path: Path) -> dict[int, str]:
         names = json.loads(read_text(path))
         pairs = enumerate(names) if isinstance(names, list) else names.items()
         return {int(k): name for k, name in pairs if not re.fullmatch("(?i)_*background_*", name)}
-    except (ValueError, AttributeError, TypeError):
+    except ValueError, AttributeError, TypeError:
         raise DepthcueError(
             f"{path} does not name labels.",
             'Write {"1": "car", "2": "person"}, or a list of names.',

@@ -124,7 +124,7 @@ def _mat_frames(path: Path, splits_file: Path | None, filled: bool) -> Iterator[
     try:
         with h5py.File(path) as file:
             rooms = ["".join(map(chr, np.ravel(file[each]))) for each in np.ravel(file["scenes"])]
-    except (OSError, KeyError):
+    except OSError, KeyError:
         raise DepthcueError(
             f"{path} is cut short, or is not NYU's labeled set.", "Download it again."
         ) from None
@@ -146,7 +146,7 @@ def _official_test_frames(path: Path | None) -> set[int]:
         raise DepthcueError("There is no splits.mat beside the labeled set.", fix)
     try:
         return {int(number) - 1 for number in np.ravel(loadmat(path)["testNdxs"])}
-    except (OSError, KeyError, ValueError, NotImplementedError, MatReadError):
+    except OSError, KeyError, ValueError, NotImplementedError, MatReadError:
         raise DepthcueError(f"{path} is not NYU's splits.mat.", fix) from None
 
 
@@ -156,7 +156,7 @@ def _read_hdf5(path: Path, name: str, index: int | tuple[()], axes: tuple[int, .
     try:
         with h5py.File(path) as file:
             return np.transpose(file[name][index], axes)
-    except (OSError, KeyError, ValueError):
+    except OSError, KeyError, ValueError:
         raise unreadable(path) from None
 
 

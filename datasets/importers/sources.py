@@ -22,7 +22,7 @@ class Source:
     read: Callable[[], Array]
 
     @classmethod
-    def file(cls, path: Path, read: Callable[..., Array], *arguments: Any) -> "Source":
+    def file(cls, path: Path, read: Callable[..., Array], *arguments: Any) -> Source:
         return cls(str(path), partial(read, path, *arguments))
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -22,8 +22,7 @@ _SCALES = "small", "paper"
 _CUE_SETTINGS = {"segmenter", "confidence", "glove", "text_encoder"}
 MOST_RUNS = 2000
 
-Value = TypeVar("Value")
-Several = Annotated[
+type Several[Value] = Annotated[
     list[Value], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)
 ]
 

@@ -25,7 +25,7 @@ class Spread:
     deviation: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float | None]) -> "Spread | None":
+    def of(cls, values: Sequence[float | None]) -> Spread | None:
         known = [each for each in values if each is not None]
         deviation = float(np.std(known, ddof=1)) if len(known) > 1 else None
         return cls(float(np.mean(known)), deviation) if known else None
