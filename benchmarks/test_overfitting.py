@@ -4,7 +4,7 @@ import pytest
 
 from depthcue.evaluation import Rules, evaluate
 from depthcue.training import make_recipe, train
-from depthcue.training.recipes import RECIPES
+from depthcue.training.recipe import RECIPES
 
 STEPS = {"pix2pix": 1000, "bfn": 400}
 

@@ -13,11 +13,11 @@ from depthcue.cues.inputs import Inputs
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.training import make_recipe
-from depthcue.training.batches import Batch, Batches
+from depthcue.training.data.batches import Batch, Batches
+from depthcue.training.engine.processes import Process
 from depthcue.training.loop import Objective, Stepper
 from depthcue.training.losses import loss_for
-from depthcue.training.processes import Process
-from depthcue.training.starting import Start, new_model, optics_of
+from depthcue.training.tasks.starting import Start, new_model, optics_of
 
 CPU = torch.device("cpu")
 LOADER = "a batch of four augmented 704x352 IRFO crops (peer: PNG and .npz)"

@@ -88,7 +88,7 @@ def stego(
 ) -> None:
     """Extract R through STEGO's head, which learns without labels."""
     from ..cues import configure_cues
-    from ..training.stego import fit_stego
+    from ..training.tasks.stego import fit_stego
 
     published = {**_PUBLISHED_STEGO, "head": checkpoint} if checkpoint else {}
     cue: Any = configure_cues("R", settings(changes, **published))[0]

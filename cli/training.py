@@ -10,7 +10,7 @@ from .options import Changes, DatasetArgument, Device, Plugins, Protocol, cue_le
 from .output import JsonFlag, is_first_process, print_json, print_records, reporting, say
 
 if TYPE_CHECKING:
-    from ..training.runs import Trained
+    from ..training.engine import Trained
 
 Model = Annotated[
     str | None,

@@ -1,7 +1,7 @@
 """Settings are frozen dataclasses. This builds them from what users type and files hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import field, fields
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -9,9 +9,14 @@ from pydantic import TypeAdapter, ValidationError
 from .errors import DepthcueError
 
 
+def setting[Value](default: Value, help_text: str) -> Value:
+    """A field of a settings class, with the line of help that `depthcue settings` shows."""
+    return field(default=default, doc=help_text)
+
+
 def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Settings of that kind, with each value converted to its field's type and checked."""
-    known = [field.name for field in fields(kind) if not field.kw_only]  # type: ignore[arg-type]
+    known = [each.name for each in fields(kind) if not each.kw_only]  # type: ignore[arg-type]
     if unknown := sorted(values.keys() - known):
         raise DepthcueError(
             f"There is no setting {unknown[0]!r}.", f"Choose from: {', '.join(known) or 'none'}."

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.arrays import Size
+from ..core.settings import setting
 from .base import (
     DepthRange,
     Layout,
@@ -22,6 +23,7 @@ from .base import (
 )
 from .bins import bin_centres, blend, perceptron
 from .encoders import Pyramid, WithEncoder
+from .presets import RESNET, SMALL, Preset, published
 
 _MOST_TOKENS = 500
 _STACK_WIDTH = 10
@@ -32,16 +34,47 @@ _STACKED = "AF"  # apparent and familiar size
 class AdaBins(WithEncoder):
     name = "adabins"
 
-    encoder: str = "tf_efficientnet_b5.ap_in1k"
-    width: Annotated[int, Field(ge=16, le=4096)] | None = None  # by default, the encoder's last
-    embedding: Annotated[int, Field(ge=4, le=256, multiple_of=4)] = 128  # and as many queries
-    patch: Annotated[int, Field(ge=1, le=32)] = 16
-    bins: Annotated[int, Field(ge=0, le=1024)] = 256  # with none, the decoder gives depth itself
-    log_depth: bool = False  # space the bins, or predict, in log depth
-    stacks: bool = False  # learn ten channels from each of the cues A and F
+    encoder: str = setting("tf_efficientnet_b5.ap_in1k", "The name of a timm model.")
+    width: Annotated[int, Field(ge=16, le=4096)] | None = setting(
+        None, "The decoder's channels; by default, the encoder's last."
+    )
+    embedding: Annotated[int, Field(ge=4, le=256, multiple_of=4)] = setting(
+        128, "The transformer's channels and queries."
+    )
+    patch: Annotated[int, Field(ge=1, le=32)] = setting(16, "The side of its patches.")
+    bins: Annotated[int, Field(ge=0, le=1024)] = setting(
+        256, "With 0, the decoder gives depth itself."
+    )
+    log_depth: bool = setting(False, "Space the bins, or predict, in log depth.")
+    stacks: bool = setting(False, "Learn ten channels from each of the cues A and F.")
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return AdaBinsNetwork(self, layout, depth)
+
+    @property
+    def default_loss(self) -> str:
+        chamfer = "log-chamfer" if self.log_depth else "chamfer"
+        return f"unbiased-silog + 0.1*{chamfer}" if self.bins else "unbiased-silog"
+
+
+def _presets(batch_size: int, bins: int) -> dict[str, Preset]:
+    paper = {
+        "batch_size": batch_size,
+        "learning_rate": 3.57e-4,
+        "epochs": 25,
+        "schedule": "one-cycle",
+        "weight_decay": 0.1,
+        "clip": 0.1,
+        "sync_norms": True,
+        "nearest": 0.001,
+        "bins": bins,
+    }
+    small = {"encoder": RESNET, "first_layer": "zero", "width": 256, "embedding": 32, "patch": 4}
+    return published(paper) | {"small": SMALL | small | {"bins": min(bins, 64), "log_depth": True}}
+
+
+AUTY = AdaBins("tf_efficientnet_b1.ap_in1k", first_layer="random", stacks=True)
+PRESETS, AUTY_PRESETS, PLAIN_PRESETS = _presets(16, 256), _presets(9, 256), _presets(9, 0)
 
 
 class AdaBinsNetwork(nn.Module):

@@ -1,6 +1,7 @@
 """What every model is: settings that build a network, inside one that normalises its inputs."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
     from .live import LiveCues
 
 Layout = dict[str, int]  # how many channels each input's letter has, in order
+Terms = dict[str, Tensor]  # of a loss, by name
 
+NEAREST = 1 / 256  # metres; a prediction of 0 would read as "no measurement"
 _SMALLEST_SIDE = 64  # leaves batch normalisation more than one value at stride 32
 
 
@@ -33,6 +36,27 @@ class Prediction(NamedTuple):
     scene_logits: tuple[Tensor, ...] = ()
 
 
+class Target(NamedTuple):
+    """What a loss compares a prediction with. The maps are B x channels x H x W."""
+
+    depth: Tensor  # 0 in holes, and infinite in the sky
+    valid: Tensor
+    farthest: float
+    image: Tensor  # 0 to 255
+    scenes: Sequence[str]
+    pool: Callable[[Tensor], Tensor]  # adds up sums over the processes that share the batch
+
+    def within_range(self, predicted: Tensor) -> tuple[Tensor, Tensor]:
+        """Both depths. Sky is "at least this far"; elsewhere, too far must still be pulled back."""
+        is_far = self.depth >= self.farthest
+        at_least = torch.where(is_far, predicted.clamp(max=self.farthest), predicted)
+        return at_least, self.depth.clamp(max=self.farthest)
+
+
+# A term that has a network of its own also gives that network's loss.
+type LossTerm = Callable[[Prediction, Target], Tensor | tuple[Tensor, Tensor]]
+
+
 @dataclass(frozen=True)
 class Architecture:
     """A subclass's fields are its settings, as plain data."""
@@ -42,6 +66,22 @@ class Architecture:
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         """From B x channels x H x W, of any size, to a Prediction. Its weights are random."""
         raise NotImplementedError(f"{self.name} is no depth network.")
+
+    def encoder_of(self, body: nn.Module) -> nn.Module | None:
+        """The part of what `build` made that learns at the encoder's rate."""
+        return getattr(body, "encoder", None)
+
+    def load_pretrained(self, body: nn.Module) -> tuple[Tensor, Tensor] | None:
+        """Load any published weights, and give the mean and deviation of their images."""
+        return None
+
+    @property
+    def default_loss(self) -> str:
+        return "silog"
+
+    def own_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
+        """Terms that only this model has, for training on those scenes."""
+        return {}
 
 
 class Normaliser(nn.Module):

@@ -1,18 +1,59 @@
 """BinsFormer (Li et al. 2022): each bin is a query, refined from coarse features to fine ones."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..core.errors import DepthcueError
-from .base import DepthRange, Layout, Prediction, in_float32, padded, resized_like
+from ..core.settings import setting
+from .base import DepthRange, Layout, LossTerm, Prediction, Target, in_float32, padded, resized_like
 from .bins import bin_centres, blend, perceptron
 from .deformable import DeformableLayer, sine_code
 from .encoders import Pyramid, WithEncoder
+from .presets import RESNET, SMALL, published
 
+PRESETS = published(
+    {
+        "batch_size": 16,
+        "learning_rate": 1e-4,
+        "steps": 38_400,
+        "schedule": "one-cycle",
+        "weight_decay": 0.01,
+        "decayed": "not-norms",
+        "clip": 35,
+        "rotation": 2.5,
+        "rotation_chance": 0.5,
+        "snapshot_every": 800,
+        "drop_path": 0.3,
+    }
+)
+PRESETS["nyu"] |= {"scenes": 25}
+PRESETS["small"] = SMALL | {
+    "encoder": RESNET,
+    "width": 32,
+    "hidden": 64,
+    "heads": 4,
+    "points": 2,
+    "neck_layers": 1,
+    "layers_per_level": 1,
+    "bins": 32,
+    "log_depth": True,
+}
+# The thesis's BFn, which has no augmentation either.
+_PLAIN = {"batch_size": 8, "rotation": 0, "mirror": False} | dict.fromkeys(
+    ["crop_height", "crop_width", "brightness"]
+)
+FROM_SCRATCH = {
+    name: preset
+    | {"encoder_rate": 1, "pretrained": False}
+    | ({"steps": 1000} if name == "small" else _PLAIN)
+    for name, preset in PRESETS.items()
+}
 _LEVELS = 3  # strides 8, 16 and 32
 
 Count = Annotated[int, Field(ge=1, le=16)]
@@ -22,19 +63,21 @@ Count = Annotated[int, Field(ge=1, le=16)]
 class BinsFormer(WithEncoder):
     name = "binsformer"
 
-    encoder: str = "swin_tiny_patch4_window7_224.ms_in1k"
-    width: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = 256
-    hidden: Annotated[int, Field(ge=16, le=4096)] = 1024  # in the neck; the decoder has twice that
-    heads: Annotated[int, Field(ge=1, le=32)] = 8
-    points: Count = 8
-    neck_layers: Count = 6
-    layers_per_level: Count = 3
-    cycle_levels: bool = False  # read strides 32, 16, 8, 32 and so on, not each several times
-    bins: Annotated[int, Field(ge=2, le=1024)] = 64
-    scenes: Annotated[int, Field(ge=0, le=1000)] = (
-        0  # kinds of room that an extra query tells apart
+    encoder: str = setting("swin_tiny_patch4_window7_224.ms_in1k", "The name of a timm model.")
+    width: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = setting(
+        256, "The decoder's channels."
     )
-    log_depth: bool = False  # space the bins in log depth
+    hidden: Annotated[int, Field(ge=16, le=4096)] = setting(
+        1024, "The neck's hidden channels; the decoder has twice as many."
+    )
+    heads: Annotated[int, Field(ge=1, le=32)] = setting(8, "Attention heads.")
+    points: Count = setting(8, "Points that deformable attention reads.")
+    neck_layers: Count = setting(6, "Layers of deformable attention.")
+    layers_per_level: Count = setting(3, "Decoder layers for each stride.")
+    cycle_levels: bool = setting(False, "Read strides 32, 16, 8, 32 and so on in turn.")
+    bins: Annotated[int, Field(ge=2, le=1024)] = setting(64, "Depth bins.")
+    scenes: Annotated[int, Field(ge=0, le=1000)] = setting(0, "Kinds of room to tell apart.")
+    log_depth: bool = setting(False, "Space the bins in log depth.")
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         if self.width % self.heads:
@@ -42,6 +85,25 @@ class BinsFormer(WithEncoder):
                 f"{self.heads} heads cannot share a width of {self.width}.", "Change one."
             )
         return BinsFormerNetwork(self, layout, depth.maximum)
+
+    @property
+    def default_loss(self) -> str:
+        return "layered-silog + 0.01*scene" if self.scenes else "layered-silog"
+
+    def own_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
+        kinds = sorted(set(map(_kind_of_room, scenes)))[: self.scenes]
+        return {"scene": partial(_scene_loss, kinds)} if self.scenes else {}
+
+
+def _scene_loss(kinds: list[str], prediction: Prediction, target: Target) -> Tensor:
+    rooms = [kinds.index(k) if k in kinds else -100 for k in map(_kind_of_room, target.scenes)]
+    labels = torch.tensor(rooms, device=target.depth.device)  # -100 is ignored
+    losses = [F.cross_entropy(each, labels, reduction="none") for each in prediction.scene_logits]
+    return torch.stack(losses).mean(1).sum()
+
+
+def _kind_of_room(scene: str) -> str:
+    return scene.rpartition("/")[2].partition("_")[0]
 
 
 class BinsFormerNetwork(nn.Module):

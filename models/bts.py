@@ -10,9 +10,26 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..core.settings import setting
 from .base import DepthRange, Layout, Prediction, in_float32, padded
 from .encoders import Pyramid, WithEncoder
+from .presets import RESNET, SMALL, published
 
+_PAPER = published(
+    {
+        "learning_rate": 1e-4,
+        "schedule": "poly",
+        "epsilon": 1e-3,
+        "weight_decay": 0.01,
+        "decayed": "encoder",
+        "frozen_norms": "encoder-weights",
+    }
+)
+PRESETS = {
+    "kitti": _PAPER["kitti"] | {"nearest": 1},
+    "nyu": _PAPER["nyu"] | {"nearest": 0.1},
+    "small": SMALL | {"encoder": RESNET, "width": 128},
+}
 _RATES = (3, 6, 12, 18, 24)
 _LEAST_SLANT = 1e-2  # a plane may be seen edge on, and its depth would then change sign
 
@@ -21,8 +38,10 @@ _LEAST_SLANT = 1e-2  # a plane may be seen edge on, and its depth would then cha
 class Bts(WithEncoder):
     name = "bts"
 
-    encoder: str = "densenet161.tv_in1k"
-    width: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] = 512
+    encoder: str = setting("densenet161.tv_in1k", "The name of a timm model.")
+    width: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] = setting(
+        512, "The decoder's channels."
+    )
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return BtsNetwork(self, layout, depth)

@@ -8,19 +8,49 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..core.settings import setting
 from .base import DepthRange, Layout, Prediction, depth_factor, in_float32, padded
 from .encoders import Encoder, WithEncoder
 from .fusion import Fusion, silent_head
+from .presets import SMALL, published
+
+SMALL_DINO = "vit_small_patch14_dinov2.lvd142m"
+# No paper trains this network on one data set, so these are our own.
+PRESETS = published(
+    {
+        "batch_size": 16,
+        "learning_rate": 2e-4,
+        "epochs": 20,
+        "schedule": "cosine",
+        "encoder_rate": 0.05,
+        "weight_decay": 0.01,
+        "decayed": "not-norms",
+        "clip": 35,
+    }
+)
+PRESETS["small"] = SMALL | {
+    "learning_rate": 5e-3,
+    "encoder_rate": 0.01,
+    "height": 112,
+    "crop_width": 196,
+    "zoom": 3,
+    "encoder": SMALL_DINO,
+    "width": 32,
+    "blocks": 9,
+    "frozen_blocks": 9,
+}
 
 
 @dataclass(frozen=True)
 class Dpt(WithEncoder):
     name = "dpt"
 
-    encoder: str = "vit_base_patch14_dinov2.lvd142m"
-    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 128
-    blocks: Annotated[int, Field(ge=1)] | None = None  # only the first so many; by default, all
-    frozen_blocks: Annotated[int, Field(ge=0)] = 0  # the first so many do not learn
+    encoder: str = setting("vit_base_patch14_dinov2.lvd142m", "A plain ViT from timm.")
+    width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = setting(
+        128, "The decoder's channels."
+    )
+    blocks: Annotated[int, Field(ge=1)] | None = setting(None, "Use only this many blocks.")
+    frozen_blocks: Annotated[int, Field(ge=0)] = setting(0, "This many blocks do not learn.")
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return DptNetwork(self, layout, depth)

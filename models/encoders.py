@@ -8,7 +8,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ..core.errors import DepthcueError, first_line
+from ..core.settings import setting
 from .base import Architecture, Layout
+from .presets import RESNET
 
 STRIDES = (2, 4, 8, 16, 32)
 # Where the papers tap these families, which is not where timm does.
@@ -22,12 +24,17 @@ _TAPS = {
 
 @dataclass(frozen=True)
 class WithEncoder(Architecture):
-    encoder: str = "resnet18.a1_in1k"
-    pretrained: bool = True
-    weights: str | None = None  # a file that holds the pretrained weights, in place of the hub
-    # How cues meet a pretrained first layer. The thesis repeats its weights, and Auty's are random.
-    first_layer: Literal["zero", "repeat", "random"] = "zero"
-    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0
+    encoder: str = setting(RESNET, "The name of a timm model.")
+    pretrained: bool = setting(True, "Start from the encoder's published weights.")
+    weights: str | None = setting(None, "A file that holds those weights, in place of the hub.")
+    # The thesis repeats the first layer's weights, and Auty's are random.
+    first_layer: Literal["zero", "repeat", "random"] = setting(
+        "zero", "How cues start in a pretrained first layer: zero, repeat or random."
+    )
+    drop_path: Annotated[float, Field(ge=0, lt=1)] = setting(0, "The encoder's stochastic depth.")
+
+    def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor] | None:
+        return body.encoder.load_pretrained() if self.pretrained else None
 
 
 class Encoder(nn.Module):

@@ -10,13 +10,18 @@ from torch.nn import functional as F
 
 from ..core.arrays import Size
 from ..core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN
+from ..core.settings import setting
 from ..cues.object_sizes import FamiliarSize
 from ..cues.overlap import Overlap
 from ..cues.relative_size import RelativeSize
 from .base import Normaliser, by_letter, padded
 from .encoders import Pyramid, WithEncoder
 from .fusion import Fusion, silent_head
+from .presets import SMALL
 
+_SMALL = SMALL | {"batch_size": 8, "steps": 1000, "height": 96, "keep": "last", "brightness": 0.2}
+_LARGE = {"batch_size": 32, "steps": 30_000, "height": 256, "crop_width": 512, "weight_decay": 0.01}
+PRESETS = {"small": _SMALL, "large": _SMALL | _LARGE}
 LIVE_LAYOUT = {cue.letter: cue.channels for cue in (RelativeSize, FamiliarSize, Overlap)}
 STRIDE = 4  # of its maps
 
@@ -25,8 +30,8 @@ STRIDE = 4  # of its maps
 class Live(WithEncoder):
     name = "live"
 
-    width: Annotated[int, Field(ge=8, le=512)] = 48
-    truth: bool = True  # learn F and O from a capture's recorded objects, where it has them
+    width: Annotated[int, Field(ge=8, le=512)] = setting(48, "The decoder's channels.")
+    truth: bool = setting(True, "Learn F and O from a capture's recorded objects.")
 
 
 class LiveNetwork(Normaliser):

@@ -6,7 +6,25 @@ from torch.nn import functional as F
 from .base import Layout, Normaliser, padded
 from .encoders import Pyramid, WithEncoder
 from .fusion import Fusion, silent_head
+from .presets import Preset
 
+# Laid over the recipe of the model whose encoder it is. At full size, the optimiser is SimMIM's.
+_UNSCORED: Preset = {"keep": "last", "snapshot_every": None}
+PRESETS = {
+    "small": _UNSCORED | {"batch_size": 8, "steps": 600},
+    "large": _UNSCORED
+    | {
+        "learning_rate": 2e-4,
+        "encoder_rate": 1,
+        "epsilon": 1e-8,
+        "schedule": "cosine",
+        "weight_decay": 0.05,
+        "decayed": "not-norms",
+        "clip": 5,
+        "frozen_norms": None,
+        "epochs": 100,
+    },
+}
 _WIDTH = 48  # a light decoder leaves the work to the encoder
 
 

@@ -12,9 +12,8 @@ from ..core.errors import DepthcueError
 from ..core.geometry import Window
 from ..cues.base import Stored, encode_cues
 from ..cues.inputs import Inputs, Sampler, window_view
-from .base import Architecture, DepthNetwork, DepthRange
+from .base import NEAREST, Architecture, DepthNetwork, DepthRange
 
-NEAREST = 1 / 256  # metres; a prediction of 0 would read as "no measurement"
 _WIDEST = 16  # times the height
 
 

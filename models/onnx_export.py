@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from ..core.arrays import Size
 from ..core.errors import DepthcueError
 from ..core.files import refuse_existing, replacing
-from .model import NEAREST, Model, working_size
+from .base import NEAREST
+from .model import Model, working_size
 
 _TOLERANCE = 1e-3
 _LONGEST_SIDE = 4096

@@ -3,38 +3,32 @@
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from ..core.errors import DepthcueError
 from ..core.settings import build, look_up
-from ..core.tensor_files import prefixed, under, write_tensors
+from ..core.tensor_files import prefixed, under
 from ..cues.inputs import Inputs
 from .adabins import AdaBins
 from .base import Architecture, DepthNetwork, Layout
 from .binsformer import BinsFormer
 from .bts import Bts
+from .catalogue import ARCHITECTURES
 from .encoders import WithEncoder, first_convolution
 from .live import LiveNetwork
 from .masked import MaskedNetwork
 from .saving import (
-    ARCHITECTURES,
     ENCODER_FILE,
     LIVE_FILE,
     describe_inputs,
-    describe_live,
     read_result,
     restore_inputs,
     restore_live,
 )
 
 _OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer"
-
-
-def save_live(network: LiveNetwork, learned_from: list[str], path: Path) -> None:
-    write_tensors(
-        path, network.state_dict(), describe_live(network) | {"learned_from": learned_from}
-    )
 
 
 def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, list[str]]:
@@ -77,7 +71,7 @@ def pretrainable(architecture: Architecture) -> WithEncoder:
     return architecture
 
 
-def save_pretrained(pretrained: Pretrained, path: Path) -> None:
+def describe_pretrained(pretrained: Pretrained) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     tensors, inputs = describe_inputs(pretrained.inputs)
     description = {
         "model": pretrained.architecture.name,
@@ -85,7 +79,7 @@ def save_pretrained(pretrained: Pretrained, path: Path) -> None:
         "learned_from": pretrained.learned_from,
     }
     tensors |= prefixed("network", pretrained.network.state_dict())
-    write_tensors(path, tensors, description | inputs)
+    return tensors, description | inputs
 
 
 def load_pretrained(folder: str | PathLike[str]) -> Pretrained:

@@ -10,8 +10,39 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .base import Architecture, DepthRange, Layout, Prediction, depth_factor, in_float32
+from ..core.settings import setting
+from .base import (
+    NEAREST,
+    Architecture,
+    DepthRange,
+    Layout,
+    LossTerm,
+    Prediction,
+    Target,
+    depth_factor,
+    in_float32,
+)
+from .presets import Preset
 
+# The thesis's appendix A and experiment 1a.
+_PAPER: Preset = {"batch_size": 1, "learning_rate": 1e-5, "keep": "last"}
+PRESETS = {
+    "kitti": _PAPER,
+    "nyu": _PAPER,
+    "capture": _PAPER
+    | {"steps": 5_000_000, "snapshot_every": 100_000, "height": 256, "window": "square"},
+    "small": {
+        "batch_size": 8,
+        "learning_rate": 2e-3,
+        "steps": 3000,
+        "schedule": "cosine",
+        "height": 48,
+        "mirror": True,
+        "width": 16,
+        "levels": 4,
+        "log_depth": True,
+    },
+}
 _LEAK = 0.2
 _DISCRIMINATOR_SIDE = 24  # the smallest that leaves it one patch
 
@@ -22,12 +53,19 @@ class Pix2pix(Architecture):
 
     name = "pix2pix"
 
-    width: Annotated[int, Field(ge=1, le=256)] = 64  # features of the first layer
-    levels: Annotated[int, Field(ge=2, le=10)] = 8  # how often the image is halved
-    log_depth: bool = False  # predict, and take the L1 loss on, log depth instead of metres
+    width: Annotated[int, Field(ge=1, le=256)] = setting(64, "The first layer's channels.")
+    levels: Annotated[int, Field(ge=2, le=10)] = setting(8, "How often the image is halved.")
+    log_depth: bool = setting(False, "Predict log depth, and take the L1 loss on it.")
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return Generator(self, sum(layout.values()), depth.mean)
+
+    @property
+    def default_loss(self) -> str:
+        return f"100*{'log-l1' if self.log_depth else 'l1'} + discriminator"
+
+    def own_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
+        return {"discriminator": AdversarialLoss(self, depth.mean)}
 
 
 class Generator(nn.Module):
@@ -78,12 +116,11 @@ class Generator(nn.Module):
             return Prediction(self.mean_depth * depth_factor(change, self.log_depth))
 
 
-class Discriminator(nn.Module):
+class Discriminator(nn.Sequential):
     """Scores patches of an image and a depth map as real or made up, in logits."""
 
     def __init__(self, width: int) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(
+        super().__init__(
             _convolution(4, width, norm=False),
             nn.LeakyReLU(_LEAK),
             _convolution(width, 2 * width),
@@ -95,12 +132,39 @@ class Discriminator(nn.Module):
             _convolution(8 * width, 1, stride=1, norm=False),
         )
 
-    def forward(self, image: Tensor, depth: Tensor) -> Tensor:
+    def forward(self, image: Tensor, depth: Tensor) -> Tensor:  # type: ignore[override]
         pair = torch.cat([image, depth], dim=1)
         below, right = (max(0, _DISCRIMINATOR_SIDE - side) for side in pair.shape[-2:])
         pair = F.pad(pair, (0, right, 0, below)).contiguous(memory_format=torch.channels_last)
-        logits: Tensor = self.layers(pair)
-        return logits
+        for layer in self:
+            pair = layer(pair)
+        return pair
+
+
+class AdversarialLoss(nn.Module):
+    """The generator's and the discriminator's losses, such that one backward pass serves both."""
+
+    def __init__(self, settings: Pix2pix, mean_depth: float) -> None:
+        super().__init__()
+        self.log_depth, self.mean_depth = settings.log_depth, mean_depth
+        self.layers = Discriminator(settings.width)
+
+    def forward(self, prediction: Prediction, target: Target) -> tuple[Tensor, Tensor]:
+        # Clamped and masked, a prediction has the truth's limits, so these give nothing away.
+        depths = prediction.depth, target.depth
+        made, real = (each.clamp(max=target.farthest) / self.mean_depth for each in depths)
+        if self.log_depth:
+            made, real = made.clamp(min=NEAREST).log(), real.clamp(min=NEAREST).log()
+        made, real, image = made * target.valid, real * target.valid, target.image / 127.5 - 1
+        frozen = {name: weight.detach() for name, weight in self.layers.named_parameters()}
+        fooling = _cross_entropy(torch.func.functional_call(self.layers, frozen, (image, made)), 1)
+        telling = _cross_entropy(self.layers(image, real), 1)
+        return fooling, telling + _cross_entropy(self.layers(image, made.detach()), 0)
+
+
+def _cross_entropy(logits: Tensor, label: float) -> Tensor:
+    logits = logits.float()
+    return F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, label))
 
 
 class InstanceNorm(nn.Module):

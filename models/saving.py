@@ -12,17 +12,13 @@ from torch import Tensor
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
 from ..core.settings import build, look_up
-from ..core.tensor_files import prefixed, read_tensors, under, write_tensors
+from ..core.tensor_files import prefixed, read_tensors, under
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
-from .adabins import AdaBins
-from .base import Architecture, DepthNetwork, DepthRange
-from .binsformer import BinsFormer
-from .bts import Bts
-from .dpt import Dpt
+from .base import DepthNetwork, DepthRange
+from .catalogue import ARCHITECTURES
 from .live import Live, LiveCues, LiveNetwork
 from .model import Model, Optics
-from .pix2pix import Pix2pix
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
 # What each holds, which command makes it, and which takes it.
@@ -32,12 +28,9 @@ _RESULTS = {
     ENCODER_FILE: ("a pretrained encoder", "pretrain", "train --encoder-from"),
 }
 SETTINGS_FILE = "run.json"
-ARCHITECTURES: dict[str, type[Architecture]] = {
-    kind.name: kind for kind in (Dpt, Pix2pix, Bts, AdaBins, BinsFormer)
-}
 
 
-def save_model(model: Model, path: Path) -> None:
+def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
     tensors, inputs = describe_inputs(model.inputs)
     live = model.network.live
     description = {
@@ -50,7 +43,7 @@ def save_model(model: Model, path: Path) -> None:
         "learned_from": model.learned_from,
         "chosen_on": model.chosen_on,
     }
-    write_tensors(path, prefixed("network", model.network.state_dict()) | tensors, description)
+    return prefixed("network", model.network.state_dict()) | tensors, description
 
 
 def load_model(run: str | PathLike[str], device: str | None = None) -> Model:

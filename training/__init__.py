@@ -1,9 +1,9 @@
-"""Recipes, batches, losses and the loop."""
+"""Recipes, data, losses, the training loop and its tasks."""
 
-from .live import fit_live
-from .pretraining import pretrain
-from .recipes import Recipe, live_recipe, make_recipe, pretraining_recipe
-from .runs import train
+from .recipe import Recipe, live_recipe, make_recipe, pretraining_recipe
+from .tasks.depth import train
+from .tasks.live import fit_live
+from .tasks.pretraining import pretrain
 
 __all__ = [
     "Recipe",

@@ -13,7 +13,7 @@ from ..datasets import open_dataset
 from ..datasets.store import Location
 from ..models import load_model
 from ..models.parts import load_pretrained
-from .recipes import Recipe, make_recipe, outranking, pretraining_recipe
+from .recipe import Recipe, make_recipe, outranking, pretraining_recipe
 
 
 def choose_recipe(

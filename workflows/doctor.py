@@ -52,8 +52,8 @@ def _models() -> dict[str, str]:
     from ..cues.class_labels import SceneLabels
     from ..cues.relative_size import RelativeSize
     from ..cues.segmenters import DETECTOR, SAM
+    from ..models.dpt import SMALL_DINO
     from ..models.encoders import WithEncoder
-    from ..training.recipes import SMALL_DINO
 
     return {
         "R": RelativeSize.backbone,

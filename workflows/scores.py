@@ -72,7 +72,7 @@ def compare_any(
     """The caption and rows for runs and saved scores. By default, on the first run's data set."""
     runs = [path for path in named if not path.is_file()]
     if runs and dataset is None:
-        from ..training.run_folder import read_run_settings
+        from ..training.engine.run_folder import read_run_settings
 
         dataset = read_run_settings(runs[0])["dataset"]
     evaluations = [

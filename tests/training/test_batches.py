@@ -9,22 +9,21 @@ from hypothesis import strategies as st
 from depthcue.core.geometry import Intrinsics, Window
 from depthcue.cues import load_cue
 from depthcue.cues.inputs import Inputs, Layer, Sampler, window_view
-from depthcue.cues.storage import CueReader
-from depthcue.datasets import open_dataset
 from depthcue.training import make_recipe
-from depthcue.training.augmentation import camera_in_view, random_view, scaled_window
-from depthcue.training.batches import Batches, Sample, assemble
-from depthcue.training.starting import optics_of
+from depthcue.training.data.augmentation import camera_in_view, random_view, scaled_window
+from depthcue.training.data.batches import Batches, Sample, assemble
+from depthcue.training.data.sources import open_sources, stored_cues
 
 CPU = torch.device("cpu")
 
 
 def batches_of(location, letters, **changes):
-    dataset = open_dataset(location)
-    frames, inputs = dataset.frames("train"), Inputs.of_dataset(letters, dataset)
-    recipe = make_recipe("pix2pix", "small", changes)
-    cues = CueReader(dataset, inputs.cues, frames)
-    return Batches(frames, inputs, cues, recipe, optics_of(frames, recipe))
+    sources = open_sources([location], "train")
+    inputs, recipe = (
+        Inputs.of_dataset(letters, sources[0].dataset),
+        make_recipe("pix2pix", "small", changes),
+    )
+    return Batches(sources, inputs, stored_cues(sources, inputs.cues), recipe)
 
 
 @given(st.integers(0, 14), st.integers(0, 24), st.sampled_from([1, 32]))
@@ -48,7 +47,9 @@ def test_a_marker_stays_together_in_image_depth_cues_and_intrinsics(seed):
         Layer(marker.byte(), torch.tensor([[-1.0], [7]])),
     ]
     recipe = make_recipe("bts", "kitti", {"rotation": 20})
-    view = random_view(recipe, size, Window.whole(size), crop, np.random.default_rng(seed))
+    view = random_view(
+        recipe.augmentation, size, Window.whole(size), crop, np.random.default_rng(seed)
+    )
     sample = Sample(None, layers, 5 * marker, view, crop, None, 1)
     batch = assemble([sample], SimpleNamespace(channels=36, image=True, select=lambda x: x), CPU)
 
@@ -71,8 +72,9 @@ def test_a_zoom_is_a_longer_lens_that_keeps_the_horizon_and_the_frames_sharpness
     batches = batches_of(city, "I", zoom=4, mirror=False)
     samples = [batches.draw(number) for number in range(20)]
     for sample in samples:  # 144 rows at 90 degrees, shrunk to 48
-        assert sample.camera.fy == pytest.approx(128 / 3 * sample.zoom)
-        assert sample.camera.cy == pytest.approx(23.5)
+        camera = camera_in_view(sample.frame.intrinsics, (144, 256), sample.view, sample.size)
+        assert camera.fy == pytest.approx(128 / 3 * sample.zoom)
+        assert camera.cy == pytest.approx(23.5)
         assert len(sample.layers[0].values) == round(48 * sample.zoom)
         assert np.abs(sample.view[0] @ [[-1, 1], [0, 0], [1, 1]]).max() <= 1
     assert 2.5 < max(sample.zoom for sample in samples) <= 3
@@ -93,7 +95,7 @@ def test_what_a_turn_brings_in_from_outside_is_background_and_has_no_depth():
     ],
 )
 def test_the_published_windows(recipe, frame, size, window):
-    assert scaled_window(make_recipe(*recipe), frame, size) == window
+    assert scaled_window(make_recipe(*recipe).augmentation, frame, size) == window
 
 
 def test_colour_changes_touch_the_image_only(trained):

@@ -17,7 +17,8 @@ from depthcue.models import load_model
 from depthcue.models.live import LiveCues
 from depthcue.models.parts import load_live
 from depthcue.training import fit_live, live_recipe, train
-from depthcue.training.teachers import Teachers, true_values
+from depthcue.training.data.sources import open_sources
+from depthcue.training.tasks.teachers import Teachers, recorded_sequences, true_values
 
 TINY = {"encoder": "test_resnet", "pretrained": False, "width": 16, "batch_size": 4}
 SETTINGS = [f"--set={name}={value}" for name, value in TINY.items()]
@@ -106,11 +107,12 @@ def test_a_capture_and_other_frames_teach_together(depthcue, live, city):
     done = depthcue("cues", "fit", "live", live.dataset, capture, "--steps", 2, *SETTINGS)
     assert done.code == 0, done.err
     assert [each.name for each in Path("city/cues").iterdir() if each.is_dir()] == ["R"]
-    stores = [open_dataset(each) for each in (live.dataset, capture)]
-    sources = [(store, store.frames("train")) for store in stores]
-    assert set(load_live("live")[1]) == sources[0][1].scenes | {"BuiltInCity_0/avenue"}
-    teachers = Teachers(sources, [load_cue(k, live.dataset) for k in "RFO"], True, print)
-    detected, recorded = (teachers(frames[0])[1]["table"][:, 4] for _, frames in sources)
+    sources = open_sources([live.dataset, capture], "train")
+    assert set(load_live("live")[1]) == sources[0].frames.scenes | {"BuiltInCity_0/avenue"}
+    teachers = Teachers(
+        sources, [load_cue(k, live.dataset) for k in "RFO"], recorded_sequences(sources), print
+    )
+    detected, recorded = (teachers(each.frames[0])[1]["table"][:, 4] for each in sources)
     assert detected.tolist() == [0, 1, 1, 1] and recorded.all()
 
 

@@ -6,7 +6,7 @@ These figures pin behaviour, and do not show that it is right: the other tests d
 import pytest
 
 from depthcue.training import train
-from depthcue.training.run_folder import read_log
+from depthcue.training.engine.run_folder import read_log
 
 # The mean loss of steps 1 to 10 and of steps 11 to 20, then AbsRel on the validation frames.
 CURVES = {

@@ -11,22 +11,22 @@ from depthcue.models import load_model
 from depthcue.models.bts import Bts
 from depthcue.models.masked import MaskedNetwork
 from depthcue.models.parts import load_pretrained
-from depthcue.training.pretraining import Masking
+from depthcue.training.tasks.pretraining import Masking, draw_hidden
 
 LAYOUT = {"I": 3, "R": 32, "O": 1}
 
 
 def test_what_is_hidden_cannot_be_seen_and_alone_counts():
     network = MaskedNetwork(Bts("test_resnet", first_layer="zero"), LAYOUT).eval()
-    masking, inputs = Masking(network, LAYOUT), torch.randn(64, 36, 48, 96)
-    hidden = masking.draw_hidden(inputs)
+    masking, inputs = SimpleNamespace(network=network, layout=LAYOUT), torch.randn(64, 36, 48, 96)
+    hidden = draw_hidden(inputs, LAYOUT)
     assert hidden[1::2, 3:].all() and not hidden[1::2, :3].any()
     hidden = hidden[::2]
     assert hidden.float().mean().item() == pytest.approx(0.6, abs=0.03)
     assert (hidden[:, 0] == hidden[:, 2]).all() and (hidden[:, 3] == hidden[:, 35]).all()
     assert (hidden[:, 0] & hidden[:, 3]).float().mean().item() == pytest.approx(0.36, abs=0.03)
     # It starts by guessing 0, which errs by the mean magnitude of a standard normal value.
-    loss = masking(SimpleNamespace(inputs=inputs))["loss"]
+    loss = Masking.forward(masking, SimpleNamespace(inputs=inputs))["loss"]
     assert loss.item() == pytest.approx((2 / torch.pi) ** 0.5, rel=0.02)
     torch.nn.init.normal_(network.head.weight)
     guess = network(inputs[:2], hidden[:2])

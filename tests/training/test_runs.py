@@ -18,8 +18,8 @@ from depthcue.datasets import open_dataset
 from depthcue.evaluation import Rules, evaluate
 from depthcue.models import load_model
 from depthcue.training import make_recipe, train
-from depthcue.training.optimisers import schedule
-from depthcue.training.run_folder import read_log, read_snapshots
+from depthcue.training.engine.optimiser import schedule
+from depthcue.training.engine.run_folder import read_log, read_snapshots
 
 
 def test_cues_and_image_clearly_beat_the_blank_input(trained, tmp_path):
@@ -38,7 +38,8 @@ def test_the_papers_recipe_does_not_stall_with_r(trained, tmp_path):
 def test_the_model_is_the_checkpoint_that_was_best_on_validation(trained, tmp_path, monkeypatch):
     # Training goes wrong half way, so the last checkpoint is not the best.
     monkeypatch.setattr(
-        "depthcue.training.optimisers.schedule", lambda _, step, __: (1e-3 if step < 10 else 1, 0.9)
+        "depthcue.training.engine.optimiser.schedule",
+        lambda _, step, __: (1e-3 if step < 10 else 1, 0.9),
     )
     outcome = train(trained.dataset, tmp_path, replace(trained.recipe, steps=20, snapshot_every=10))
     assert outcome.kept_step == 10
@@ -63,7 +64,7 @@ def test_a_resumed_run_ends_with_the_same_weights(
         if status.done == 13:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("depthcue.training.loop.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("depthcue.training.engine.loop.CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         train(trained.dataset, tmp_path / "broken", recipe, "IB", report=interrupt)
     statuses = []
@@ -104,7 +105,7 @@ def test_a_scene_in_two_splits_is_refused(trained, streets, tmp_path):
 
 def test_a_loss_that_is_not_finite_names_its_frames(trained, tmp_path):
     with pytest.raises(DepthcueError, match="not finite on frames 2011_09_26"):
-        train(trained.dataset, tmp_path, replace(trained.recipe, learning_rate=1e38))
+        train(trained.dataset, tmp_path, trained.recipe.changed({"learning_rate": 1e38}))
 
 
 @pytest.mark.parametrize(
@@ -162,7 +163,7 @@ def test_two_processes_take_the_step_of_one_with_their_joint_batch(
     }
     recipe = small_recipe(model, **changes)
     train(trained.dataset, tmp_path / "one", recipe)
-    train(trained.dataset, tmp_path / "start", replace(recipe, learning_rate=1e-20))
+    train(trained.dataset, tmp_path / "start", recipe.changed({"learning_rate": 1e-20}))
     tiny = ["width=4"] if model == "pix2pix" else ["encoder=test_resnet", "pretrained=false"]
     settings = [f"--set={each}" for each in (*tiny, *(f"{k}={v}" for k, v in changes.items()))]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
@@ -241,7 +242,8 @@ def test_a_vanished_shard_is_found_before_the_first_step(trained, streets, tmp_p
 
 def test_running_out_of_memory_says_what_to_lower(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "depthcue.training.loop.Objective.forward", lambda *_: torch.empty(2**60, dtype=torch.uint8)
+        "depthcue.training.tasks.depth.DepthTask.forward",
+        lambda *_: torch.empty(2**60, dtype=torch.uint8),
     )
     with pytest.raises(DepthcueError, match=r"out of memory(.|\n)*batch_size"):
         train(trained.dataset, tmp_path, trained.recipe)
@@ -249,25 +251,29 @@ def test_running_out_of_memory_says_what_to_lower(trained, tmp_path, monkeypatch
 
 def test_the_published_schedules():
     bts, adabins = make_recipe("bts", "paper"), make_recipe("adabins", "paper", source="nyu")
-    assert schedule(bts, 50, 100)[0] == pytest.approx(1e-5 + 9e-5 * 0.5**0.9)
+    assert schedule(bts.optimiser, 50, 100)[0] == pytest.approx(1e-5 + 9e-5 * 0.5**0.9)
     optimiser = torch.optim.AdamW([torch.zeros(1)])
     peer = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, 3.57e-4, total_steps=1000, final_div_factor=100
     )
     for step in range(999):
         (group,) = optimiser.param_groups
-        rate, momentum = schedule(adabins, step, 1000)
+        rate, momentum = schedule(adabins.optimiser, step, 1000)
         assert rate == pytest.approx(group["lr"], abs=2e-6) and momentum == pytest.approx(
             group["betas"][0], abs=1e-3
         )
         optimiser.step()
         peer.step()
-    assert (adabins.crop_height, adabins.crop_width, bts.crop_width) == (416, 544, 704)
+    assert [adabins.settings[k] for k in ("crop_height", "crop_width")] == [416, 544]
+    assert bts.augmentation.crop_width == 704
 
 
 def test_kittis_crop_and_nearest_depth_are_for_kitti_only():
     recipes = [make_recipe("bts", "paper", source=source) for source in ("kitti", "folder")]
-    assert [(each.window, each.nearest) for each in recipes] == [("kb", 1), ("whole", 0)]
+    assert [(each.augmentation.window, each.loss.nearest) for each in recipes] == [
+        ("kb", 1),
+        ("whole", 0),
+    ]
 
 
 def test_a_run_resumes_with_its_own_variant_of_a_cue(streets, street_masks, small_recipe, tmp_path):

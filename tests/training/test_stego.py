@@ -12,7 +12,7 @@ from depthcue.cues import load_cue
 from depthcue.cues.relative_size import RelativeSize
 from depthcue.cues.stego import code, read_checkpoint
 from depthcue.datasets import open_dataset
-from depthcue.training.stego import correspondence_loss, fit_stego
+from depthcue.training.tasks.stego import correspondence_loss, fit_stego
 
 
 def test_the_loss_by_hand():
@@ -92,10 +92,10 @@ def test_an_interrupted_fit_ends_with_the_same_head(streets, tiny_backbone, tmp_
             raise KeyboardInterrupt
 
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path)
-    monkeypatch.setattr("depthcue.training.stego._CHECKPOINT_STEPS", 2)
+    monkeypatch.setattr("depthcue.training.engine.loop.CHECKPOINT_SECONDS", 0)
     fit, statuses = partial(fit_stego, streets, RelativeSize(tiny_backbone), 8, 4), []
     unbroken = fit()
     with pytest.raises(KeyboardInterrupt):
         fit(report=interrupt)
     assert fit(report=statuses.append).fingerprint == unbroken.fingerprint
-    assert next(status.done for status in statuses if status.unit == "steps") == 5
+    assert next(status.done for status in statuses if status.unit == "steps") == 6

@@ -87,7 +87,7 @@ def readable(folder):
 def writer(request, depthcue, kitti_tree, trained, tmp_path, monkeypatch):
     """Runs one writer's command into a folder of that name."""
     monkeypatch.setattr("depthcue.datasets.writer._SHARD_FRAMES", 3)
-    monkeypatch.setattr("depthcue.training.loop.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("depthcue.training.engine.loop.CHECKPOINT_SECONDS", 0)
     kitti_tree(Path("raw"), {1: 5, 2: 2})
     depthcue("dataset", "import", "kitti", "raw", "set")
     shutil.copytree(next(Path("raw").glob("*/*0002_sync/image_02/data")), "photos")
@@ -170,7 +170,7 @@ def flip_a_bit(file):
 def test_a_damaged_checkpoint_costs_only_its_steps(
     streets, small_recipe, tmp_path, monkeypatch, damaged, step
 ):
-    monkeypatch.setattr("depthcue.training.loop.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("depthcue.training.engine.loop.CHECKPOINT_SECONDS", 0)
     recipe, statuses = small_recipe("pix2pix", steps=5, snapshot_every=5), []
     train(streets, tmp_path / "unbroken", recipe)
     with pytest.raises(ZeroDivisionError):

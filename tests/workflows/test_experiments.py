@@ -38,7 +38,7 @@ def test_every_preset_plans_and_its_published_rows_belong_to_runs(streets, name,
 def test_a_paper_preset_pins_the_papers_choices(streets):
     grid = load_grid("thesis-3", "paper", {"steps": "5"})
     recipe = plan_runs(grid, streets, "train")["bts-IRFO-seed2"]
-    assert (recipe.architecture.first_layer, recipe.crop_width, recipe.keep) == (
+    assert (recipe.architecture.first_layer, recipe.augmentation.crop_width, recipe.keep) == (
         "repeat",
         704,
         "last",

@@ -8,7 +8,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
-from ...training.run_folder import Entry
+from ...training.engine.run_folder import Entry
 from .results import Results
 
 _SMOOTHING = 3  # snapshots, as in the thesis's figures 3 and 4

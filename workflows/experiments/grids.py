@@ -15,7 +15,7 @@ from ...core.files import fingerprint
 from ...core.settings import build, tidy
 from ...core.text import read_toml
 from ...cues.catalogue import input_letters
-from ...training.recipes import outranking
+from ...training.recipe import outranking
 
 _PRESETS = Path(__file__).parent / "presets"
 _SCALES = "small", "paper"

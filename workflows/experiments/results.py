@@ -11,8 +11,7 @@ from ...core.errors import DepthcueError
 from ...core.text import read_text
 from ...evaluation.scoring import Evaluation
 from ...evaluation.thesis import THESIS_METRICS, best_five, exp, flu
-from ...training.run_folder import Entry, read_log, read_snapshots
-from ...training.runs import outcome
+from ...training.engine.run_folder import Entry, outcome, read_log, read_snapshots
 from .grids import Arm, Grid
 from .running import SCORE_FILE, read_plan
 

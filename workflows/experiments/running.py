@@ -32,8 +32,8 @@ from ...evaluation.gallery import gallery
 from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
-from ...training.runs import split_live
-from ...training.starting import load_start
+from ...training.tasks.depth import split_live
+from ...training.tasks.starting import load_start
 from .grids import Arm, Grid
 
 PLAN_FILE, SCORE_FILE, GALLERY_FILE = "experiment.json", "score.json", "gallery.jpg"

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from ..core.arrays import Array, Size
-from ..core.geometry import Intrinsics, Window
-from ..evaluation.protocols import centre_square, kb_crop, nyu_window
-from .recipes import Recipe
+from ...core.arrays import Array, Size
+from ...core.geometry import Intrinsics, Window
+from ...evaluation.protocols import centre_square, kb_crop, nyu_window
+from ..recipe import Augmentation
 
 WINDOWS: dict[str, Callable[[Size], Window]] = {
     "whole": Window.whole,
@@ -21,22 +21,22 @@ WINDOWS: dict[str, Callable[[Size], Window]] = {
 _COLOUR_SPREAD = 0.1
 
 
-def scaled_window(recipe: Recipe, frame: Size, size: Size) -> Window:
+def scaled_window(settings: Augmentation, frame: Size, size: Size) -> Window:
     """The recipe's window, in a frame that has been resized to `size`."""
     top, left, height, width = np.multiply(
-        WINDOWS[recipe.window](frame), [*np.divide(size, frame)] * 2
+        WINDOWS[settings.window](frame), [*np.divide(size, frame)] * 2
     )
     return Window(int(top), int(left), max(1, round(height)), max(1, round(width)))
 
 
 def random_view(
-    recipe: Recipe, size: Size, window: Window, crop: Size, random: np.random.Generator
+    settings: Augmentation, size: Size, window: Window, crop: Size, random: np.random.Generator
 ) -> Array:
     """As `Sampler` takes it: a crop from the window, perhaps turned and mirrored."""
     top, left = window[:2] + random.integers(np.subtract(window[2:], crop) + 1)
-    angle = math.radians(random.uniform(-1, 1) * recipe.rotation)
-    angle *= random.random() < recipe.rotation_chance
-    flip = -1 if recipe.mirror and random.random() < 0.5 else 1
+    angle = math.radians(random.uniform(-1, 1) * settings.rotation)
+    angle *= random.random() < settings.rotation_chance
+    flip = -1 if settings.mirror and random.random() < 0.5 else 1
     turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
     in_pixels = np.c_[turn * (flip * crop[1], crop[0]), (2 * left + crop[1], 2 * top + crop[0])]
     view: Array = in_pixels / [[size[1]], [size[0]]] - [0, 0, 1]
@@ -61,12 +61,12 @@ def camera_in_view(camera: Intrinsics, frame: Size, view: Array, crop: Size) -> 
     return Intrinsics(camera.fx / across, camera.fy / down, cx, cy)
 
 
-def random_colours(recipe: Recipe, random: np.random.Generator) -> Array | None:
+def random_colours(settings: Augmentation, random: np.random.Generator) -> Array | None:
     """Gamma and a gain for each colour, for every other sample."""
-    if recipe.brightness is None or random.random() < 0.5:
+    if settings.brightness is None or random.random() < 0.5:
         return None
     gamma, *gains = 1 + _COLOUR_SPREAD * random.uniform(-1, 1, 4)
-    return np.array([gamma, *np.multiply(gains, 1 + recipe.brightness * random.uniform(-1, 1))])
+    return np.array([gamma, *np.multiply(gains, 1 + settings.brightness * random.uniform(-1, 1))])
 
 
 def recoloured(image: Tensor, colours: Array) -> Tensor:

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..core.files import replacing
-from ..core.progress import Report, Status
-from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
+from ...core.files import replacing
+from ...core.progress import Report, Status
+from ...core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
 
 _LAST, _BEFORE = "checkpoint.safetensors", "checkpoint-before.safetensors"
 

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from ..core.arrays import Array, Rgb, Size
-from ..core.progress import Report
-from ..cues.base import Cue, Labelled, Stored
-from ..cues.extraction import ensure_cues
-from ..cues.overlap import layer_ranks
-from ..cues.segmenters.supplied import recorded_objects
-from ..cues.storage import CueReader
-from ..datasets import Dataset, Frame, Frames
-from ..datasets.instances import has_instances
-from ..evaluation.cue_scores import ordered_pairs
+from ...core.arrays import Array, Rgb, Size
+from ...core.errors import DepthcueError
+from ...core.progress import Report
+from ...cues.base import Cue, Labelled, Stored
+from ...cues.extraction import ensure_cues
+from ...cues.overlap import layer_ranks
+from ...cues.segmenters.supplied import recorded_objects
+from ...cues.storage import CueReader
+from ...datasets import Frame, Frames
+from ...datasets.instances import has_instances
+from ...evaluation.cue_scores import ordered_pairs
+from ..data.sources import Source
 
 
 @dataclass(frozen=True)
@@ -37,22 +40,19 @@ class Teachers:
     """Reads R and `ObjectValues` for frames of several data sets. It extracts what they lack."""
 
     def __init__(
-        self,
-        sources: Sequence[tuple[Dataset, Frames]],
-        cues: list[Cue],
-        truth: bool,
-        report: Report,
+        self, sources: Sequence[Source], cues: list[Cue], recorded: set[object], report: Report
     ) -> None:
-        self._cues, self._readers = cues, dict[object, CueReader]()
-        self._recorded = recorded_sequences([frames for _, frames in sources]) if truth else set()
-        for dataset, frames in sources:
-            for is_recorded in True, False:
-                rows = {
-                    s: r for s, r in frames.rows.items() if (s in self._recorded) == is_recorded
-                }
-                needed = cues[:1] if is_recorded else cues
-                ensure_cues(dataset, needed, Frames(rows), report)
-                self._readers |= dict.fromkeys(rows, CueReader(dataset, needed, Frames(rows)))
+        if len({cue.source.fingerprint for cue in cues if cue.source}) > 1:
+            raise DepthcueError(
+                "The cues F and O come from different segmenters.",
+                "Extract them together: `cues extract DATASET --cues FO --segmenter NAME`.",
+            )
+        self._cues, self._readers, self._recorded = cues, dict[object, CueReader](), recorded
+        for source, is_recorded in product(sources, (True, False)):
+            rows = {s: r for s, r in source.frames.rows.items() if (s in recorded) == is_recorded}
+            needed = cues[:1] if is_recorded else cues
+            ensure_cues(source.dataset, needed, Frames(rows), report)
+            self._readers |= dict.fromkeys(rows, CueReader(source.dataset, needed, Frames(rows)))
 
     def __call__(self, frame: Frame) -> list[Stored]:
         features, *forms = self._readers[frame.sequence](frame)
@@ -69,8 +69,8 @@ class Teachers:
         return [features, {"labels": labels, "table": np.c_[table, known]}]
 
 
-def recorded_sequences(splits: Sequence[Frames]) -> set[object]:
-    return {s for frames in splits for s in frames.sequences if has_instances(Frame(s, 0))}
+def recorded_sequences(sources: Sequence[Source]) -> set[object]:
+    return {s for each in sources for s in each.frames.sequences if has_instances(Frame(s, 0))}
 
 
 def true_values(frame: Frame) -> Labelled:

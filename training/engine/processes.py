@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from ..core.devices import pick_device
+from ...core.devices import pick_device
+from ...core.progress import Report, silent
 
 _PATIENCE = timedelta(days=1)  # the others wait while the first extracts cues
 
@@ -25,6 +26,10 @@ class Process:
     def is_first(self) -> bool:
         """The one that writes."""
         return self.rank == 0
+
+    def own(self, report: Report) -> Report:
+        """Only the first process reports."""
+        return report if self.is_first else silent
 
     def wait_for_all(self) -> None:
         self.gather(None)

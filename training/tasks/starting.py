@@ -1,6 +1,5 @@
 """A model before its first step: measured to fit the training frames, or taken from another run."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -9,17 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..core.errors import DepthcueError
-from ..cues.inputs import Inputs
-from ..datasets import Frames
-from ..models import Model, load_model
-from ..models.base import DepthNetwork, DepthRange, Normaliser, with_live
-from ..models.encoders import Encoder
-from ..models.live import LiveCues, LiveNetwork
-from ..models.model import Optics, working_size
-from ..models.parts import Pretrained, load_live, load_pretrained
-from .batches import Batches, assemble
-from .recipes import Recipe
+from ...core.errors import DepthcueError
+from ...cues.inputs import Inputs
+from ...datasets import Frames
+from ...models import Model, load_model
+from ...models.base import DepthNetwork, DepthRange, Normaliser, with_live
+from ...models.live import LiveCues, LiveNetwork
+from ...models.parts import Pretrained, load_live, load_pretrained
+from ..data.batches import Batches, assemble
+from ..recipe import Recipe
 
 _STATISTICS_FRAMES = 64
 _FARTHEST = {"kitti": 80.0, "kitti-cropped": 80.0, "vkitti2": 80.0, "nyu": 10.0, "capture": 256.0}
@@ -90,21 +87,10 @@ def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
     return Start()
 
 
-def optics_of(frames: Frames, recipe: Recipe) -> Optics:
-    sizes = Counter({sequence.info.size: 0 for sequence in frames.sequences})
-    focals: dict[tuple[int, int], set[float]] = {size: set() for size in sizes}
-    for sequence, rows in frames.rows.items():
-        sizes[sequence.info.size] += len(rows)
-        if sequence.info.intrinsics:
-            focals[sequence.info.size].add(sequence.info.intrinsics.fy)
-    ((usual, _),) = sizes.most_common(1)
-    height = min(recipe.height or usual[0], usual[0])
-    seen = [f * working_size(size, height)[0] / size[0] for size in focals for f in focals[size]]
-    cameras = {f"{w}x{h}": min(each) for (h, w), each in focals.items() if len(each) == 1}
-    return Optics(height, float(np.median(seen)) if seen else None, cameras, usual)
-
-
-def new_model(batches: Batches, start: Start, learned_from: set[str], chosen_on: set[str]) -> Model:
+def new_model(
+    batches: Batches, start: Start, learned_from: list[str], chosen_on: list[str]
+) -> Model:
+    torch.manual_seed(batches.recipe.seed)
     architecture, inputs, parent = batches.recipe.architecture, batches.inputs, start.parent
     live = LiveCues(start.live, inputs.live, batches.optics.height) if start.live else None
     statistics = measure(batches, live)
@@ -117,9 +103,8 @@ def new_model(batches: Batches, start: Start, learned_from: set[str], chosen_on:
     elif start.pretrained:
         start.pretrained.start(network, inputs.layout)
     else:
-        initialise(network, getattr(network.body, "encoder", None), inputs, statistics)
-    scenes = sorted(learned_from), sorted(chosen_on)
-    return Model(architecture, inputs, depth, batches.optics, network, *scenes)
+        normalise(network, architecture.load_pretrained(network.body), inputs, statistics)
+    return Model(architecture, inputs, depth, batches.optics, network, learned_from, chosen_on)
 
 
 def measure(batches: Batches, live: LiveCues | None = None) -> Statistics:
@@ -135,15 +120,13 @@ def measure(batches: Batches, live: LiveCues | None = None) -> Statistics:
     return Statistics(means.mean(0), deviation, torch.cat(depths))
 
 
-def initialise(
-    network: Normaliser, encoder: Encoder | None, inputs: Inputs, statistics: Statistics
+def normalise(
+    network: Normaliser, of_image: tuple[Tensor, Tensor] | None, inputs: Inputs, found: Statistics
 ) -> None:
-    """Load the encoder's published weights, and normalise each input channel."""
-    mean, deviation = statistics.mean.clone(), statistics.deviation.clone()
-    if encoder and encoder.settings.pretrained:
-        expected = encoder.load_pretrained()
-        if inputs.image:
-            mean[:3], deviation[:3] = expected
+    """Each input channel by its statistics, but the image as pretrained weights expect it."""
+    mean, deviation = found.mean.clone(), found.deviation.clone()
+    if of_image and inputs.image:
+        mean[:3], deviation[:3] = of_image
     network.normalise_by(mean, deviation)
 
 

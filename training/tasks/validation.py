@@ -1,40 +1,38 @@
 """Scoring and drawing a network while it trains."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-import torch
-from torch import nn
-
-from ..core.arrays import Rgb
-from ..core.errors import DepthcueError
-from ..cues.storage import CueReader
-from ..datasets import Dataset, Frames
-from ..evaluation.metrics import Tally, counted_pixels, require_scored
-from ..evaluation.pictures import colour_depth, sheet, with_depth_scale
-from ..evaluation.predictors import of_model
-from ..evaluation.protocols import named_protocol, usual_protocols
-from ..evaluation.scoring import tally_frames
-from ..models import Model
-from .batches import Batch, Batches, assemble
-from .processes import Process
+from ...core.arrays import Rgb
+from ...core.errors import DepthcueError
+from ...cues.storage import CueReader
+from ...datasets import Frames
+from ...evaluation.metrics import Tally, counted_pixels, require_scored
+from ...evaluation.pictures import colour_depth, sheet, with_depth_scale
+from ...evaluation.predictors import of_model
+from ...evaluation.protocols import named_protocol, usual_protocols
+from ...evaluation.scoring import tally_frames
+from ...models import Model
+from ..data.sources import Source, require_whole
+from ..engine import Process
 
 _VALIDATION_FRAMES = 200
 _PREVIEW_FRAMES = 3
 
 
-class Snapshots:
+class Validation:
     """`held_out` maps "val", and "test" if it is watched, to frames. Only "val" may choose."""
 
     def __init__(
         self,
         model: Model,
-        store: Dataset,
-        training: Frames,
+        source: Source,
         held_out: Mapping[str, Frames],
         protocol: str | None,
     ) -> None:
         self._model, self._held_out = model, {role: each for role, each in held_out.items() if each}
-        self.validates = "val" in self._held_out
+        store, training, self.frames = source.dataset, source.frames, list(held_out.values())
+        for frames in self.frames:
+            require_whole(frames)
         self._shown = self._held_out.get("val", training)
         self._cues = {
             each: CueReader(store, model.inputs.cues, each)
@@ -80,22 +78,3 @@ class Snapshots:
         return with_depth_scale(
             sheet(["image", f"predicted from {self._model.inputs.label}", "truth"], rows)
         )
-
-
-class Previews:
-    """For a network that gives no depth to score: a picture of what it makes of one frame."""
-
-    validates = False
-
-    def __init__(
-        self, objective: nn.Module, draw: Callable[[Batch], Rgb], batches: Batches
-    ) -> None:
-        self._objective, self._draw, self._batches = objective, draw, batches
-
-    def score(self, process: Process) -> list[dict[str, float]]:
-        return []
-
-    @torch.inference_mode()
-    def preview(self) -> Rgb:
-        device = next(self._objective.eval().parameters()).device
-        return self._draw(assemble([self._batches.draw(0)], self._batches.inputs, device))

@@ -1,7 +1,7 @@
 """From stored frames to augmented batches. Every draw follows from the seed and the step."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,14 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.arrays import Array, Size
-from ..core.geometry import Intrinsics
-from ..cues.base import Stored
-from ..cues.inputs import Inputs, Layer, Sampler
-from ..datasets import Frame, Frames
-from ..models.model import Optics, working_size
+from ...core.arrays import Array, Size
+from ...cues.inputs import Inputs, Layer, Sampler
+from ...datasets import Frame, Frames
+from ...models.model import Optics, working_size
+from ..recipe import Recipe
 from . import augmentation
-from .recipes import Recipe
+from .sources import ReadCues, Source, together
 
 _GPU_READERS = 8  # decompressing and resizing let other threads run
 
@@ -33,11 +32,6 @@ class Sample:
     size: Size
     colours: Array | None
     zoom: float
-
-    @property
-    def camera(self) -> Intrinsics | None:
-        camera, size = self.frame.intrinsics, self.frame.sequence.info.size
-        return camera and augmentation.camera_in_view(camera, size, self.view, self.size)
 
 
 @dataclass(frozen=True)
@@ -55,15 +49,11 @@ class Batches:
     """An epoch shows every frame once. A sample is the same whichever process draws it."""
 
     def __init__(
-        self,
-        frames: Frames,
-        inputs: Inputs,
-        cues: Callable[[Frame], list[Stored]],
-        recipe: Recipe,
-        optics: Optics,
+        self, sources: Sequence[Source], inputs: Inputs, cues: ReadCues, recipe: Recipe
     ) -> None:
-        self.frames, self.inputs, self.cues = frames, inputs, cues
-        self.recipe, self.optics = recipe, optics
+        self.sources, self.inputs, self.cues, self.recipe = sources, inputs, cues, recipe
+        self.frames = frames = together(source.frames for source in sources)
+        self.optics, self._settings = optics_of(frames, recipe), recipe.augmentation
         self.steps = recipe.steps or -(-recipe.epochs * len(frames) // recipe.batch_size)
         # Frames of different sizes can share a batch only if they are cropped alike.
         crops = [self._crop_of(size) for size in {each.info.size for each in frames.sequences}]
@@ -78,10 +68,10 @@ class Batches:
         original = frame.sequence.info.size
         size = working_size(original, self.optics.height)
         crop = self.crop if self.recipe.batch_size > 1 else self._crop_of(original)
-        window = augmentation.scaled_window(self.recipe, original, size)
-        view = augmentation.random_view(self.recipe, size, window, crop, random)
+        window = augmentation.scaled_window(self._settings, original, size)
+        view = augmentation.random_view(self._settings, size, window, crop, random)
         # Only as far as the frame has pixels, or blur would give the zoom away.
-        most = min(self.recipe.zoom or 1, original[0] / size[0])
+        most = min(self._settings.zoom or 1, original[0] / size[0])
         view, zoom = augmentation.zoomed(view, most, random)
         sharp = round(size[0] * zoom), round(size[1] * zoom)
         return Sample(
@@ -90,7 +80,7 @@ class Batches:
             torch.from_numpy(frame.depth),
             view,
             crop,
-            augmentation.random_colours(self.recipe, random),
+            augmentation.random_colours(self._settings, random),
             self.optics.zoom(original, frame.focal) * zoom,
         )
 
@@ -111,10 +101,24 @@ class Batches:
 
     def _crop_of(self, frame: Size) -> Size:
         size = working_size(frame, self.optics.height)
-        _, _, height, width = augmentation.scaled_window(self.recipe, frame, size)
-        return min(height, self.recipe.crop_height or height), min(
-            width, self.recipe.crop_width or width
+        _, _, height, width = augmentation.scaled_window(self._settings, frame, size)
+        return min(height, self._settings.crop_height or height), min(
+            width, self._settings.crop_width or width
         )
+
+
+def optics_of(frames: Frames, recipe: Recipe) -> Optics:
+    sizes = Counter({sequence.info.size: 0 for sequence in frames.sequences})
+    focals: dict[tuple[int, int], set[float]] = {size: set() for size in sizes}
+    for sequence, rows in frames.rows.items():
+        sizes[sequence.info.size] += len(rows)
+        if sequence.info.intrinsics:
+            focals[sequence.info.size].add(sequence.info.intrinsics.fy)
+    ((usual, _),) = sizes.most_common(1)
+    height = min(recipe.height or usual[0], usual[0])
+    seen = [f * working_size(size, height)[0] / size[0] for size in focals for f in focals[size]]
+    cameras = {f"{w}x{h}": min(each) for (h, w), each in focals.items() if len(each) == 1}
+    return Optics(height, float(np.median(seen)) if seen else None, cameras, usual)
 
 
 def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:

@@ -1,0 +1,17 @@
+"""The models by name. A new model needs one line in `MODELS`."""
+
+from . import adabins, binsformer, bts, dpt, pix2pix
+from .base import Architecture
+from .presets import Preset
+
+MODELS: dict[str, tuple[Architecture, dict[str, Preset]]] = {
+    "dpt": (dpt.Dpt(), dpt.PRESETS),
+    "pix2pix": (pix2pix.Pix2pix(), pix2pix.PRESETS),
+    "bts": (bts.Bts(), bts.PRESETS),
+    "adabins": (adabins.AdaBins(), adabins.PRESETS),
+    "binsformer": (binsformer.BinsFormer(), binsformer.PRESETS),
+    "bfn": (binsformer.BinsFormer(), binsformer.FROM_SCRATCH),
+    "auty": (adabins.AUTY, adabins.AUTY_PRESETS),
+    "auty-plain": (adabins.AUTY, adabins.PLAIN_PRESETS),
+}
+ARCHITECTURES = {each.name: type(each) for each, _ in MODELS.values()}

@@ -1,0 +1,66 @@
+"""A recipe's optimiser and its schedule."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..recipe import Optimiser
+from .task import Task
+
+_WARM_UP = 0.05
+_RISE = 0.3  # of a single cycle
+
+
+def make_optimiser(task: Task[Any], settings: Optimiser) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
+    encoder = set((task.encoder() or nn.Module()).parameters())
+    for name, parameter in task.named_parameters():
+        in_encoder = parameter in encoder
+        is_exempt = "norm" in name or "relative_position" in name
+        decays = {"all": True, "encoder": in_encoder, "not-norms": not is_exempt}[settings.decayed]
+        if parameter.requires_grad:
+            groups[settings.encoder_rate if in_encoder else 1, decays].append(parameter)
+    options = [
+        {"params": members, "factor": factor, "weight_decay": settings.weight_decay * decays}
+        for (factor, decays), members in groups.items()
+    ]
+    return torch.optim.AdamW(options, eps=settings.epsilon, fused=True)
+
+
+def freeze_norms(task: Task[Any], settings: Optimiser) -> list[nn.Module]:
+    """Freezes their weights, and returns those whose statistics must stand still too."""
+    part = {"all": task, "encoder-weights": task.encoder(), None: None}[settings.frozen_norms]
+    norms: list[nn.Module] = [
+        layer.requires_grad_(False)
+        for layer in (part or nn.Module()).modules()
+        if isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm)
+    ]
+    return norms if part is task else []
+
+
+def set_rates(optimiser: torch.optim.Optimizer, settings: Optimiser, step: int, steps: int) -> None:
+    rate, momentum = schedule(settings, step, steps)
+    for group in optimiser.param_groups:
+        group["lr"], group["betas"] = rate * group["factor"], (momentum, 0.999)
+
+
+def schedule(settings: Optimiser, step: int, steps: int) -> tuple[float, float]:
+    """The learning rate and Adam's first momentum."""
+    done, peak = step / steps, settings.learning_rate
+    if settings.schedule == "cosine":
+        return peak * min(1, (step + 1) / (_WARM_UP * steps)) * _falling(done), 0.9
+    if settings.schedule == "poly":
+        return peak * (0.1 + 0.9 * (1 - done) ** 0.9), 0.9
+    if settings.schedule == "one-cycle":
+        is_rising = done < _RISE
+        height = 1 - _falling(done / _RISE) if is_rising else _falling((done - _RISE) / (1 - _RISE))
+        floor = peak / (25 if is_rising else 2500)
+        return floor + (peak - floor) * height, 0.95 - 0.1 * height
+    return peak, 0.9
+
+
+def _falling(done: float) -> float:
+    return (1 + math.cos(math.pi * done)) / 2

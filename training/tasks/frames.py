@@ -1,0 +1,60 @@
+"""What all tasks share that learn from batches of frames."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+import torch
+from torch import nn
+
+from ...core.arrays import Rgb
+from ...core.files import fingerprint
+from ...datasets import Frames
+from ..data.batches import Batch, Batches, assemble
+from ..engine import Process, Task
+
+
+class FrameTask(Task[Batch]):
+    def __init__(self, network: nn.Module, data: Batches, scored: Sequence[Frames] = ()) -> None:
+        """`scored` are the held-out frames that it is validated on."""
+        super().__init__(network, data.recipe, data.steps)
+        self.data = data
+        rows = [
+            [(asdict(sequence.info), numbers.tolist()) for sequence, numbers in frames.rows.items()]
+            for frames in (data.frames, *scored)
+        ]
+        self._is_chosen = bool(scored and scored[0]) and data.recipe.keep == "best"
+        self.settings = {
+            "inputs": data.inputs.label,
+            "cues": {cue.letter: cue.fingerprint for cue in data.inputs.cues},
+            "frames": fingerprint(rows),
+        }
+        self.notes = {"dataset": data.sources[0].dataset.location}
+
+    def encoder(self) -> nn.Module | None:
+        return self.network.get_submodule("encoder")
+
+    def batches(self, steps: range, process: Process) -> Iterator[list[Batch]]:
+        return self.data.on_device(steps, process.device, process.rank, process.count)
+
+    def name_of(self, batch: Batch) -> str:
+        return f"frames {', '.join(frame.id for frame in batch.frames)}"
+
+    def announcement(self, process: Process) -> str:
+        frames, (height, width) = self.data.frames, self.data.crop
+        missing = f" ({frames.missing} more are missing from the data set)" * bool(frames.missing)
+        processes = f" x {process.count}" * (process.count > 1)
+        kept = "the best on validation frames" if self._is_chosen else "the last"
+        return (
+            f"{self.steps} steps of {self.recipe.batch_size} from {len(frames)} frames{missing}, "
+            f"at {width}x{height} on {process.device.type}{processes}. "
+            f"The checkpoint kept is {kept}."
+        )
+
+    @torch.inference_mode()
+    def preview(self) -> Rgb:
+        device = next(self.eval().parameters()).device
+        return self.draw(assemble([self.data.draw(0)], self.data.inputs, device))
+
+    def draw(self, batch: Batch) -> Rgb:
+        """A picture of what the network makes of one frame."""
+        raise NotImplementedError

@@ -1,0 +1,100 @@
+"""Training the network of live cues."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...core.arrays import Rgb
+from ...core.progress import Report, silent
+from ...cues.fitting import choose_cues, ready_cues
+from ...cues.inputs import Inputs
+from ...datasets.store import Location
+from ...evaluation.pictures import colour_cue, sheet
+from ...models.base import Terms, by_letter
+from ...models.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
+from ...models.saving import LIVE_FILE, describe_live
+from ..data.batches import Batch, Batches
+from ..data.sources import open_sources, scenes_learned
+from ..engine import Trained, fit, joined
+from ..recipe import Recipe
+from .frames import FrameTask
+from .teachers import ObjectValues, Teachers, recorded_sequences
+
+_OBJECTS_WEIGHT = 0.25  # of F and of O, beside R, which brings most of the gain
+_COARSEST = 0.4  # of its rows: it also learns from images that were that small
+
+
+class Imitation(FrameTask):
+    title, result_file = "Training live cues", LIVE_FILE
+
+    def __init__(self, settings: Live, data: Batches, learned_from: list[str]) -> None:
+        torch.manual_seed(data.recipe.seed)
+        super().__init__(network := LiveNetwork(settings, data.optics.height), data)
+        if expected := settings.load_pretrained(network):
+            network.normalise_by(*expected)
+        self._description = describe_live(network) | {"learned_from": learned_from}
+
+    def result(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        return self.network.state_dict(), self._description
+
+    def forward(self, batch: Batch) -> Terms:
+        height, width = batch.image.shape[2:]
+        share = min(1.0, _COARSEST + torch.rand(()).item())
+        coarse = rescaled(
+            batch.image, (max(1, round(height * share)), max(1, round(width * share)))
+        )
+        found = by_letter(self.network(rescaled(coarse, (height, width))), LIVE_LAYOUT)
+        taught, known = _taught(batch)
+        terms = {
+            letter: ((found[letter] - wanted).square() * (1 if letter == "R" else known)).mean()
+            for letter, wanted in taught.items()
+        }
+        return terms | {"loss": terms["R"] + _OBJECTS_WEIGHT * (terms["F"] + terms["O"])}
+
+    def draw(self, batch: Batch) -> Rgb:
+        image = batch.image[0].permute(1, 2, 0).byte().cpu().numpy()
+        rows = [
+            [image, *(colour_cue(x[0].permute(1, 2, 0).cpu().numpy()) for x in maps.values())]
+            for maps in (by_letter(self.network(batch.image), LIVE_LAYOUT), _taught(batch)[0])
+        ]
+        return sheet(["image", *(f"{letter}: live, and as taught" for letter in LIVE_LAYOUT)], rows)
+
+
+def fit_live(
+    datasets: Sequence[Location],
+    out: str | PathLike[str],
+    recipe: Recipe,
+    *,
+    split: str = "train",
+    device: str | None = None,
+    report: Report = silent,
+) -> Trained:
+    """Train into the folder `out`, on the first data set's cues. The same call resumes it."""
+    sources, settings = open_sources(datasets, split), recipe.architecture
+    assert isinstance(settings, Live)
+    recorded = recorded_sequences(sources) if settings.truth else set()
+    is_all_recorded = all(recorded >= set(source.frames.sequences) for source in sources)
+    wanted = choose_cues(sources[0].dataset, "R" if is_all_recorded else "RFO", {}, split)
+    learned_from = scenes_learned(sources, wanted)
+    with joined(device) as process:
+        report = process.own(report)
+        with process.first_goes_first():
+            cues = ready_cues(sources[0].dataset, wanted, split, report)
+            teachers = Teachers(sources, cues, recorded, report)
+        data = Batches(sources, Inputs(True, [cues[0], ObjectValues()]), teachers, recipe)
+        task = Imitation(settings, data, learned_from)
+        task.settings |= {"model": "live cues", "cues": {c.letter: c.fingerprint for c in cues}}
+        return fit(task, Path(out), process, report)
+
+
+def _taught(batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+    """The maps as the network is to give them, and where F and O are known."""
+    features, values, known = batch.inputs[:, 3:].split([LIVE_LAYOUT["R"], 4, 1], dim=1)
+    maps = torch.cat([features, values.relu().log1p(), known], 1)
+    small = F.avg_pool2d(maps, STRIDE, ceil_mode=True)
+    return by_letter(small[:, :-1], LIVE_LAYOUT), small[:, -1:]

@@ -1,0 +1,101 @@
+"""Masked image modelling (Xie et al. 2022) over the image and its cues. It needs no depth."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...core.arrays import Rgb
+from ...core.progress import Report, silent
+from ...cues.inputs import Inputs
+from ...datasets.store import Location
+from ...evaluation.pictures import colour_cue, sheet
+from ...models.base import Layout, Terms, by_letter
+from ...models.masked import MaskedNetwork
+from ...models.parts import Pretrained, describe_pretrained, pretrainable
+from ...models.saving import ENCODER_FILE
+from ..data.batches import Batch, Batches
+from ..data.sources import open_sources, scenes_learned, stored_cues
+from ..engine import Trained, fit, joined, run_folder
+from ..recipe import Recipe
+from . import starting
+from .frames import FrameTask
+
+_HIDDEN = 0.6  # of the patches, as in SimMIM
+_PATCH_ROWS = 6  # its 32 pixels in 192
+
+
+class Masking(FrameTask):
+    """The image and the cues are hidden in different places, so that each is guessed from both."""
+
+    network: MaskedNetwork
+    result_file = ENCODER_FILE
+
+    def __init__(self, encoder: Pretrained, data: Batches) -> None:
+        super().__init__(encoder.network, data)
+        self.title, self.layout = f"Pretraining on {data.inputs.label}", data.inputs.layout
+        self.settings["model"], self._pretrained = f"{encoder.architecture.name}'s encoder", encoder
+
+    def result(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        return describe_pretrained(self._pretrained)
+
+    def forward(self, batch: Batch) -> Terms:
+        whole = self.network.normalised(batch.inputs)
+        hidden = draw_hidden(whole, self.layout)
+        errors = (self.network(whole, hidden) - whole).abs() * hidden
+        counts = by_letter(hidden, self.layout)
+        terms = {
+            letter: error.sum() / counts[letter].sum().clamp(min=1)
+            for letter, error in by_letter(errors, self.layout).items()
+        }
+        return terms | {"loss": errors.sum() / hidden.sum().clamp(min=1)}
+
+    def draw(self, batch: Batch) -> Rgb:
+        whole = self.network.normalised(batch.inputs)
+        hidden = draw_hidden(whole, self.layout)
+        filled = torch.where(hidden, self.network(whole, hidden), whole)
+        rows = [
+            [
+                colour_cue(part[0].permute(1, 2, 0).cpu().numpy())
+                for part in by_letter(each, self.layout).values()
+            ]
+            for each in (whole * ~hidden, filled, whole)
+        ]
+        return sheet([f"{letter}: seen, guessed, whole" for letter in self.layout], rows)
+
+
+def draw_hidden(like: Tensor, layout: Layout) -> Tensor:
+    count, _, height, width = like.shape
+    grid = _PATCH_ROWS, max(1, round(_PATCH_ROWS * width / height))
+    draws = F.interpolate(torch.rand(count, 2, *grid, device=like.device), (height, width))
+    # Every other sample guesses all cues from the whole image, so the encoder can do without.
+    if len(layout) > 1 and "I" in layout:
+        draws[1::2, 0], draws[1::2, 1] = 1, 0
+    is_cue = [int(letter != "I") for letter, n in layout.items() for _ in range(n)]
+    return (draws < _HIDDEN)[:, is_cue]
+
+
+def pretrain(
+    dataset: Location,
+    out: str | PathLike[str],
+    recipe: Recipe,
+    inputs: str = "IRFO",
+    *,
+    split: str = "train",
+    device: str | None = None,
+    report: Report = silent,
+) -> Trained:
+    """Train the encoder of the recipe's model into the folder `out`. The same call resumes it."""
+    sources, architecture = open_sources([dataset], split), pretrainable(recipe.architecture)
+    seen = Inputs.of_dataset(inputs, sources[0].dataset, run_folder.own_cues(Path(out)))
+    learned_from = scenes_learned(sources, seen.cues)
+    data = Batches(sources, seen, stored_cues(sources, seen.cues), recipe)
+    torch.manual_seed(recipe.seed)
+    network = MaskedNetwork(architecture, seen.layout)
+    starting.normalise(network, architecture.load_pretrained(network), seen, starting.measure(data))
+    task = Masking(Pretrained(architecture, seen, network, learned_from), data)
+    with joined(device) as process:
+        return fit(task, Path(out), process, process.own(report))
