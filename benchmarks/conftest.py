@@ -18,9 +18,16 @@ from threadpoolctl import threadpool_limits
 from torchvision.models.detection import maskrcnn_resnet50_fpn_v2
 
 from depthcue.core.images import read_rgb
+from depthcue.core.memory import keep_freed_memory
 from depthcue.datasets.importers import Options, import_kitti
 
 PAIRS_A_FRAME = 3.7  # of objects; each costs the thesis two more passes of Mask R-CNN
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _allocator():
+    """As the command line sets it, and for the peers too."""
+    keep_freed_memory()
 
 
 @pytest.fixture(scope="session")

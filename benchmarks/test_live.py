@@ -8,7 +8,6 @@ from itertools import cycle
 import pytest
 import torch
 
-from depthcue.core.memory import keep_freed_memory
 from depthcue.models.live import LiveCues, LiveNetwork
 from depthcue.training import live_recipe
 
@@ -18,7 +17,6 @@ GROUP = "Live cues of a KITTI frame, recipe {} (peer: the thesis's network passe
 @pytest.mark.parametrize("name", ["small", "large"])
 def test_peer(benchmark, thesis_schedule, name):
     benchmark.group = GROUP.format(name)
-    keep_freed_memory()
     thesis_schedule(frames=1)
 
 

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ..core.errors import DepthcueError
+from ..core.memory import keep_freed_memory
 from . import capture, cues, dataset, demo, doctor, experiment, runs, scores, training
 from .output import say
 
@@ -33,6 +34,7 @@ for command in (
 
 
 def main() -> None:
+    keep_freed_memory()
     try:
         app()
     except DepthcueError as error:

@@ -79,7 +79,6 @@ def run_shards[Task](
 
 
 def _attempt[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueError:
-    keep_freed_memory()
     try:
         return work(task)
     except DepthcueError as error:
@@ -89,6 +88,7 @@ def _attempt[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueErr
 def _attempt_on_worker[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueError:
     # Unlike the other libraries, OpenCV ignores the variable and takes every core.
     cv2.setNumThreads(int(os.environ.get("OMP_NUM_THREADS", "1")))
+    keep_freed_memory()
     return _attempt(work, task)
 
 

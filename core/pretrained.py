@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import DepthcueError, first_line
 from .files import require_file
-from .memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from torch import nn
@@ -25,7 +24,6 @@ def once[**Arguments, Loaded](load: Callable[Arguments, Loaded]) -> Callable[Arg
 
     @wraps(load)
     def locked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Loaded:
-        keep_freed_memory()
         with _loading:
             loaded: Loaded = cached(*arguments, **named)
         return loaded
