@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 from .options import (
     Changes,
     DatasetArgument,
+    Device,
     Overwrite,
     Plugins,
     Scheduler,
@@ -55,6 +56,7 @@ def extract(
     plugins: Plugins = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
+    device: Device = None,
     json: JsonFlag = False,
 ) -> None:
     """Add cues to a data set. Only what is missing is computed, so run it again to resume."""
@@ -67,7 +69,7 @@ def extract(
         from ..workflows.sharing import with_fits_from
 
         wanted = with_fits_from(fit_from, wanted)
-    _extract(dataset, wanted, fit_on, scheduler, workers, json)
+    _extract(dataset, wanted, fit_on, scheduler, workers, device, json)
 
 
 @fitters.command()
@@ -84,6 +86,7 @@ def stego(
     fit_on: FitOn = "train",
     scheduler: Scheduler = None,
     workers: Workers = None,
+    device: Device = None,
     json: JsonFlag = False,
 ) -> None:
     """Extract R through STEGO's head, which learns without labels."""
@@ -91,11 +94,11 @@ def stego(
     from ..training.stego import fit_stego
 
     published = {**_PUBLISHED_STEGO, "head": checkpoint} if checkpoint else {}
-    cue: Any = configure_cues("R", settings(changes, **published))[0]
+    cue: Any = configure_cues("R", settings(changes, **published))[0].on(device)
     if not checkpoint:
         with reporting() as report:
             cue = fit_stego(dataset, cue, steps, frames, fit_on, report)
-    _extract(dataset, [cue], fit_on, scheduler, workers, json)
+    _extract(dataset, [cue], fit_on, scheduler, workers, device, json)
 
 
 @app.command("list")
@@ -119,6 +122,7 @@ def show(
     glove: Glove = None,
     changes: Changes = None,
     plugins: Plugins = None,
+    device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw the cues of one image."""
@@ -128,7 +132,7 @@ def show(
     letters = cue_letters(cues or "") or "".join(c.letter for c in known_cues()[1:])
     wanted = configure_cues(letters, settings(changes, segmenter=segmenter, glove=glove))
     with reporting() as report:
-        show_cues(image, out, wanted, not cues, overwrite, report)
+        show_cues(image, out, [cue.on(device) for cue in wanted], not cues, overwrite, report)
     say(f"Wrote {out}.")
 
 
@@ -156,6 +160,7 @@ def _extract(
     fit_on: str,
     scheduler: str | None,
     workers: int | None,
+    device: str | None,
     json: bool,
 ) -> None:
     from ..core.cluster import Cluster
@@ -163,7 +168,7 @@ def _extract(
     from ..cues.extraction import extract_cues
 
     with reporting() as report:
-        done = extract_cues(dataset, cues, Cluster(scheduler, workers), report, fit_on)
+        done = extract_cues(dataset, cues, Cluster(scheduler, workers, device), report, fit_on)
     for letter, names in done.unknown_classes.items():
         fix = " Add them with --set F.sizes=FILE." * (letter == "F")
         say(

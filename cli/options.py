@@ -1,7 +1,6 @@
 """Arguments and options that several commands share."""
 
 import math
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -21,19 +20,17 @@ Workers = Annotated[
 ]
 
 
-def _use_device(name: str | None) -> str | None:
-    """For the cues' networks too."""
+def _check_device(name: str | None) -> str | None:
     if name:
         from ..core.devices import pick_device
 
         pick_device(name)
-        os.environ["DEPTHCUE_DEVICE"] = name
     return name
 
 
 Device = Annotated[
     str | None,
-    Option(help="Such as cpu or cuda:1. By default, the best here.", callback=_use_device),
+    Option(help="Such as cpu or cuda:1. By default, the best here.", callback=_check_device),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are there.")]
 Standard = Annotated[

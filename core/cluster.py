@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from .memory import keep_freed_memory
 from .progress import Report, Status
 
 if TYPE_CHECKING:
-    from distributed import Client, Worker, WorkerPlugin
+    from distributed import Client, WorkerPlugin
 
 
 _SMALL_JOB_FRAMES = 100  # done sooner than a cluster would start
@@ -22,17 +23,19 @@ _WORKER_BYTES = 2 * 2**30  # room for a shard and a network
 _MOST_FAILURES = 10
 _CONNECT_SECONDS = 5
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_has_own_gpu = threading.Event()  # set on a local worker that sees one GPU alone
 
 
 @dataclass(frozen=True)
 class Cluster:
     """Where tasks run: a scheduler's address, so many local workers, or what suits the job.
 
-    A single worker is this process.
+    A single worker is this process. Networks run on `device`; by default, on the best there is.
     """
 
     scheduler: str | None = None
     workers: int | None = None
+    device: str | None = None
 
 
 AUTOMATIC = Cluster()
@@ -46,7 +49,7 @@ def run_shards[Task](
     frames: int,
     cluster: Cluster,
     report: Report,
-    gpus: int = 0,
+    runs_networks: bool = False,
     unit: str = "frames",
 ) -> None:
     """Run `work`, which returns how many of the `frames` it did, and is safe to repeat.
@@ -62,7 +65,7 @@ def run_shards[Task](
     outcomes = (
         (_attempt(work, task) for task in tasks)
         if here
-        else _on_workers(work, tasks, cluster, gpus, report)
+        else _on_workers(work, tasks, cluster, runs_networks, report)
     )
     with closing(outcomes):
         for outcome in outcomes:
@@ -76,6 +79,14 @@ def run_shards[Task](
     if failures:
         problems = sorted({failure.problem for failure in failures})
         raise DepthcueError("\n".join(problems), failures[0].fix)
+
+
+def task_device(name: str | None) -> str | None:
+    """What the cluster's device is called where this task runs.
+
+    A local worker sees only its own GPU, whatever number that has in the process that started it.
+    """
+    return "cuda" if _has_own_gpu.is_set() and (name or "cuda").startswith("cuda") else name
 
 
 def _attempt[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueError:
@@ -93,14 +104,19 @@ def _attempt_on_worker[Task](work: Callable[[Task], int], task: Task) -> int | D
 
 
 def _on_workers[Task](
-    work: Callable[[Task], int], tasks: Sequence[Task], cluster: Cluster, gpus: int, report: Report
+    work: Callable[[Task], int],
+    tasks: Sequence[Task],
+    cluster: Cluster,
+    runs_networks: bool,
+    report: Report,
 ) -> Generator[int | DepthcueError]:
     from distributed import KilledWorker, as_completed
 
+    gpus = _gpus_for(cluster.device) if runs_networks and not cluster.scheduler else []
     with (
         _connect(cluster.scheduler, report)
         if cluster.scheduler
-        else _start(min(cluster.workers or gpus or _workers_that_fit(), len(tasks)), gpus)
+        else _start(min(cluster.workers or len(gpus) or _workers_that_fit(), len(tasks)), gpus)
     ) as client:
         futures = client.map(_attempt_on_worker, [work] * len(tasks), tasks, pure=False)
         for future in as_completed(futures, loop=client.loop):
@@ -136,7 +152,7 @@ def _workers_that_fit() -> int:
 
 
 @contextmanager
-def _start(workers: int, gpus: int) -> Iterator[Client]:
+def _start(workers: int, gpus: list[str]) -> Iterator[Client]:
     import dask.config
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
@@ -173,15 +189,38 @@ def _restoring_thread_variables() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _one_gpu_each(gpus: int) -> WorkerPlugin:
+def _one_gpu_each(gpus: list[str]) -> WorkerPlugin:
     """A plugin, so that a worker that is restarted takes its GPU again."""
-    from distributed import WorkerPlugin
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))
+    from distributed import Worker, WorkerPlugin  # pickling the class evaluates its annotations
 
     class OneGpuEach(WorkerPlugin):
         def setup(self, worker: Worker) -> None:
             number: Any = worker.name  # a local cluster numbers its workers from 0
-            os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[number % gpus]
+            _take_gpu(gpus[number % len(gpus)])
 
     return OneGpuEach()
+
+
+def _take_gpu(gpu: str) -> None:
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    _has_own_gpu.set()
+
+
+def _gpus_for(device: str | None) -> list[str]:
+    """Those that local workers share out, as CUDA_VISIBLE_DEVICES names them."""
+    import torch
+
+    from .devices import named_device
+
+    kind, _, number = (named_device(device) or "cuda").partition(":")
+    count = torch.cuda.device_count() if kind == "cuda" else 0
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
+    gpus = [gpu.strip() for gpu in visible.split(",")[:count]]
+    if kind != "cuda" or not number:
+        return gpus
+    if number not in map(str, range(count)):
+        raise DepthcueError(
+            f"There is no device 'cuda:{number}' here.",
+            f"GPUs count from 0, and {count} are visible. Name another, or leave out --device.",
+        )
+    return [gpus[int(number)]]

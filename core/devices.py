@@ -13,9 +13,14 @@ from .images import resize
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+def named_device(name: str | None) -> str | None:
+    """DEPTHCUE_DEVICE is the user's own default. Nothing here sets it."""
+    return name or os.environ.get("DEPTHCUE_DEVICE") or None
+
+
 def pick_device(name: str | None = None) -> torch.device:
     """The device of that name; or the one that DEPTHCUE_DEVICE names; or the best one here."""
-    name = name or os.environ.get("DEPTHCUE_DEVICE")
+    name = named_device(name)
     best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     if not name:
         return best

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..core.arrays import Array, Rgb, Size
-from ..core.devices import batches_for, has_bfloat16, imagenet_batch, pick_device
+from ..core.devices import batches_for, has_bfloat16, imagenet_batch
 from ..core.pretrained import load_weights, loading, once, weights_digest
 
 _GPU_BATCH = 16
@@ -16,7 +16,7 @@ _GPU_BATCH = 16
 class Backbone:
     """The first blocks of DINO, DINOv2 or their kin from transformers, by hub name or folder."""
 
-    def __init__(self, name: str, share_of_blocks: float) -> None:
+    def __init__(self, name: str, share_of_blocks: float, device: torch.device) -> None:
         with loading(name, "name a folder that holds a ViT: --set R.backbone=FOLDER") as library:
             config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
             if not config.model_type.startswith(("dinov2", "dinov3_vit", "vit")):
@@ -28,7 +28,7 @@ class Backbone:
         self.width: int = config.hidden_size
         self.weights = weights_digest(self.network)
 
-        self.device = pick_device()
+        self.device = device
         self.dtype = torch.bfloat16 if has_bfloat16(self.device) else torch.float32
         if self.device.type == "cuda":
             self.dtype = torch.float16  # what these networks were trained in

@@ -2,8 +2,8 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -47,6 +47,13 @@ class Fit:
     weights: str
 
 
+class StoredAs(NamedTuple):
+    """A variant's name in a data set or run, and the settings as they went into that name."""
+
+    fingerprint: str
+    settings: dict[str, Any] | None = None  # a run does not hold those of a cue's source
+
+
 @dataclass(frozen=True)
 class Cue(ABC):
     """Channels computed from RGB alone. A subclass's fields are its settings, as plain data."""
@@ -60,6 +67,11 @@ class Cue(ABC):
     needs_frames: ClassVar[bool] = False  # it is fitted on training frames before use
 
     fit: Fit | None = field(default=None, kw_only=True, repr=False)
+    device: str | None = field(default=None, kw_only=True, repr=False, compare=False)
+    # By identity, so that a copy with other settings or another fit does not take these names.
+    stored_as: dict[str, StoredAs] = field(
+        default_factory=dict, kw_only=True, repr=False, compare=False
+    )
 
     @property
     @abstractmethod
@@ -92,12 +104,26 @@ class Cue(ABC):
         """Arrays with the shapes and types that `encode_many` gives for frames of that size."""
         return self.encode(np.zeros((*size, 3), np.uint8))
 
+    def on(self, device: str | None) -> Self:
+        """The same cue, with its networks on that device; by default, on the best there is."""
+        if device == self.device or "device" in self.settings:  # a user's cue may choose its own
+            return self
+        return replace(self, device=device)
+
     def prepared(self) -> Self:
         """With the weights and tables that its settings name fixed, so that they cannot drift."""
         return self
 
     def fitted_on(self, frames: Frames, report: Report) -> Self:
         return self
+
+    def with_fit_of(self, earlier: Self) -> Self | None:
+        """If fitting it on the same frames would only repeat that fit."""
+        return replace(self, fit=earlier.fit) if earlier.settings == self.settings else None
+
+    def stand_ins(self) -> dict[str, Any]:
+        """What the fingerprint takes for settings that only say where the fit's contents lay."""
+        return {}
 
     @property
     def source(self) -> Cue | None:
@@ -107,7 +133,10 @@ class Cue(ABC):
     @property
     def stages(self) -> list[Cue]:
         """What must be stored for it, in order."""
-        return [*(self.source.stages if self.source else []), *[self] * self.is_stored]
+        return [
+            *(self.source.on(self.device).stages if self.source else []),
+            *[self] * self.is_stored,
+        ]
 
     @property
     def runs_network(self) -> bool:
@@ -132,18 +161,32 @@ class Cue(ABC):
         """The scenes that it learned from."""
         return set(self.fit.scenes if self.fit else ())
 
+    @property
+    def deciding_settings(self) -> dict[str, Any]:
+        return self.settings | (self.stand_ins() if self.fit else {})
+
+    @cached_property
+    def identity(self) -> str:
+        """Names all that decides the cue's values, apart from device and precision."""
+        return self.digest(self.deciding_settings, self.source.identity if self.source else None)
+
     @cached_property
     def fingerprint(self) -> str:
-        """Names all that decides the cue's values, apart from device and precision."""
+        """The name that it is stored under: its identity at the time when it was first stored."""
+        if stored := self.stored_as.get(self.identity):
+            return stored.fingerprint
+        return self.digest(self.deciding_settings, self.source.fingerprint if self.source else None)
+
+    def digest(self, settings: Mapping[str, Any], source: str | None) -> str:
+        """Stored cues are checked with this, so it must never change."""
         learned = self.fit and {
             name: hashlib.sha256(array.tobytes()).hexdigest()
             for name, array in self.fit.arrays.items()
         }
-        below = self.fit and self.fit.weights, self.source and self.source.fingerprint
+        below = self.fit and self.fit.weights, source
         # 1 and 1.0 are the same setting.
         plain = {
-            k: int(v) if isinstance(v, float) and v % 1 == 0 else v
-            for k, v in self.settings.items()
+            k: int(v) if isinstance(v, float) and v % 1 == 0 else v for k, v in settings.items()
         }
         return fingerprint([self.letter, self.version, plain, below, learned])
 
@@ -154,7 +197,7 @@ def encode_cues(cues: Sequence[Cue], rgb: Rgb, frame: Frame | None = None) -> li
 
     def encoded(cue: Cue) -> Stored:
         if cue.fingerprint not in done:
-            source = encoded(cue.source) if cue.source else {}
+            source = encoded(cue.source.on(cue.device)) if cue.source else {}
             own = cue.encode_many([Subject(rgb, frame, source)])[0] if cue.is_stored else {}
             done[cue.fingerprint] = source | own
         return done[cue.fingerprint]

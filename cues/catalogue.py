@@ -7,7 +7,7 @@ from typing import Any
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.settings import build
-from .base import Cue, Fit
+from .base import Cue, Fit, StoredAs
 from .blank import Blank
 from .blur import Blur
 from .class_labels import InstanceLabels, SceneLabels
@@ -87,10 +87,16 @@ def has_setting(kind: type[Cue], key: str) -> bool:
 
 def describe_cue(cue: Cue) -> dict[str, Any]:
     """All of a cue but its fitted arrays, as plain data."""
+    stored = cue.stored_as.get(cue.identity)
+    deciding = stored.settings if stored and stored.settings is not None else cue.deciding_settings
+    settings = {name: value for name, value in cue.settings.items() if name in deciding}
     return {
         "letter": cue.letter,
         "version": cue.version,
-        "settings": cue.settings,
+        "settings": settings,
+        "stand_ins": {
+            k: deciding[k] for k in cue.stand_ins() if settings.get(k) != deciding.get(k)
+        },
         "fingerprint": cue.fingerprint,
         "stages": [stage.fingerprint for stage in cue.stages],
         "oracle": cue.is_oracle,
@@ -99,6 +105,7 @@ def describe_cue(cue: Cue) -> dict[str, Any]:
 
 
 def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
+    """It is checked against the settings that it was stored with; newer ones get their defaults."""
     kind = cue_kind(description["letter"])
     if description["version"] != kind.version:
         raise DepthcueError(
@@ -108,11 +115,22 @@ def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue
             if kind.letter in PLUGINS
             else "Upgrade depthcue.",
         )
-    fit = description["fit"] and Fit(arrays, **description["fit"])
-    cue = replace(build(kind, description["settings"]), fit=fit)
-    if cue.fingerprint != description["fingerprint"]:
+    cue = described_cue(kind, description, arrays)
+    stages = description["stages"]
+    names = {s.identity: StoredAs(name) for s, name in zip(cue.stages, stages, strict=False)}
+    deciding = description["settings"] | description.get("stand_ins", {})
+    names[cue.identity] = StoredAs(description["fingerprint"], deciding)
+    cue = replace(cue, stored_as=names)
+    digest = cue.digest(deciding, cue.source.fingerprint if cue.source else None)
+    if digest != cue.fingerprint or stages != [stage.fingerprint for stage in cue.stages]:
         raise DepthcueError(
             f"The stored cue {kind.letter} does not match its fingerprint: it is damaged.",
             "Restore the run or data set from a copy.",
         )
     return cue
+
+
+def described_cue(kind: type[Cue], description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
+    """Unchecked, and without the name that it was stored under."""
+    fit = description["fit"] and Fit(arrays, **description["fit"])
+    return replace(build(kind, description["settings"]), fit=fit)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class InstanceLabels(TableCue):
     @property
     def channels(self) -> int:
         return 1 if self.ablation == "raw" else _WIDTH
+
+    def stand_ins(self) -> dict[str, Any]:
+        return super().stand_ins() | {"text_encoder": InstanceLabels.text_encoder, "glove": None}
 
     def table(self, classes: list[str]) -> dict[str, Array]:
         own = [spellings(name)[0] for name in classes if spellings(name)]
@@ -77,7 +80,10 @@ def _glove_vectors(path: Path, names: list[str]) -> dict[str, Array]:
 
 @once
 def _encoded(encoder: str, names: tuple[str, ...]) -> Array:
-    """The mean of each name's tokens, reduced to its largest principal components."""
+    """The mean of each name's tokens, reduced to its largest principal components.
+
+    It stays on the CPU: its values are part of the fingerprint, which no device may change.
+    """
     with loading(encoder, "give word vectors: --glove FILE") as library:
         tokenizer = library.AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
         network = load_weights(library.AutoModel, encoder)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -46,6 +46,7 @@ def extract_cues(
     dataset = open_dataset(location)
     frames = dataset.frames()
     wanted = choose_cues(dataset, cues, {}, fit_on) if isinstance(cues, str) else cues
+    wanted = [cue.on(cluster.device or cue.device) for cue in wanted]
     cues = ready_cues(dataset, wanted, fit_on, report)
     with _locked(dataset, cues):
         computed = _add_missing(dataset, cues, frames, cluster, report)
@@ -74,7 +75,8 @@ def _locked(dataset: Dataset, cues: list[Cue]) -> Iterator[None]:
 def _add_missing(
     dataset: Dataset, cues: list[Cue], frames: Frames, cluster: Cluster, report: Report
 ) -> int:
-    stages = {stage.fingerprint: stage for cue in cues for stage in cue.stages}
+    device = cluster.device or next((cue.device for cue in cues if cue.device), None)
+    stages = {stage.fingerprint: stage for cue in cues for stage in cue.on(device).stages}
     for cue in [*stages.values(), *cues]:
         storage.add_variant(dataset, cue)
     targets: dict[tuple[Sequence, int], list[Target]] = defaultdict(list)
@@ -92,15 +94,21 @@ def _add_missing(
 
     stored = dataset.frames().rows
     shards = [
-        Shard(seq, number, np.isin(seq.table.shard_rows(number), stored[seq]), wanted)
+        Shard(seq, number, np.isin(seq.table.shard_rows(number), stored[seq]), wanted, device)
         for (seq, number), wanted in targets.items()
     ]
     count = sum(int(shard.kept.sum()) for shard in shards)
     needed = {t.stage.letter: t.stage for shard in shards for t in shard.targets}
-    gpus = _count_gpus() if any(stage.runs_network for stage in needed.values()) else 0
-    title = f"Extracting {', '.join(needed)}"
     run_shards(
-        extract_shard, shards, title=title, frames=count, cluster=cluster, report=report, gpus=gpus
+        extract_shard,
+        shards,
+        title=f"Extracting {', '.join(needed)}",
+        frames=count,
+        cluster=replace(cluster, device=device),
+        report=report,
+        runs_networks=any(
+            target.stage.runs_network for shard in shards for target in shard.targets
+        ),
     )
     return count
 
@@ -131,9 +139,3 @@ def _unknown_classes(dataset: Dataset, cues: list[Cue], frames: Frames) -> dict[
             name for name in seen[source.fingerprint] if not cue.knows(name)
         )
     return {letter: names for letter, names in unknown.items() if names}
-
-
-def _count_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count()

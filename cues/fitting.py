@@ -33,12 +33,10 @@ def ready_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report) -
         if cue.needs_frames and not cue.fit:
             training = dataset.training_frames(fit_on)
             cue = earlier_fit(dataset, cue, training) or cue.fitted_on(training, report)
-        ready.append(cue)
+        ready.append(storage.as_stored(dataset, cue))
     return ready
 
 
 def earlier_fit(dataset: Dataset, cue: Cue, training: Frames) -> Cue | None:
-    fits = storage.variants(dataset, type(cue))
-    return next(
-        (e for e in fits if e.settings == cue.settings and e.scenes == training.scenes), None
-    )
+    fits = (e for e in storage.variants(dataset, type(cue)) if e.scenes == training.scenes)
+    return next(filter(None, map(cue.with_fit_of, fits)), None)

@@ -11,6 +11,7 @@ from ..core.errors import DepthcueError
 from ..core.images import resample, resize
 from ..core.pretrained import file_digest, once
 from .base import Subject
+from .places import find_again, places
 from .segmenters import Objects, Segmenter
 
 _SAME_OBJECT = 0.85  # the share of the old mask that the new one must cover
@@ -53,8 +54,8 @@ def load_inpainter(path: str | None, digest: str | None) -> Inpaint:
     import onnxruntime
 
     fix = "Give a network with two inputs, 1x3xHxW for the image and 1x1xHxW for the mask."
-    if digest not in (None, file_digest(Path(path))):
-        raise DepthcueError(f"{path} is not the inpainter that O was made with.", "Restore it.")
+    if digest:
+        path = find_again(path, places(path), str, lambda at: file_digest(Path(at)) == digest)
     try:
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         mask, image = sorted(session.get_inputs(), key=lambda each: each.shape[1] == 3)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class FamiliarSize(TableCue):
 
     sizes: str | None = None  # a table whose rows add to the shipped ones, or replace them
     background: float = 0  # as in the thesis; Auty and Mikolajczyk use -1
+
+    def stand_ins(self) -> dict[str, Any]:
+        return super().stand_ins() | {"sizes": None}
 
     def table(self, classes: list[str]) -> Sizes:
         sizes = (

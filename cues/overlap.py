@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import cv2
 import numpy as np
@@ -40,6 +40,9 @@ class Overlap(ObjectCue):
     def prepared(self) -> Self:
         cue = replace(self, inpainter=self.inpainter and pinned(self.inpainter))
         return ObjectCue.prepared(cue)
+
+    def stand_ins(self) -> dict[str, Any]:
+        return super().stand_ins() | {"inpainter": None}
 
     def look_up(self, classes: list[str]) -> dict[str, Array]:
         digest = file_digest(Path(self.inpainter)) if self.inpainter else None

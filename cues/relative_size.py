@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,7 @@ from ..core.pretrained import pinned
 from ..core.progress import Report, Status
 from ..datasets import Frame, Frames
 from .base import Cue, Fit, Stored, Subject
+from .places import find_again, places
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -48,6 +49,24 @@ class RelativeSize(Cue):
         if self.fit:
             return self
         return replace(self, backbone=pinned(self.backbone), head=self.head and pinned(self.head))
+
+    def stand_ins(self) -> dict[str, Any]:
+        return {"backbone": RelativeSize.backbone, "head": None}
+
+    def with_fit_of(self, earlier: Self) -> Self | None:
+        from .stego import read_checkpoint
+
+        blank = self.stand_ins()
+        if not earlier.fit or earlier.settings | blank != self.settings | blank:
+            return None
+        if self.head and Path(self.head).is_file():
+            head = read_checkpoint(Path(self.head))
+            is_same = all(np.array_equal(v, earlier.fit.arrays.get(k, ())) for k, v in head.items())
+        else:
+            is_same = self.head == earlier.head
+        if is_same and self.load_backbone().weights == earlier.fit.weights:
+            return replace(self, fit=earlier.fit)
+        return None
 
     def fitted_on(self, frames: Frames, report: Report, head: Stored | None = None) -> Self:
         from .stego import read_checkpoint
@@ -132,15 +151,17 @@ class RelativeSize(Cue):
         return ((plain + mirrored.flip(1)) / 2 for plain, mirrored in both)
 
     def load_backbone(self) -> Backbone:
-        from .backbone import load_backbone  # workers on other cues never import torch
+        from ..core.devices import pick_device  # workers on other cues never import torch
+        from .backbone import load_backbone
 
-        backbone = load_backbone(self.backbone, self.share_of_blocks)
-        if self.fit and self.fit.weights != backbone.weights:
-            raise DepthcueError(
-                f"The weights of {self.backbone} are not those that this cue R was fitted on.",
-                "Restore them, or fit anew with another name: --set R.backbone=FOLDER.",
-            )
-        return backbone
+        name, fit, device = self.backbone, self.fit, pick_device(self.device)
+
+        def load(place: str) -> Backbone:
+            return load_backbone(place, self.share_of_blocks, device)
+
+        if fit is None:
+            return load(name)
+        return find_again(name, places(name), load, lambda found: found.weights == fit.weights)
 
 
 def patch_grid(size: Size, patches: int) -> Size:

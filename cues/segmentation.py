@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Annotated, ClassVar, Self
+from functools import cached_property, partial
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
-from ..core.errors import DepthcueError
 from . import segmenters
 from .base import Cue, Fit, Labelled, Stored, Subject, encode_cues
+from .places import find_again
 from .segmenters import Objects, Segmenter
 from .segmenters.base import MOST_OBJECTS
 
@@ -41,13 +41,17 @@ class Segmentation(Cue):
         return self.segmenter == segmenters.RECORDED
 
     def load(self) -> Segmenter:
-        loaded = segmenters.load_segmenter(self.segmenter, self.confidence, self.is_semantic)
-        if self.fit and self.runs_network and self.fit.weights != loaded.weights:
-            raise DepthcueError(
-                f"The weights of {self.segmenter} are not those that these cues were made with.",
-                "Restore them, or extract the cues and train again.",
-            )
-        return loaded
+        name, fit = self.segmenter, self.fit
+        load = partial(
+            segmenters.load_segmenter, name, self.confidence, self.is_semantic, self.device
+        )
+        if not (fit and self.runs_network):
+            return load()
+        candidates = segmenters.segmenter_places(name)
+        return find_again(name, candidates, load, lambda found: found.weights == fit.weights)
+
+    def stand_ins(self) -> dict[str, Any]:
+        return {"segmenter": segmenters.portable_name(self.segmenter)}
 
     def encode(self, rgb: Rgb) -> Stored:
         return self.encode_many([Subject(rgb)])[0]
@@ -101,10 +105,20 @@ class ObjectCue(Cue):
         segmenter = cue.source.load()
         return replace(cue, fit=Fit(cue.look_up(segmenter.classes), [], segmenter.weights))
 
+    def stand_ins(self) -> dict[str, Any]:
+        return self.source.stand_ins()
+
     @cached_property
     def source(self) -> Segmentation:
         fit = self.fit and Fit({}, [], self.fit.weights)
-        return Segmentation(self.segmenter, self.confidence, self.is_semantic, fit=fit)
+        return Segmentation(
+            self.segmenter,
+            self.confidence,
+            self.is_semantic,
+            fit=fit,
+            device=self.device,
+            stored_as=self.stored_as,
+        )
 
     def encode(self, rgb: Rgb) -> Stored:
         return encode_cues([self], rgb)[0]

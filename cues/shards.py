@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.cluster import task_device
 from ..core.errors import DepthcueError
 from ..datasets.frames import Frame, Sequence
 from ..datasets.table import Table
@@ -27,6 +28,7 @@ class Shard:
     number: int
     kept: Array
     targets: list[Target]
+    device: str | None
 
 
 def extract_shard(shard: Shard) -> int:
@@ -39,8 +41,9 @@ def extract_shard(shard: Shard) -> int:
         images = [disk.submit(_read_rgb, frame) for frame in frames]
         writes = []
         for target in shard.targets:
-            stage, results = target.stage, computed.setdefault(target.stage.fingerprint, [])
-            fresh = computed.get(stage.source.fingerprint) if stage.source else None
+            stage = target.stage.on(task_device(shard.device))
+            results = computed[stage.identity] = []
+            fresh = computed.get(stage.source.identity) if stage.source else None
             for start in range(0, len(frames), _FRAMES_AT_ONCE):
                 subjects = [
                     Subject(

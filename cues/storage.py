@@ -1,5 +1,6 @@
 """Cues in a data set: `cues/<letter>/<fingerprint>` holds a variant's fit and its frames."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,8 +14,8 @@ from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.frames import Sequence
 from ..datasets.store import Location
 from ..datasets.table import Column, Table, children, read_attributes
-from .base import Cue, Stored
-from .catalogue import cue_kind, describe_cue, restore_cue
+from .base import Cue, Stored, StoredAs
+from .catalogue import cue_kind, describe_cue, described_cue, restore_cue
 
 
 @dataclass(frozen=True)
@@ -101,12 +102,37 @@ def variants(dataset: Dataset, kind: type[Cue]) -> list[Cue]:
     ]
 
 
+def as_stored(dataset: Dataset, cue: Cue) -> Cue:
+    """Under the names that the data set has for the same cue, or for its source, if any."""
+    if cue.identity in cue.stored_as:
+        return cue
+    for stage in cue.source.stages if cue.source else []:
+        for variant in stored_variants(dataset, stage.letter):
+            description = variant.description
+            with suppress(DepthcueError):
+                found = described_cue(type(stage), description, variant.arrays)
+                if description["version"] == stage.version and found.identity == stage.identity:
+                    name = {stage.identity: StoredAs(description["fingerprint"])}
+                    cue = replace(cue, stored_as=name | cue.stored_as)
+    for variant in sorted(stored_variants(dataset, cue.letter), key=lambda v: not v.is_default):
+        with suppress(DepthcueError):  # one that is damaged, or of another version, cannot serve
+            found = restore_cue(variant.description, variant.arrays)
+            if found.identity == cue.identity:
+                return replace(cue, stored_as=found.stored_as)
+    return cue
+
+
 def add_variant(dataset: Dataset, cue: Cue) -> None:
     """Store a cue's settings and fit. The caller holds the lock of its letter."""
     _add(dataset, describe_cue(cue), cue.fit.arrays if cue.fit else {})
 
 
 def make_default(dataset: Dataset, cue: Cue) -> None:
+    """The variant also learns where its networks were last named, in case they have moved."""
+    folder, description = f"cues/{cue.letter}/{cue.fingerprint}", describe_cue(cue)
+    if read_attributes(f"{dataset.location}/{folder}")["settings"] != description["settings"]:
+        moved = {key: description[key] for key in ("settings", "stand_ins")}
+        _writable(dataset)[folder].update_attributes(moved)
     _writable(dataset)[f"cues/{cue.letter}"].update_attributes({"default": cue.fingerprint})
 
 

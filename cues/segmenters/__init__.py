@@ -1,10 +1,16 @@
 """Finding a frame's objects. Each segmenter gives a label map with class names."""
 
+from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...core.pretrained import loading, once, pinned
+from ..places import is_local, last_name, places
 from .base import Objects, Segmenter
 from .supplied import FolderMasks, RecordedMasks
+
+if TYPE_CHECKING:
+    import torch
 
 __all__ = [
     "DEFAULT",
@@ -15,6 +21,8 @@ __all__ = [
     "Segmenter",
     "load_segmenter",
     "pinned_segmenter",
+    "portable_name",
+    "segmenter_places",
 ]
 
 DEFAULT = "detr-sam"
@@ -32,22 +40,58 @@ def pinned_segmenter(name: str) -> str:
     return pinned(name) if Path(name).exists() else "+".join(map(pinned, name.split("+")))
 
 
-def load_segmenter(name: str, confidence: float | None, is_semantic: bool) -> Segmenter:
-    """`detr-sam`, `mask-rcnn`, `recorded`, `masks:FOLDER`, `MODEL` or `DETECTOR+SAM`."""
+def portable_name(name: str) -> str:
+    """The same wherever its folders lie.
+
+    Their own names stay: the weights' digest covers neither class names nor preprocessing.
+    """
+    if name.startswith(_FOLDER) or not any(map(is_local, parts := name.split("+"))):
+        return name
+    return f"{_task_of(name) or 'local'}:{'+'.join(map(last_name, parts))}"
+
+
+def segmenter_places(name: str) -> list[str]:
+    """A plus joins a detector and a SAM, or is part of one folder's path."""
+    pairs = ["+".join(pair) for pair in product(*map(places, name.split("+", 1)))]
+    return list(dict.fromkeys(pairs + (places(name) if is_local(name) else [])))
+
+
+def load_segmenter(
+    name: str,
+    confidence: float | None,
+    is_semantic: bool,
+    device: str | None = None,
+    place: str | None = None,
+) -> Segmenter:
+    """`detr-sam`, `mask-rcnn`, `recorded`, `masks:FOLDER`, `MODEL` or `DETECTOR+SAM`.
+
+    `place` says where a network lies now, if it has moved.
+    """
     if name == RECORDED:
         return RecordedMasks()
     if name.startswith(_FOLDER):
         return FolderMasks(Path(name.removeprefix(_FOLDER)))
-    return _load_network(name, confidence, is_semantic)
+    from ...core.devices import pick_device
+
+    return _load_network(
+        place or name, confidence, is_semantic, _task_of(name), pick_device(device)
+    )
+
+
+def _task_of(name: str) -> str | None:
+    """Mask2Former's checkpoints can all do every task, and say their own only in their name."""
+    return next((t for t in ("instance", "panoptic", "semantic") if t in name.lower()), None)
 
 
 @once
-def _load_network(name: str, confidence: float | None, is_semantic: bool) -> Segmenter:
+def _load_network(
+    name: str, confidence: float | None, is_semantic: bool, task: str | None, device: torch.device
+) -> Segmenter:
     from .detector_sam import DetectorWithSam  # here, since they import torch
     from .whole import MaskRcnn, TransformersSegmenter
 
     if name == "mask-rcnn":
-        return MaskRcnn(confidence or 0.5)
+        return MaskRcnn(confidence or 0.5, device)
     model, _, sam = (name, "", "") if Path(name).exists() else name.partition("+")
     model = DETECTOR if model == DEFAULT else model
     flag = "--set S.segmenter=" if is_semantic else "--segmenter "
@@ -55,7 +99,8 @@ def _load_network(name: str, confidence: float | None, is_semantic: bool) -> Seg
         config = library.AutoConfig.from_pretrained(model, trust_remote_code=False)
         architecture = (config.architectures or [""])[0]
         if architecture.endswith("ForObjectDetection"):
-            return DetectorWithSam(library, model, sam or SAM, confidence or 0.7)
+            return DetectorWithSam(library, model, sam or SAM, confidence or 0.7, device)
         if not architecture.endswith("Segmentation"):
             raise ValueError("it is neither a detector nor a segmentation model.")
-        return TransformersSegmenter(library, model, architecture, confidence or 0.5, is_semantic)
+        task = "semantic" if is_semantic else task
+        return TransformersSegmenter(library, model, architecture, confidence or 0.5, task, device)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torchvision.ops import clip_boxes_to_image, nms
 
 from ...core.arrays import Array, Rgb, Size
-from ...core.devices import batches_for, half_on_cuda, imagenet_batch, mixed_precision, pick_device
+from ...core.devices import batches_for, half_on_cuda, imagenet_batch, mixed_precision
 from ...core.geometry import Window
 from ...core.images import resize
 from ...core.pretrained import load_weights, weights_digest
@@ -31,7 +31,9 @@ _BOXES_AT_ONCE = 16
 
 
 class DetectorWithSam:
-    def __init__(self, library: Any, detector: str, sam: str, confidence: float) -> None:
+    def __init__(
+        self, library: Any, detector: str, sam: str, confidence: float, device: torch.device
+    ) -> None:
         self._processor = library.AutoImageProcessor.from_pretrained(
             detector, trust_remote_code=False
         )
@@ -46,7 +48,7 @@ class DetectorWithSam:
         names = self._detector.config.id2label
         self._names = {k: n for k, n in names.items() if len(names) != 91 or k not in _COCO_GAPS}
         self.classes = list(self._names.values())
-        self._confidence, self._device = confidence, pick_device()
+        self._confidence, self._device = confidence, device
         for network in (self._detector, self._sam):
             network.to(self._device, memory_format=torch.channels_last)
 
@@ -83,7 +85,7 @@ class DetectorWithSam:
     def _masks(self, rgb: Rgb, boxes: Tensor) -> Array:
         """SAM stretches a frame to a square. We let it see only the part that holds the objects."""
         size, side = np.array(rgb.shape[:2]), self._sam.prompt_encoder.input_image_size
-        shares = boxes / boxes.new_tensor([*size[::-1]] * 2)
+        shares = boxes / torch.tensor(size[::-1].tolist() * 2, device=self._device)
         corners, margin = shares.cpu().numpy().reshape(-1, 2)[:, ::-1], _MARGIN * size.min() / size
         low, high = (
             (corners.min(axis=0) - margin).clip(0),

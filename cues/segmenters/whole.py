@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torchvision.models import detection
 
-from ...core.devices import batches_for, half_on_cuda, pick_device
+from ...core.devices import batches_for, half_on_cuda
 from ...core.errors import DepthcueError
 from ...core.pretrained import load_weights, weights_digest
 from ..base import Subject
@@ -20,7 +20,7 @@ _GPU_BATCH = 8
 class MaskRcnn:
     """The thesis's segmenter, from torchvision."""
 
-    def __init__(self, confidence: float) -> None:
+    def __init__(self, confidence: float, device: torch.device) -> None:
         published = detection.MaskRCNN_ResNet50_FPN_V2_Weights.COCO_V1
         try:
             tensors = published.get_state_dict(progress=False, weights_only=True)
@@ -34,7 +34,7 @@ class MaskRcnn:
         self.weights = weights_digest(self._network)
         self._names: list[str] = published.meta["categories"]  # by id: 91, with gaps
         self.classes = [name for name in self._names[1:] if name != "N/A"]
-        self._device = pick_device()
+        self._device = device
         self._network.to(self._device)
 
     def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:
@@ -55,7 +55,13 @@ class TransformersSegmenter:
     """Any instance, panoptic or semantic model. The last gives one object for each class."""
 
     def __init__(
-        self, library: Any, name: str, architecture: str, confidence: float, is_semantic: bool
+        self,
+        library: Any,
+        name: str,
+        architecture: str,
+        confidence: float,
+        task: str | None,
+        device: torch.device,
     ) -> None:
         if not hasattr(library, architecture):
             raise ValueError(f"transformers has no {architecture}.")
@@ -63,13 +69,10 @@ class TransformersSegmenter:
         processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         self.weights = weights_digest(network)
         self.classes = [name.strip() for _, name in sorted(network.config.id2label.items())]
-        self._device = pick_device()
+        self._device = device
         self._pipeline = library.pipeline(
             "image-segmentation", network, image_processor=processor, device=self._device
         )
-        # Mask2Former's checkpoints can all do every task, and say their own only in their name.
-        named = [task for task in ("instance", "panoptic", "semantic") if task in name.lower()]
-        task = "semantic" if is_semantic else named[0] if named else None
         self._options = {"subtask": task, "threshold": confidence}
 
     def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:

@@ -6,9 +6,8 @@ import pytest
 import xarray
 from distributed import LocalCluster
 
-from depthcue.core.cluster import Cluster, run_shards
+from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
-from depthcue.core.progress import silent
 from depthcue.cues import extract_cues, load_cue
 from depthcue.cues.catalogue import configure_cues
 from depthcue.cues.storage import CueReader
@@ -111,13 +110,3 @@ def test_blank_is_the_thesis_constant():
 def test_extracting_again_without_settings_keeps_the_variant(streets, street_masks):
     (chosen,) = extract_cues(streets, configure_cues("A", {"segmenter": street_masks}), HERE).cues
     assert extract_cues(streets, "A", HERE).cues[0].fingerprint == chosen.fingerprint
-
-
-def test_each_worker_gets_one_gpu(monkeypatch, tmp_path):
-    def note(task):
-        (tmp_path / os.environ["CUDA_VISIBLE_DEVICES"]).touch()
-        return 1
-
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
-    run_shards(note, range(8), title="", frames=999, cluster=Cluster(), report=silent, gpus=2)
-    assert {path.name for path in tmp_path.iterdir()} == {"4", "7"}

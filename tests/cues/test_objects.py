@@ -172,5 +172,5 @@ def test_a_learned_inpainter_fills_the_hole_only(tmp_path):
     hole[8:24, 16:48] = 1
     filled = load_inpainter(str(tmp_path / "grey.onnx"), None)(rgb, hole)
     assert (filled[16, 32] == 102).all() and (filled[hole == 0] == 9).all()
-    with pytest.raises(DepthcueError, match="not the inpainter"):
+    with pytest.raises(DepthcueError, match="are not those"):
         load_inpainter(str(tmp_path / "grey.onnx"), "another")

@@ -43,7 +43,7 @@ def test_the_fit_reads_training_frames_only(streets, tiny_backbone, trained):
 
 def test_other_weights_never_stand_in(trained):
     cue = load_cue("R", trained.dataset)
-    with pytest.raises(DepthcueError, match="not those that this cue R was fitted on"):
+    with pytest.raises(DepthcueError, match="not those that the cue was made with"):
         replace(cue, fit=replace(cue.fit, weights="other"))(np.zeros((9, 9, 3), np.uint8))
 
 

@@ -65,20 +65,8 @@ def test_mask_rcnn_names_its_classes_by_their_ids_with_gaps(tmp_path, monkeypatc
     assert set(found.names) == {"stop sign"}
 
 
-def test_a_semantic_model_from_a_folder(tmp_path):
-    labels = {0: "wall", 1: "bed ", 2: "sky"}
-    config = transformers.SegformerConfig(
-        hidden_sizes=[8] * 4,
-        num_attention_heads=[1] * 4,
-        depths=[1] * 4,
-        decoder_hidden_size=8,
-        id2label=labels,
-    )
-    network = transformers.SegformerForSemanticSegmentation(config)
-    network.decode_head.classifier.bias.data[1] = 100
-    network.save_pretrained(tmp_path)
-    transformers.SegformerImageProcessor(size={"height": 64, "width": 64}).save_pretrained(tmp_path)
-    (cue,) = configure_cues("S", {"S.segmenter": str(tmp_path), "S.ablation": "raw"})
+def test_a_semantic_model_from_a_folder(semantic_model):
+    (cue,) = configure_cues("S", {"S.segmenter": str(semantic_model), "S.ablation": "raw"})
     assert (cue.prepared()(RGB) == 2).all()
 
 

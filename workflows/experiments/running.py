@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from ...core.cluster import AUTOMATIC, Cluster, run_shards
 from ...core.errors import DepthcueError
 from ...core.files import fingerprint, owning, write_file, write_json
@@ -108,7 +106,6 @@ def run_experiment(
         ]
         report(Status(f"{len(recipes) - len(tasks)} of {len(recipes)} runs are done already."))
         report(Status(f"To watch the others: tensorboard --logdir {out / 'runs'}"))
-        gpus = torch.cuda.device_count()
         run_shards(
             _run,
             tasks,
@@ -117,7 +114,7 @@ def run_experiment(
             unit="runs",
             cluster=cluster,
             report=report,
-            gpus=gpus,
+            runs_networks=True,
         )
 
 
