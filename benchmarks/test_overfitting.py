@@ -3,13 +3,15 @@
 import pytest
 
 from depthcue.evaluation import Rules, evaluate
+from depthcue.models.catalogue import MODELS
 from depthcue.training import make_recipe, train
-from depthcue.training.recipe import RECIPES
 
 STEPS = {"pix2pix": 1000, "bfn": 400}
 
 
-@pytest.mark.parametrize("model", RECIPES)
+@pytest.mark.parametrize(
+    "model", [name for name in MODELS if name not in ("transformers", "custom", "dino")]
+)
 def test_overfitting(benchmark, sample_data, import_frames, tmp_path, model):
     images = sorted((sample_data / "kitti/raw_jpg").glob("*/*/image_02/data/*.jpg"))[::8]
     location, steps = import_frames(images), STEPS.get(model, 200)

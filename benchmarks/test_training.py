@@ -14,10 +14,13 @@ from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.training import make_recipe
 from depthcue.training.data.batches import Batch, Batches
-from depthcue.training.engine.processes import Process
-from depthcue.training.loop import Objective, Stepper
-from depthcue.training.losses import loss_for
-from depthcue.training.tasks.starting import Start, new_model, optics_of
+from depthcue.training.data.sources import open_sources
+from depthcue.training.engine import Process
+from depthcue.training.engine.step import Stepper
+from depthcue.training.tasks.depth import DepthTask
+from depthcue.training.tasks.starting import Start, new_model
+from depthcue.training.tasks.targets import as_compared
+from depthcue.training.tasks.validation import Validation
 
 CPU = torch.device("cpu")
 LOADER = "a batch of four augmented 704x352 IRFO crops (peer: PNG and .npz)"
@@ -51,8 +54,8 @@ def stores(kitti_pairs, import_frames, tmp_path_factory):
 
 
 def plain_batch(files, recipe, random):
-    samples = []
-    for _ in range(recipe.batch_size):
+    samples, batch_size, recipe = [], recipe.batch_size, recipe.augmentation
+    for _ in range(batch_size):
         image, depth, cues = files[random.integers(len(files))]
         channels = np.dstack([cv2.imread(image, cv2.IMREAD_COLOR_RGB), np.load(cues)["cues"]])
         depth = cv2.imread(depth, cv2.IMREAD_UNCHANGED).astype(np.float32) / 256
@@ -79,10 +82,14 @@ def plain_batch(files, recipe, random):
 
 def our_batches(stores, recipe):
     dataset, reader, _ = stores
-    frames = dataset.frames()
-    return Batches(
-        frames, Inputs.of_dataset("IRFO", dataset), reader, recipe, optics_of(frames, recipe)
-    )
+    sources = open_sources(dataset.location, "train")
+    return Batches(sources, Inputs.of_dataset("IRFO", dataset), reader, recipe)
+
+
+def our_task(stores, recipe):
+    data = our_batches(stores, recipe)
+    model = new_model(data, Start(), [], [])
+    return DepthTask(model, data, Validation(model, data.sources, [], None))
 
 
 def test_peer_loader(benchmark, stores):
@@ -102,14 +109,14 @@ def test_loader(benchmark, stores):
 def test_peer_step(benchmark, stores, name):
     benchmark.group = f"a training step on IRFO: {name} (peer: plain loop and loader)"
     recipe, random = make_recipe(*RECIPES[name]), np.random.default_rng(0)
-    model = new_model(our_batches(stores, recipe), Start(), set(), set())
-    network = model.network.body  # around it, we would turn the inputs channels-last
-    loss = loss_for(recipe, model.depth, set())
-    optimiser = torch.optim.Adam(Objective(network, loss).parameters(), recipe.learning_rate)
+    task = our_task(stores, recipe)
+    network = task.network.body  # around it, we would turn the inputs channels-last
+    optimiser = torch.optim.Adam(task.parameters(), recipe.optimiser.learning_rate)
 
     def step():
         batch = plain_batch(stores[2], recipe, random)
-        terms = loss(network(batch.inputs.contiguous() / 128 - 1), batch)
+        prediction = network(batch.inputs.contiguous() / 128 - 1)
+        terms = task.loss(*as_compared(prediction, batch, task.model.depth, 0))
         optimiser.zero_grad()
         terms.get("total", terms["loss"]).backward()
         optimiser.step()
@@ -120,17 +127,14 @@ def test_peer_step(benchmark, stores, name):
 @pytest.mark.parametrize("name", RECIPES)
 def test_step(benchmark, stores, name):
     benchmark.group = f"a training step on IRFO: {name} (peer: plain loop and loader)"
-    batches, numbers, waited = our_batches(stores, make_recipe(*RECIPES[name])), count(), []
-    model = new_model(batches, Start(), set(), set())
-    objective = Objective(model.network, loss_for(batches.recipe, model.depth, set()))
-    stepper = Stepper(objective, batches.recipe, Process(CPU))
-    steps = batches.on_device(range(99), CPU)
+    task, numbers, waited = our_task(stores, make_recipe(*RECIPES[name])), count(), []
+    stepper, steps = Stepper(task, Process(CPU)), task.batches(range(99), Process(CPU))
 
     def step():
         start = time.perf_counter()
         parts = next(steps)
         waited.append(time.perf_counter() - start)
-        stepper.take(parts, next(numbers), 99)
+        stepper.take(parts, next(numbers))
 
     benchmark.pedantic(step, rounds=12, warmup_rounds=2)
     benchmark.extra_info["waiting for data"] = (

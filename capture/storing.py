@@ -88,6 +88,7 @@ class Archive:
                 source="capture",
                 intrinsics=progress.plan.camera.intrinsics,
                 depth_units=DEPTH_UNITS,
+                farthest=(SKY + 1) / DEPTH_UNITS,
                 condition=each.condition.name,
                 origin={**progress.origin(each), "look": look.tobytes().hex()},
             )

@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 from .options import (
     Changes,
     DatasetArgument,
+    Device,
     Overwrite,
     Plugins,
     Scheduler,
@@ -47,6 +48,7 @@ def run(
     plugins: Plugins = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
+    device: Device = None,
     json: JsonFlag = False,
 ) -> None:
     """Extract the cues, train and score every run, and report. The same command resumes."""
@@ -68,7 +70,7 @@ def run(
         return
     out = out or Path("experiments", f"{Path(name).stem}-{grid.scale}")
     with reporting() as progress:
-        run_experiment(grid, dataset, out, split, Cluster(scheduler, workers), progress)
+        run_experiment(grid, dataset, out, split, Cluster(scheduler, workers, device), progress)
     report(out, json=json)
 
 

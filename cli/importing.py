@@ -97,7 +97,13 @@ def folder(
     ],
     dataset: DatasetArgument,
     depth: DepthFolder = None,
-    depth_scale: Annotated[float | None, Option(help="Units per metre: 1000 for mm.")] = None,
+    depth_scale: Annotated[
+        str | None,
+        Option(
+            metavar="UNITS|unknown",
+            help="Units per metre, such as 1000 for mm; or unknown, if each map has its own scale.",
+        ),
+    ] = None,
     listing: Annotated[
         Path | None, Option("--list", help="A file with an image and its depth on each line.")
     ] = None,
@@ -108,6 +114,9 @@ def folder(
     ] = None,
     baseline: Annotated[float | None, Option(help="In metres, if the maps hold disparity.")] = None,
     disparity_offset: Annotated[float, Option(help="Pixels to add to it: Middlebury's doffs.")] = 0,
+    protocol: Annotated[
+        str, Option(help="Such as nyu: it gives the frames their valid window and usual protocol.")
+    ] = "full",
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
@@ -117,8 +126,11 @@ def folder(
     from ..datasets.importers import FolderSettings, import_folder
 
     camera = Intrinsics(*numbers(intrinsics, "--intrinsics", count=4)) if intrinsics else None
+    scale: Any = depth_scale and depth_scale.strip().lower()
+    if scale not in (None, "unknown"):
+        (scale,) = numbers(scale, "--depth-scale", count=1)
     settings = FolderSettings(
-        depth, listing, depth_scale, sky, baseline, disparity_offset, camera, fov
+        depth, listing, scale, sky, baseline, disparity_offset, camera, fov, protocol
     )
     _run(partial(import_folder, source, dataset, settings), scheduler, workers, json)
 

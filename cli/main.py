@@ -6,7 +6,7 @@ import typer
 
 from ..core.errors import DepthcueError
 from ..core.memory import keep_freed_memory
-from . import capture, cues, dataset, demo, doctor, experiment, runs, scores, training
+from . import capture, cues, dataset, demo, doctor, experiment, runs, scores, settings, training
 from .output import say
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     demo.demo,
     doctor.doctor,
     training.train,
+    settings.settings,
     training.pretrain,
     scores.evaluate,
     scores.compare,

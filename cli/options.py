@@ -42,8 +42,19 @@ TestList = Annotated[Path | None, Option(help="One of test frames.")]
 
 
 def _load_plugins(names: list[str] | None) -> None:
-    for name in names or []:
-        _plugin_letter(name)
+    if not names:
+        return
+    from ..core.user_code import read_code
+    from ..cues import Cue, load_plugin
+
+    for name in names:
+        kind = read_code(name).value
+        if isinstance(kind, type) and hasattr(kind, "forward") and not issubclass(kind, Cue):
+            from ..models import load_network
+
+            load_network(name)
+        else:
+            load_plugin(name)
 
 
 def _plugin_letter(name: str) -> str:
@@ -55,7 +66,10 @@ def _plugin_letter(name: str) -> str:
 Plugins = Annotated[
     list[str] | None,
     Option(
-        "--plugin", metavar="FILE.py:Class", help="Load a cue of your own.", callback=_load_plugins
+        "--plugin",
+        metavar="FILE.py:Class",
+        help="Load a cue or a network of your own.",
+        callback=_load_plugins,
     ),
 ]
 Changes = Annotated[

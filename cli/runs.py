@@ -46,11 +46,17 @@ def predict(
     wanted = Wanted(focal, fov, npy, cloud, flip)
     with reporting() as report:
         results = predict_files(run, source, out, wanted, overwrite, device, report)
+    median = "median_metres" if results[0].is_metric else "median_relative"
     if json:
-        print_json([asdict(each) for each in results])
+        print_json(
+            [{median if k == "median" else k: v for k, v in asdict(e).items()} for e in results]
+        )
     else:
-        rows = [(each.depth, each.median_metres, each.focal) for each in results[:20]]
-        print_table(f"Predicted {len(results)} images", ["depth", "median metres", "focal"], rows)
+        rows = [(each.depth, each.median, each.focal) for each in results[:20]]
+        header = ["depth", median.replace("_", " "), "focal"]
+        print_table(f"Predicted {len(results)} images", header, rows)
+    if not results[0].is_metric:
+        return say("The depth is relative: this model learned it only up to a scale.")
     for assumed in dict.fromkeys(each.assumed for each in results):
         fix = " If that is wrong, so are the metres: give --focal or --fov." * (
             "ASSUMED" in assumed

@@ -2,13 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
-from ..core.errors import DepthcueError
 from .options import Device, Flip, Overwrite, Plugins, Protocol
 from .output import SHOWN_METRICS, JsonFlag, print_json, print_table, reporting
+
+if TYPE_CHECKING:
+    from ..evaluation.scoring import Evaluation
 
 Split = Annotated[str, Option(help="The frames to score.")]
 Pooled = Annotated[
@@ -21,7 +23,9 @@ Align = Annotated[
 
 
 def evaluate(
-    names: Annotated[list[str], Argument(metavar="[RUN] DATASET", help="A run, and a data set.")],
+    names: Annotated[
+        list[str], Argument(metavar="[RUN] DATASET...", help="A run, and one or more data sets.")
+    ],
     predictions: Annotated[
         Path | None, Option(help="Score this folder of maps, not a run.")
     ] = None,
@@ -48,15 +52,13 @@ def evaluate(
     from ..evaluation import Rules
     from ..workflows.scores import score_any
 
-    if len(names) > 2:
-        raise DepthcueError(
-            "That is more than a run and a data set.", "Use `compare` for several runs."
-        )
+    has_run = not (predictions or model) and len(names) > 1
+    run, datasets = (Path(names[0]), names[1:]) if has_run else (None, names)
     with reporting() as report:
-        result = score_any(
-            names[-1],
+        results = score_any(
+            datasets,
             Rules(split, protocol, pooled, flip, align),
-            run=Path(names[0]) if len(names) == 2 else None,
+            run=run,
             predictions=predictions,
             depth_scale=depth_scale,
             model=model,
@@ -67,11 +69,21 @@ def evaluate(
             report=report,
         )
     if json:
-        facts = asdict(result)
-        del facts["scene_totals"]
-        print_json(facts.pop("metrics") | facts)
+        facts = [{"dataset": k} | _plain(v) for k, v in zip(datasets, results, strict=True)]
+        print_json(facts if len(facts) > 1 else facts[0])
         return
-    print_table(result.caption, ["metric", "score"], [*result.metrics.items(), ("max", result.max)])
+    for dataset, result in zip(datasets, results, strict=True):
+        _print_scores(f"{result.name} on {dataset}. {result.caption}", result, details)
+
+
+def _plain(result: Evaluation) -> dict[str, Any]:
+    facts = asdict(result)
+    del facts["scene_totals"]
+    return facts.pop("metrics") | facts
+
+
+def _print_scores(title: str, result: Evaluation, details: bool) -> None:
+    print_table(title, ["metric", "score"], [*result.metrics.items(), ("max", result.max)])
     if details:
         columns = ["frames", *SHOWN_METRICS]
         for kind, parts in result.by.items():

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from .options import Changes, DatasetArgument, Device, Plugins, Protocol, cue_letters, settings
+from .options import (
+    Changes,
+    DatasetArgument,
+    Device,
+    Plugins,
+    Protocol,
+    cue_letters,
+    numbers,
+    settings,
+)
 from .output import JsonFlag, is_first_process, print_json, print_records, reporting, say
 
 if TYPE_CHECKING:
@@ -14,7 +23,10 @@ if TYPE_CHECKING:
 
 Model = Annotated[
     str | None,
-    Option(help="dpt (the default), pix2pix, bts, adabins, binsformer, bfn, auty or auty-plain."),
+    Option(
+        help="dpt (the default), pix2pix, bts, adabins, binsformer, bfn, auty, auty-plain, "
+        "or your own as FILE.py:Class."
+    ),
 ]
 Recipe = Annotated[
     str | None,
@@ -26,7 +38,7 @@ Split = Annotated[str, Option(help="The training frames, such as train-10.")]
 
 
 def train(
-    dataset: DatasetArgument,
+    datasets: Annotated[list[str], Argument(help="One or more data sets: folders or fsspec URLs.")],
     out: Annotated[Path, Option(help="The run's folder.")],
     model: Model = None,
     inputs: Annotated[
@@ -38,7 +50,10 @@ def train(
     changes: Changes = None,
     split: Split = "train",
     start_from: Annotated[
-        Path | None, Option("--from", help="Fine-tune this run, with its network and cues.")
+        str | None, Option("--from", help="Fine-tune this run, or transformers depth model.")
+    ] = None,
+    weights: Annotated[
+        str | None, Option(help="The data sets' shares, such as 3,1. By default, by their frames.")
     ] = None,
     encoder_from: Annotated[
         str | None, Option(metavar="DIR", help="Start from what `pretrain` made, with its cues.")
@@ -52,21 +67,22 @@ def train(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Train a depth network. Run the same command again to resume."""
+    """Train a depth network. The same command resumes it, and more --steps extend it."""
     from .. import training
     from ..training.choosing import choose_recipe
 
     letters = cue_letters(inputs or "") or None
     asked = settings(changes, steps=steps, seed=seed, live=live, encoder_from=encoder_from)
-    title, chosen = choose_recipe(dataset, split, model, recipe, asked, start_from, device)
+    title, chosen = choose_recipe(datasets, split, model, recipe, asked, start_from, device)
     _say_once(title)
     with reporting() as report:
         trained = training.train(
-            dataset,
+            datasets,
             out,
             chosen,
             letters,
             split=split,
+            weights=numbers(weights, "--weights") if weights else None,
             start_from=start_from,
             protocol=protocol,
             device=device,
@@ -98,7 +114,7 @@ def pretrain(
 
     letters, asked = cue_letters(inputs), settings(changes, steps=steps, seed=seed)
     title, chosen = choose_recipe(
-        dataset, split, model, recipe, asked, None, device, pretraining=True
+        [dataset], split, model, recipe, asked, None, device, pretraining=True
     )
     _say_once(title)
     with reporting() as report:
@@ -125,7 +141,7 @@ def live(
     """Train one small network that gives R, F and O in a single pass, for `train --live`."""
     from .. import training
 
-    chosen = training.live_recipe(recipe, settings(changes, steps=steps, seed=seed))
+    chosen = training.live_recipe(recipe, settings(changes, steps=steps, seed=seed), device)
     with reporting() as report:
         trained = training.fit_live(
             datasets, out, chosen, split=split, device=device, report=report

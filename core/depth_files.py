@@ -16,8 +16,8 @@ PNG_UNITS = 256  # per metre, as in KITTI's own files
 _EXR_CHANNELS = ("Z", "Y", "V", "R")
 
 
-def read_depth_file(path: Path) -> Array:
-    """One channel of 16 bits or more, in the file's own type and unit."""
+def read_depth_file(path: Path, allow_8_bit: bool = False) -> Array:
+    """One channel, usually of 16 bits or more, in the file's own type and unit."""
     readers = {".npy": read_npy, ".pfm": _read_pfm, ".exr": _read_exr}
     values = readers.get(path.suffix.lower(), read_unchanged)(path)
     if (
@@ -28,12 +28,14 @@ def read_depth_file(path: Path) -> Array:
         values = values[..., 0]  # grey, saved as colour
     if values.ndim > 2:
         values = values.squeeze()
-    if values.ndim != 2 or values.dtype.kind not in "uif" or values.dtype.itemsize == 1:
+    is_coarse = values.dtype.itemsize == 1 and not allow_8_bit
+    if values.ndim != 2 or values.dtype.kind not in "uif" or is_coarse:
         kind = "colour-mapped" if values.shape[2:] in [(3,), (4,)] else "8-bit"
         raise DepthcueError(
             f"{path} is not measured depth: it holds {values.dtype} of shape {values.shape}, "
             f"as {kind} previews do.",
-            "Use the original depth file, of 16 bits or floats, not a picture of it.",
+            "Use the original depth file, of 16 bits or floats, not a picture of it. Grey maps "
+            "that are right up to a scale can be imported with --depth-scale unknown.",
         )
     return values
 

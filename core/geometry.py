@@ -33,6 +33,12 @@ def unproject(depth: Depth, camera: Intrinsics) -> Array:
     return np.stack([x * z, y * z, z], axis=-1)
 
 
+def with_median(depth: Depth, median: float) -> Depth:
+    """Depth that is known only up to a scale, brought to a common one."""
+    measured = depth[(depth > 0) & np.isfinite(depth)]
+    return depth * np.float32(median / np.median(measured)) if measured.size else depth
+
+
 def project(points: Array, camera: Intrinsics) -> Array:
     """The pixel (column, row) of each point in camera coordinates."""
     pixels: Array = points[..., :2] / points[..., 2:] * (camera.fx, camera.fy)
@@ -62,6 +68,11 @@ class Window(NamedTuple):
         """From starts and stops, which are truncated."""
         top, bottom, left, right = map(int, (*rows, *columns))
         return cls(top, left, max(1, bottom - top), max(1, right - left))
+
+    def within(self, other: Window) -> Window:
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = (min(each[k] + each[k + 2] for each in (self, other)) for k in (0, 1))
+        return Window.between((top, bottom), (left, right))
 
     def of(self, image: Array) -> Array:
         return image[self.top : self.top + self.height, self.left : self.left + self.width]

@@ -14,6 +14,11 @@ def setting[Value](default: Value, help_text: str) -> Value:
     return field(default=default, doc=help_text)
 
 
+def settings_of(part: Any) -> dict[str, Any]:
+    """As plain data, which `build` takes."""
+    return {each.name: getattr(part, each.name) for each in fields(part) if not each.kw_only}
+
+
 def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Settings of that kind, with each value converted to its field's type and checked."""
     known = [each.name for each in fields(kind) if not each.kw_only]  # type: ignore[arg-type]

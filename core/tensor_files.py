@@ -14,7 +14,7 @@ from torch import Tensor
 from .errors import DepthcueError
 from .files import write_file
 
-FORMAT_VERSION = 1  # of runs
+FORMAT_VERSION = 2  # of runs
 
 
 class Damaged(DepthcueError):
@@ -39,7 +39,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     except SafetensorError, KeyError, ValueError:
         raise Damaged(
             f"{path} is damaged, or was not written by depthcue.",
-            "Restore it from a copy, or delete it and run the command that made it again.",
+            "If it is depthcue's, restore it from a copy. Otherwise, check the path.",
         ) from None
     if data["format_version"] > FORMAT_VERSION:
         raise DepthcueError(

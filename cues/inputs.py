@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.errors import DepthcueError
-from ..core.images import resize
 from ..datasets import Dataset
 from .base import Cue, Labelled, Stored
 from .catalogue import cue_kinds, input_letters
@@ -69,11 +68,11 @@ class Inputs:
     def channels(self) -> int:
         return sum(self.layout.values())
 
-    def layers(self, rgb: Rgb, stored: Sequence[Stored], size: Size) -> list[Layer]:
-        """The image at `size`, then each cue at its own resolution."""
-        layers = [Layer(torch.from_numpy(np.require(resize(rgb, size), requirements=("C", "W"))))]
+    def layers(self, image: Rgb, stored: Sequence[Stored], frame: Size) -> list[Layer]:
+        """The image, which may be resized, then each cue of that frame at its own resolution."""
+        layers = [Layer(torch.from_numpy(np.require(image, requirements=("C", "W"))))]
         for cue, form in zip(self.cues, stored, strict=True):
-            decoded = cue.decode(form, (rgb.shape[0], rgb.shape[1]))
+            decoded = cue.decode(form, frame)
             if isinstance(decoded, Labelled):
                 layers.append(Layer(*map(torch.from_numpy, decoded)))
             elif decoded.ndim == 3 and decoded.shape[2] == cue.channels:

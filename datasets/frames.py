@@ -1,8 +1,8 @@
 """Sequences and their frames. Pixels are read when they are asked for."""
 
-from collections import abc
+from collections import abc, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, overload
 
@@ -11,11 +11,20 @@ import zarr
 
 from ..core.arrays import Array, Depth, Pose, Rgb, Size
 from ..core.errors import DepthcueError
-from ..core.geometry import Intrinsics
+from ..core.geometry import Intrinsics, Window
+from .protocols import protocol_facts
 from .spans import Spans, from_spans
 from .table import Table
 
 SKY = 65535  # how 16-bit depth says "beyond range"
+# Format 1 stored neither a protocol nor a range: both followed from a sequence's source.
+_FORMAT_1 = {
+    "kitti": ("kitti-eigen", 80),
+    "vkitti2": ("kitti-eigen", 80),
+    "kitti-cropped": ("full", 80),
+    "nyu": ("nyu", 10),
+    "capture": ("full", 256),
+}
 
 
 @dataclass(frozen=True)
@@ -25,20 +34,38 @@ class SequenceInfo:
     name: str
     scene: str  # the same place has the same name in every data set, which is how leaks are found
     size: Size
-    source: str  # such as "kitti" or "capture"; depth range and protocol follow from it
+    source: str  # such as "kitti" or "capture"
     intrinsics: Intrinsics | None = None
-    depth_type: str | None = "uint16"  # or "float32"; None for images alone
+    depth_type: str | None = "uint16"  # or "float32" or "uint8"; None for images alone
     depth_units: float = 256  # stored units per metre
     sky: float | None = SKY  # stored values from this one on are beyond range
     unmeasured: Spans = field(default_factory=list)  # the rows that came without depth
     ground_truth: str = "rendered"
     condition: str | None = None  # such as "night"
     origin: dict[str, Any] = field(default_factory=dict)  # what a resumed writer must match
+    is_metric: bool = True  # otherwise each frame's depth is right up to a scale of its own
+    protocol: str = "full"  # by which its frames are usually scored
+    valid_window: Window | None = None  # depth outside it is not learned from
+    farthest: float | None = None  # metres that a network should cover; by default, all measured
 
     @classmethod
     def from_plain(cls, data: dict[str, Any]) -> SequenceInfo:
         camera = data["intrinsics"] and Intrinsics(**data["intrinsics"])
-        return cls(**{**data, "size": tuple(data["size"]), "intrinsics": camera})
+        info = cls(**{**data, "size": tuple(data["size"]), "intrinsics": camera})
+        if "protocol" not in data:
+            return replace(info, **info._format_1_facts)
+        return replace(info, valid_window=info.valid_window and Window(*info.valid_window))
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """As plain data, which is the same in every format that can hold this sequence."""
+        implied = self._format_1_facts
+        return {k: v for k, v in asdict(self).items() if k not in implied or implied[k] != v}
+
+    @property
+    def _format_1_facts(self) -> dict[str, Any]:
+        protocol, farthest = _FORMAT_1.get(self.source, ("full", None))
+        return protocol_facts(protocol, self.size, farthest) | {"is_metric": True}
 
     def measured_rows(self, rows: int) -> Array:
         return np.setdiff1d(np.arange(rows), from_spans(self.unmeasured))
@@ -102,11 +129,21 @@ class Frame:
 
     @property
     def depth(self) -> Depth:
-        """Metres. A frame that came without depth is 0, "no measurement", everywhere."""
+        """Metres, if the sequence `is_metric`. A frame that came without depth is 0 everywhere."""
         info = self.sequence.info
         if info.depth_type is None:
             return np.zeros(info.size, np.float32)
         return info.to_metres(self.sequence.table.read("depth", self.row))
+
+    @property
+    def valid_depth(self) -> Depth:
+        """The same, but 0 outside the sequence's valid window."""
+        depth, window = self.depth, self.sequence.info.valid_window
+        if window is None:
+            return depth
+        inside = np.zeros_like(depth)
+        window.of(inside)[:] = window.of(depth)
+        return inside
 
     @property
     def pose(self) -> Pose | None:
@@ -129,6 +166,16 @@ class Frames(abc.Sequence[Frame]):
     @property
     def scenes(self) -> set[str]:
         return {sequence.info.scene for sequence in self.sequences}
+
+    @property
+    def is_metric(self) -> bool:
+        return all(sequence.info.is_metric for sequence in self.sequences)
+
+    def grouped[Key](self, key: abc.Callable[[SequenceInfo], Key]) -> dict[Key, Frames]:
+        groups = defaultdict[Key, dict[Sequence, Array]](dict)
+        for sequence, rows in self.rows.items():
+            groups[key(sequence.info)][sequence] = rows
+        return {name: Frames(rows) for name, rows in groups.items()}
 
     def spread(self, count: int) -> list[Frame]:
         """At most `count` frames, evenly spaced from first to last."""

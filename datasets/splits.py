@@ -108,3 +108,8 @@ def hold_out_scenes(
     hold_out_a_tenth("test", leaving=1)
     hold_out_a_tenth("val", leaving=2)
     return split_of | dict.fromkeys(free, "train")
+
+
+def validation_scenes(training: Set[str]) -> list[str]:
+    """A tenth of them, if that leaves two to train on."""
+    return shuffled(training)[: max(1, round(len(training) / 10))] if len(training) > 2 else []

@@ -16,7 +16,7 @@ from .spans import from_spans
 from .splits import Split, Subset, frames_due, role_of
 from .table import Table, children, read_attributes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Location = str | os.PathLike[str]
 

@@ -115,6 +115,7 @@ class DatasetWriter:
             if sequence is None or sequence.table.missing_shards():
                 raise ValueError(f"sequence {name} is not finished")
             sequences[name] = to_spans(np.flatnonzero(sequence.table.kept()))
+        self._catalogue = self._catalogue | {"format_version": FORMAT_VERSION}
         self._commit(dict(sorted(sequences.items())), self.splits_with(splits or {}, mix))
 
     def splits_with(self, additions: Mapping[str, Split], mix: bool = False) -> dict[str, Any]:

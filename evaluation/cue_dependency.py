@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from torch import nn
 
 from ..cues.storage import CueReader
 from ..datasets import Frame
@@ -15,10 +16,10 @@ def cue_dependency(model: Model, frames: Iterable[Frame], cues: CueReader) -> fl
 
     None where that layer does not take the inputs themselves.
     """
-    body = model.network.body
-    weights = (
-        first_convolution(getattr(body, "encoder", body))[1].weight.detach().abs().cpu().numpy()
-    )
+    part = model.architecture.encoder_of(model.network.body) or model.network.body
+    if not any(isinstance(each, nn.Conv2d) for each in part.modules()):
+        return None
+    weights = first_convolution(part)[1].weight.detach().abs().cpu().numpy()
     if weights.shape[1] != model.inputs.channels or model.inputs.live:
         return None
     totals = np.zeros((2, model.inputs.channels))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from ..core.geometry import project
+from ..core.geometry import project, with_median
 from ..core.images import resample
 from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, Stored
@@ -202,4 +202,5 @@ def probe_errors(
 
 
 def _log_depth(frame: Frame) -> np.ma.MaskedArray:
-    return np.ma.masked_invalid(np.ma.log(resample(frame.depth, _PROBE_GRID)))
+    depth = frame.depth if frame.sequence.info.is_metric else with_median(frame.depth, 1)
+    return np.ma.masked_invalid(np.ma.log(resample(depth, _PROBE_GRID)))

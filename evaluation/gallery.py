@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.arrays import Rgb
+from ..core.geometry import with_median
 from ..cues.base import Cue
 from ..cues.storage import CueReader
 from ..datasets import Frame
@@ -29,6 +30,7 @@ def gallery(
         size = frame.sequence.info.size
         window, depth = protocol.window(size), predictor.estimate(frame).depth
         depth, truth = window.of(depth) if depth.shape == size else depth, window.of(frame.depth)
+        truth = truth if protocol.is_metric else with_median(truth, 10)
         known = (truth > 0) & np.isfinite(truth)
         if alignment != "none":  # it is fitted where there is truth, and shown there
             depth, fitted = np.zeros_like(truth), ALIGNMENTS[alignment](depth[known], truth[known])
@@ -49,4 +51,4 @@ def gallery(
         "truth",
         "too near (red), too far (blue)",
     ]
-    return with_depth_scale(sheet(titles, rows, _TILE_WIDTH))
+    return with_depth_scale(sheet(titles, rows, _TILE_WIDTH), protocol.is_metric)

@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 
 from ..core.arrays import Array, Depth, Rgb
+from ..core.geometry import with_median
 from ..core.images import resize
+from ..datasets import Frame
 
 _NEAREST, _FARTHEST = 0.5, 256  # one scale for all pictures, so that they can be compared
 _INK, _PAPER = (30, 30, 30), 255
@@ -18,6 +20,11 @@ def colour_depth(depth: Depth, shown_width: int | None = None) -> Rgb:
     near = np.log(_FARTHEST / depth.clip(_NEAREST, _FARTHEST)) / np.log(_FARTHEST / _NEAREST)
     colours = cv2.applyColorMap(np.rint(near * 255).astype(np.uint8), cv2.COLORMAP_TURBO)
     return np.where(depth[..., None] > 0, colours[..., ::-1], 0).astype(np.uint8)
+
+
+def colour_truth(frame: Frame, shown_width: int | None = None) -> Rgb:
+    is_metric = frame.sequence.info.is_metric
+    return colour_depth(frame.depth if is_metric else with_median(frame.depth, 10), shown_width)
 
 
 def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None) -> Rgb:
@@ -47,7 +54,9 @@ def colour_cue(cue: Array) -> Rgb:
     return np.asarray(np.rint(stretched.clip(0, 1) * 255), np.uint8)
 
 
-def with_depth_scale(picture: Rgb) -> Rgb:
+def with_depth_scale(picture: Rgb, is_metric: bool = True) -> Rgb:
+    if not is_metric:
+        return picture
     """The picture above the scale of `colour_depth`."""
     width = picture.shape[1]
     metres = np.geomspace(_NEAREST, _FARTHEST, width, dtype=np.float32)

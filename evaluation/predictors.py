@@ -25,7 +25,6 @@ from .protocols import KB_SIZE, Protocol, kb_crop
 if TYPE_CHECKING:  # scoring saved predictions does not wait for torch
     from ..models import Model
 
-_METRIC_MODELS = {"zoedepth", "depth_pro", "glpn"}
 _NAME_WORDS = {"depth", "pred", "prediction", "disp", "sync", "rgb", "colors", "image"}
 _KITTI_FOLDERS = re.compile("image_02|proj_depth|groundtruth")  # the left camera goes unsaid
 _SAME_SHAPE = 0.05
@@ -40,6 +39,7 @@ class Predictor:
     inputs: str = "I"
     flip: bool = False
     is_relative: bool = False  # it is known not to give metres
+    alignment: str | None = None  # the one that makes up for that, where it is known
     learned_from: list[str] = field(default_factory=list)
     chosen_on: list[str] = field(default_factory=list)
 
@@ -51,9 +51,10 @@ def of_model(
         window = protocol.window(frame.sequence.info.size)
         return model.estimate(frame.rgb, cues(frame), frame.focal, flip, window)
 
-    return Predictor(
-        name, estimate, model.inputs.label, flip, False, model.learned_from, model.chosen_on
-    )
+    if model.unfinished_at is not None:
+        name += f" (unfinished, step {model.unfinished_at})"
+    is_relative, scenes = not model.depth.is_metric, (model.learned_from, model.chosen_on)
+    return Predictor(name, estimate, model.inputs.label, flip, is_relative, "median", *scenes)
 
 
 def of_folder(folder: Path, frames: Frames, depth_scale: float | None) -> Predictor:
@@ -88,6 +89,7 @@ def of_folder(folder: Path, frames: Frames, depth_scale: float | None) -> Predic
 
 def of_transformers(name: str, flip: bool, device: str | None) -> Predictor:
     from ..core.devices import pick_device
+    from ..models.released import gives_metres
 
     with loading(name, "name a folder that holds the model") as library:
         processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
@@ -106,9 +108,8 @@ def of_transformers(name: str, flip: bool, device: str | None) -> Predictor:
             (predict(rgb) + predict(rgb[:, ::-1])[:, ::-1]) / 2 if flip else predict(rgb)
         )
 
-    config = network.config
-    says_metric = getattr(config, "depth_estimation_type", None) == "metric"
-    is_metric = says_metric or config.model_type in _METRIC_MODELS
+    # Depth Pro's network gives disparity, which its pipeline turns into metres.
+    is_metric = gives_metres(network.config) or network.config.model_type == "depth_pro"
     return Predictor(name, estimate, flip=flip, is_relative=not is_metric)
 
 

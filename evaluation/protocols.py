@@ -8,6 +8,7 @@ from ..core.errors import DepthcueError
 from ..core.geometry import Window
 from ..core.settings import look_up
 from ..datasets import Frames
+from ..datasets.protocols import nyu_window
 
 KB_SIZE = 352, 1216
 
@@ -25,13 +26,8 @@ def garg_crop(size: Size) -> Window:
     return Window.between(rows, (0.03594771 * width, 0.96405229 * width))
 
 
-def nyu_window(
-    size: Size, rows: tuple[int, int] = (45, 471), columns: tuple[int, int] = (41, 601)
-) -> Window:
-    """Given at 640x480. By default, Eigen's crop."""
-    top, bottom = (row * size[0] / 480 for row in rows)
-    left, right = (column * size[1] / 640 for column in columns)
-    return Window.between((top, bottom), (left, right))
+def eigen_crop(size: Size) -> Window:
+    return nyu_window(size, rows=(45, 471), columns=(41, 601))
 
 
 def centre_square(size: Size) -> Window:
@@ -51,6 +47,7 @@ class Protocol:
     counts_sky: bool = False  # as lying at `farthest`
     pooled: bool = False  # one score over all pixels, not the mean of the images' scores
     nearest: float = 0.001
+    is_metric: bool = True  # otherwise depth is in units of each frame's median
 
 
 PROTOCOLS = {
@@ -58,7 +55,7 @@ PROTOCOLS = {
     for protocol in [
         Protocol("kitti-eigen", 80, garg_crop),
         Protocol("kitti-adabins", 80, garg_crop, window=kb_crop),
-        Protocol("nyu", 10, nyu_window),
+        Protocol("nyu", 10, eigen_crop),
         Protocol("thesis-kitti", 256, pooled=True),
         Protocol(
             "thesis-capture",
@@ -71,7 +68,6 @@ PROTOCOLS = {
         Protocol("full", 10_000),
     ]
 }
-_USUAL = {"kitti": "kitti-eigen", "vkitti2": "kitti-eigen", "nyu": "nyu"}  # by a sequence's source
 
 
 def named_protocol(name: str, pooled: bool | None = None) -> Protocol:
@@ -79,14 +75,15 @@ def named_protocol(name: str, pooled: bool | None = None) -> Protocol:
     return protocol if pooled is None else replace(protocol, pooled=pooled)
 
 
-def usual_protocols(frames: Frames) -> set[str]:
-    return {_USUAL.get(sequence.info.source, "full") for sequence in frames.sequences}
-
-
-def usual_protocol(frames: Frames) -> str:
-    if len(names := usual_protocols(frames)) != 1:
+def protocol_for(frames: Frames, name: str | None, pooled: bool | None = None) -> Protocol:
+    """By default their usual one. Limits in metres do not apply to depth of unknown scale."""
+    names = {name} if name else {sequence.info.protocol for sequence in frames.sequences}
+    if len(names) != 1:
         raise DepthcueError(
             "These frames come from sources that are scored in different ways.",
             f"Name one with --protocol: {', '.join(PROTOCOLS)}.",
         )
-    return names.pop()
+    protocol = named_protocol(names.pop(), pooled)
+    if frames.is_metric:
+        return protocol
+    return replace(protocol, is_metric=False, farthest=PROTOCOLS["full"].farthest, counts_sky=False)

@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array, Depth
+from ..core.cluster import Cluster
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint
+from ..core.geometry import with_median
 from ..core.progress import Report, Status, silent
 from ..core.settings import look_up
 from ..cues.extraction import ensure_cues
@@ -24,7 +27,7 @@ from . import predictors
 from .alignment import ALIGNMENTS
 from .metrics import Tally, counted_pixels, error_sums, require_scored
 from .predictors import Predictor
-from .protocols import Protocol, named_protocol, usual_protocol
+from .protocols import Protocol, protocol_for
 
 _WORST = 8
 _BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
@@ -38,7 +41,7 @@ class Rules:
     protocol: str | None = None
     pooled: bool | None = None
     flip: bool = False  # average with the prediction for the mirrored frame
-    align: str | None = None  # one of ALIGNMENTS; by default none, unless depth is relative
+    align: str | None = None  # one of ALIGNMENTS; by default none, or median if depth is unscaled
 
 
 USUAL = Rules()
@@ -111,7 +114,7 @@ def choose_frames(dataset: Location, rules: Rules) -> tuple[Dataset, Frames, Pro
             f"None of the frames of the split {rules.split!r} is stored.",
             "Finish the import or capture, or choose another --split.",
         )
-    return store, frames, named_protocol(rules.protocol or usual_protocol(frames), rules.pooled)
+    return store, frames, protocol_for(frames, rules.protocol, rules.pooled)
 
 
 def run_predictor(
@@ -126,8 +129,8 @@ def run_predictor(
 
     model = load_model(run, device)
     _seen_in(model.learned_from, model.chosen_on, frames, rules.split)  # before any long work
-    ensure_cues(store, model.inputs.cues, frames, report)
-    protocol = named_protocol(rules.protocol or usual_protocol(frames))
+    ensure_cues(store, model.inputs.cues, frames, report, Cluster(device=device))
+    protocol = protocol_for(frames, rules.protocol)
     cues = CueReader(store, model.inputs.cues, frames)
     return predictors.of_model(Path(run).resolve().name, model, cues, protocol, rules.flip)
 
@@ -135,13 +138,7 @@ def run_predictor(
 def evaluate_predictor(
     predictor: Predictor, frames: Frames, protocol: Protocol, rules: Rules, report: Report = silent
 ) -> Evaluation:
-    if predictor.is_relative and rules.align is None:
-        raise DepthcueError(
-            f"{predictor.name} gives relative depth, not metres.",
-            "Say how to fit it to the truth: --align disparity for Depth Anything and MiDaS.",
-        )
-    alignment = (rules.align or "none").lower()
-    align = look_up(ALIGNMENTS, alignment, "alignment")
+    alignment = choose_alignment(predictor, protocol, rules.align)
     seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, rules.split)
     parts: dict[str, dict[str, Tally]] = defaultdict(
         lambda: defaultdict(lambda: Tally(protocol.pooled))
@@ -149,16 +146,14 @@ def evaluate_predictor(
     whole, peaks, scored = Tally(protocol.pooled), 0.0, ""
     worst: list[tuple[float, str]] = []
     for done, frame in enumerate(frames, start=1):
-        if (truth := frame.depth).any():
-            depth, peak = predictor.estimate(frame)
-            predicted, true = counted_pixels(depth, truth, protocol, frame.id)
-        if truth.any() and len(true):
-            predicted, info = align(predicted, true), frame.sequence.info
+        predicted, true, peak = _aligned_pixels(predictor, frame, protocol, alignment)
+        if len(true):
+            info = frame.sequence.info
             sums = error_sums(predicted, true, protocol)
             groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
             for tally in [whole, *(parts[kind][name] for kind, name in groups.items() if name)]:
                 tally.add(sums)
-            for near, far in pairwise(_BAND_EDGES):
+            for near, far in pairwise(_BAND_EDGES if protocol.is_metric else ()):
                 band = (true >= near) & (true < far)
                 name = f"{near} to {far} m" if far < np.inf else f"over {near} m"
                 parts["distance"][name].add(error_sums(predicted[band], true[band], protocol))
@@ -194,11 +189,45 @@ def evaluate_predictor(
 
 def tally_frames(predictor: Predictor, frames: Iterable[Frame], protocol: Protocol) -> Tally:
     """The metrics alone, for snapshots during training."""
-    tally = Tally(protocol.pooled)
+    tally, alignment = Tally(protocol.pooled), choose_alignment(predictor, protocol, None)
     for frame in frames:
-        pixels = counted_pixels(predictor.estimate(frame).depth, frame.depth, protocol, frame.id)
-        tally.add(error_sums(*pixels, protocol))
+        predicted, true, _ = _aligned_pixels(predictor, frame, protocol, alignment)
+        tally.add(error_sums(predicted, true, protocol))
     return tally
+
+
+def choose_alignment(predictor: Predictor, protocol: Protocol, asked: str | None) -> str:
+    """Where the prediction or the truth is not in metres, scores are always aligned."""
+    if predictor.is_relative and not (asked or predictor.alignment):
+        raise DepthcueError(
+            f"{predictor.name} gives relative depth, not metres.",
+            "Say how to fit it to the truth: --align disparity for Depth Anything and MiDaS.",
+        )
+    is_metric = protocol.is_metric and not predictor.is_relative
+    alignment = (asked or ("none" if is_metric else "median")).lower()
+    look_up(ALIGNMENTS, alignment, "alignment")
+    if alignment == "none" and not is_metric:
+        what = predictor.name if protocol.is_metric else "The true depth of these frames"
+        raise DepthcueError(
+            f"{what} is not in metres, so it cannot be scored without alignment.",
+            "Leave out --align, or give --align median.",
+        )
+    return alignment
+
+
+def counted_truth(frame: Frame, protocol: Protocol) -> Depth:
+    return frame.depth if protocol.is_metric else with_median(frame.depth, 1)
+
+
+def _aligned_pixels(
+    predictor: Predictor, frame: Frame, protocol: Protocol, alignment: str
+) -> tuple[Array, Array, float]:
+    """The predicted and the true values that count, and the farthest prediction."""
+    if not (truth := counted_truth(frame, protocol)).any():
+        return np.empty(0, np.float32), np.empty(0, np.float32), 0
+    depth, peak = predictor.estimate(frame)
+    predicted, true = counted_pixels(depth, truth, protocol, frame.id)
+    return ALIGNMENTS[alignment](predicted, true) if len(true) else predicted, true, peak
 
 
 def _seen_in(

@@ -1,9 +1,9 @@
 """What every model is: settings that build a network, inside one that normalises its inputs."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -21,10 +21,12 @@ _SMALLEST_SIDE = 64  # leaves batch normalisation more than one value at stride 
 
 @dataclass(frozen=True)
 class DepthRange:
-    """Of the training frames, in metres."""
+    """Of the training frames."""
 
     mean: float
     maximum: float
+    is_metric: bool = True  # otherwise the network gives relative depth, in no unit
+    built_for: float | None = None  # the maximum of the run that it started from, if that is less
 
 
 class Prediction(NamedTuple):
@@ -35,13 +37,23 @@ class Prediction(NamedTuple):
     centres: Tensor | None = None  # of each image's bins
     scene_logits: tuple[Tensor, ...] = ()
 
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> Prediction:
+        """With every depth in it changed."""
+        centres = None if self.centres is None else change(self.centres)
+        earlier = tuple(map(change, self.earlier))
+        return self._replace(depth=change(self.depth), earlier=earlier, centres=centres)
+
+    def scaled(self, factors: Tensor) -> Prediction:
+        """By one factor for each image."""
+        return self.mapped(lambda depth: depth * factors.view(-1, *[1] * (depth.ndim - 1)))
+
 
 class Target(NamedTuple):
     """What a loss compares a prediction with. The maps are B x channels x H x W."""
 
     depth: Tensor  # 0 in holes, and infinite in the sky
     valid: Tensor
-    farthest: float
+    farthest: Tensor  # B x 1 x 1 x 1
     image: Tensor  # 0 to 255
     scenes: Sequence[str]
     pool: Callable[[Tensor], Tensor]  # adds up sums over the processes that share the batch
@@ -53,6 +65,13 @@ class Target(NamedTuple):
         return at_least, self.depth.clamp(max=self.farthest)
 
 
+class Example(NamedTuple):
+    """One training frame, with its depth as the network is to give it."""
+
+    inputs: Tensor
+    depth: Tensor
+
+
 # A term that has a network of its own also gives that network's loss.
 type LossTerm = Callable[[Prediction, Target], Tensor | tuple[Tensor, Tensor]]
 
@@ -62,6 +81,16 @@ class Architecture:
     """A subclass's fields are its settings, as plain data."""
 
     name: ClassVar[str]
+    has_unused_parameters: ClassVar[bool] = False  # or may have, being another's code
+
+    def resolved(self) -> Self:
+        """Before training: with whatever its settings name loaded."""
+        return self
+
+    @property
+    def resizing(self) -> dict[str, Any]:
+        """The fields of `Optics` that it settles, if it does not go by the recipe's height."""
+        return {}
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         """From B x channels x H x W, of any size, to a Prediction. Its weights are random."""
@@ -69,11 +98,15 @@ class Architecture:
 
     def encoder_of(self, body: nn.Module) -> nn.Module | None:
         """The part of what `build` made that learns at the encoder's rate."""
-        return getattr(body, "encoder", None)
+        encoder = getattr(body, "encoder", None)
+        return encoder if isinstance(encoder, nn.Module) else None
 
     def load_pretrained(self, body: nn.Module) -> tuple[Tensor, Tensor] | None:
         """Load any published weights, and give the mean and deviation of their images."""
         return None
+
+    def start_on(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
+        """Whatever else a new network takes from the training frames."""
 
     @property
     def default_loss(self) -> str:
@@ -117,19 +150,30 @@ class DepthNetwork(Normaliser):
         """`live` computes further cues from the image, which follow those of `layout`."""
         layout = layout | (live.layout if live else {})
         super().__init__(sum(layout.values()))
-        self.live, self.body = live, architecture.build(layout, depth)
+        built_for = replace(depth, maximum=depth.built_for or depth.maximum)
+        self.live, self.body = live, architecture.build(layout, built_for)
+        self._built_for = depth.built_for
+        self.stretch = nn.Parameter(torch.zeros(())) if depth.built_for else None
 
     def forward(self, inputs: Tensor, zoom: Tensor | None = None) -> Prediction:
         """`zoom` is each image's focal length over the training camera's.
 
         Through a longer lens, the same picture shows things that are that much farther away.
         """
-        found: Prediction = self.body(self.normalised(with_live(inputs, self.live)))
-        if zoom is None:
-            return found
-        depth, *earlier = (each * zoom.view(-1, 1, 1, 1) for each in (found.depth, *found.earlier))
-        centres = None if found.centres is None else found.centres * zoom[:, None]
-        return Prediction(depth, tuple(earlier), centres, found.scene_logits)
+        found: Prediction = self.body(self.prepared(inputs))
+        if self.stretch is not None:
+            found = found.mapped(self._stretched)
+        return found if zoom is None else found.scaled(zoom)
+
+    def prepared(self, inputs: Tensor) -> Tensor:
+        return self.normalised(with_live(inputs, self.live))
+
+    def _stretched(self, depth: Tensor) -> Tensor:
+        """Lets a fine-tuned network learn to pass its parent's ceiling. It starts as no change."""
+        assert self.stretch is not None and self._built_for
+        return depth * torch.exp(
+            4 * torch.tanh(8 * self.stretch) * (depth / self._built_for).clamp(max=1)
+        )
 
 
 def by_letter(maps: Tensor, layout: Layout) -> dict[str, Tensor]:
@@ -145,11 +189,9 @@ def in_float32(like: Tensor) -> torch.autocast:
     return torch.autocast(like.device.type, enabled=False)
 
 
-def padded(inputs: Tensor, multiple: int) -> Tensor:
+def padded(inputs: Tensor, multiple: int, smallest: int = _SMALLEST_SIDE) -> Tensor:
     """With its edge repeated below and to the right, to a size that an encoder can halve."""
-    below, right = (
-        math.ceil(max(n, _SMALLEST_SIDE) / multiple) * multiple - n for n in inputs.shape[2:]
-    )
+    below, right = (math.ceil(max(n, smallest) / multiple) * multiple - n for n in inputs.shape[2:])
     return F.pad(inputs, (0, right, 0, below), "replicate") if below or right else inputs
 
 

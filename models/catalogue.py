@@ -1,9 +1,10 @@
 """The models by name. A new model needs one line in `MODELS`."""
 
-from . import adabins, binsformer, bts, dpt, pix2pix
+from . import adabins, binsformer, bts, custom, dpt, pix2pix, released
 from .base import Architecture
 from .presets import Preset
 
+DEFAULT_MODEL = "dpt"
 MODELS: dict[str, tuple[Architecture, dict[str, Preset]]] = {
     "dpt": (dpt.Dpt(), dpt.PRESETS),
     "pix2pix": (pix2pix.Pix2pix(), pix2pix.PRESETS),
@@ -13,5 +14,7 @@ MODELS: dict[str, tuple[Architecture, dict[str, Preset]]] = {
     "bfn": (binsformer.BinsFormer(), binsformer.FROM_SCRATCH),
     "auty": (adabins.AUTY, adabins.AUTY_PRESETS),
     "auty-plain": (adabins.AUTY, adabins.PLAIN_PRESETS),
+    "transformers": (released.Released(), released.PRESETS),
+    "custom": (custom.Custom(), custom.PRESETS),
 }
 ARCHITECTURES = {each.name: type(each) for each, _ in MODELS.values()}

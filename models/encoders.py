@@ -81,6 +81,12 @@ class Encoder(nn.Module):
         except (OSError, RuntimeError, TypeError, ValueError, AssertionError) as error:
             if not pretrained:
                 raise self._unsuitable(first_line(error)) from None
+            if self.settings.weights:
+                raise DepthcueError(
+                    f"{self.settings.weights} cannot be read, or its keys do not fit {name}: "
+                    f"{first_line(error)}",
+                    "Give the weights of that network, or name theirs with --set encoder=NAME.",
+                ) from None
             raise DepthcueError(
                 f"Cannot load the pretrained weights of {name}: {first_line(error)}",
                 "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "

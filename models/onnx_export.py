@@ -13,7 +13,7 @@ from ..core.arrays import Size
 from ..core.errors import DepthcueError
 from ..core.files import refuse_existing, replacing
 from .base import NEAREST
-from .model import Model, working_size
+from .model import Model
 
 _TOLERANCE = 1e-3
 _LONGEST_SIDE = 4096
@@ -31,7 +31,7 @@ class Exported:
 class _Metres(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.network, self.maximum = model.network, model.depth.maximum
+        self.network, self.maximum = model.network, model.ceiling
 
     def forward(self, inputs: Tensor) -> Tensor:
         depth: Tensor = self.network(inputs).depth
@@ -45,7 +45,7 @@ def export_onnx(
     import onnxruntime
 
     refuse_existing(path, overwrite=overwrite)
-    height, width = size or working_size(model.optics.frame, model.optics.height)
+    height, width = size or model.optics.size_for(model.optics.frame)
     if not 0 < min(height, width) <= max(height, width) <= _LONGEST_SIDE:
         raise DepthcueError(
             f"{width}x{height} will not do.", f"Give sides from 1 to {_LONGEST_SIDE}."
@@ -56,7 +56,8 @@ def export_onnx(
     example, other = model.network.mean[read] + noise * model.network.deviation[read]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with replacing(path) as scratch, warnings.catch_warnings(action="ignore"), torch.no_grad():
-        names = {"input_names": ["inputs"], "output_names": ["metres"]}
+        output = "metres" if model.depth.is_metric else "relative_depth"
+        names = {"input_names": ["inputs"], "output_names": [output]}
         torch.onnx.export(module, (example,), scratch, external_data=False, verbose=False, **names)  # type: ignore[arg-type]
         session = onnxruntime.InferenceSession(
             scratch.read_bytes(), providers=["CPUExecutionProvider"]

@@ -8,14 +8,12 @@ from typing import Any
 import torch
 
 from ..core.errors import DepthcueError
-from ..core.settings import build, look_up
-from ..core.tensor_files import prefixed, under
+from ..core.tensor_files import under
 from ..cues.inputs import Inputs
 from .adabins import AdaBins
 from .base import Architecture, DepthNetwork, Layout
 from .binsformer import BinsFormer
 from .bts import Bts
-from .catalogue import ARCHITECTURES
 from .encoders import WithEncoder, first_convolution
 from .live import LiveNetwork
 from .masked import MaskedNetwork
@@ -24,6 +22,7 @@ from .saving import (
     LIVE_FILE,
     describe_inputs,
     read_result,
+    restore_architecture,
     restore_inputs,
     restore_live,
 )
@@ -78,13 +77,12 @@ def describe_pretrained(pretrained: Pretrained) -> tuple[dict[str, torch.Tensor]
         "architecture": asdict(pretrained.architecture),
         "learned_from": pretrained.learned_from,
     }
-    tensors |= prefixed("network", pretrained.network.state_dict())
     return tensors, description | inputs
 
 
 def load_pretrained(folder: str | PathLike[str]) -> Pretrained:
     tensors, saved = read_result(Path(folder), ENCODER_FILE)
-    architecture = build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
+    architecture = restore_architecture(saved)
     assert isinstance(architecture, WithEncoder)
     inputs = restore_inputs(tensors, saved)
     network = MaskedNetwork(architecture, inputs.layout)

@@ -1,7 +1,8 @@
 """The file with which a run ends."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,15 @@ from torch import Tensor
 
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.settings import build, look_up
-from ..core.tensor_files import prefixed, read_tensors, under
+from ..core.settings import build, look_up, settings_of
+from ..core.tensor_files import Damaged, read_tensors, under
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
-from .base import DepthNetwork, DepthRange
+from .base import Architecture, DepthNetwork, DepthRange
 from .catalogue import ARCHITECTURES
 from .live import Live, LiveCues, LiveNetwork
-from .model import Model, Optics
+from .model import Model
+from .optics import Optics
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
 # What each holds, which command makes it, and which takes it.
@@ -28,14 +30,16 @@ _RESULTS = {
     ENCODER_FILE: ("a pretrained encoder", "pretrain", "train --encoder-from"),
 }
 SETTINGS_FILE = "run.json"
+CHECKPOINT_FILES = "checkpoint.safetensors", "checkpoint-before.safetensors"
 
 
 def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """All but the network's weights."""
     tensors, inputs = describe_inputs(model.inputs)
     live = model.network.live
     description = {
         "model": model.architecture.name,
-        "architecture": asdict(model.architecture),
+        "architecture": settings_of(model.architecture),
         **inputs,
         "live_network": describe_live(live.network) if live else None,
         "depth": asdict(model.depth),
@@ -43,23 +47,47 @@ def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
         "learned_from": model.learned_from,
         "chosen_on": model.chosen_on,
     }
-    return prefixed("network", model.network.state_dict()) | tensors, description
+    return tensors, description
 
 
 def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
-    """The result of a finished run. It needs nothing of the data set that it was trained on."""
+    """A run's result, or its last checkpoint. It needs nothing of the run's data sets."""
     tensors, saved = read_result(Path(run), MODEL_FILE)
     inputs, depth = restore_inputs(tensors, saved), DepthRange(**saved["depth"])
-    architecture = build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
+    architecture = restore_architecture(saved)
     optics = Optics(**{**saved["optics"], "frame": tuple(saved["optics"]["frame"])})
     live = None
     if inputs.live:
         live = LiveCues(restore_live(saved["live_network"]), inputs.live, optics.height)
     network = DepthNetwork(architecture, inputs.layout, depth, live)
-    network.load_state_dict(under("network", tensors))
+    try:
+        network.load_state_dict(under("network", tensors))
+    except RuntimeError as error:
+        raise DepthcueError(
+            f"The weights in {run} do not fit the network's code: {str(error)[:300]}",
+            "Use the code, and the version of its library, that the run was trained with.",
+        ) from None
+    inputs = replace(inputs, cues=[cue.on(device) for cue in inputs.cues])
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     scenes = saved["learned_from"], saved["chosen_on"]
-    return Model(architecture, inputs, depth, optics, network, *scenes)
+    return Model(architecture, inputs, depth, optics, network, *scenes, saved.get("unfinished_at"))
+
+
+def is_run(name: str | PathLike[str]) -> bool:
+    """As against a transformers model, which has a model.safetensors too."""
+    folder = Path(name)
+    has_result = any((folder / each).exists() for each in _RESULTS)
+    return (folder / SETTINGS_FILE).exists() or (
+        has_result and not (folder / "config.json").exists()
+    )
+
+
+def stored_architecture(run: Path) -> Architecture:
+    return restore_architecture(read_result(run, MODEL_FILE)[1])
+
+
+def restore_architecture(saved: Mapping[str, Any]) -> Architecture:
+    return build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
 
 
 def describe_inputs(inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -90,16 +118,30 @@ def restore_live(saved: Mapping[str, Any]) -> LiveNetwork:
 
 
 def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The file of that name, with which one kind of training ends."""
+    """The file of that name, with which one kind of training ends, or what it would be now."""
+    if (run / "config.json").is_file() and not is_run(run):
+        raise DepthcueError(
+            f"{run} holds a transformers model, not a run.",
+            "Score it with `evaluate --model`, or make a run of it with `train --from`.",
+        )
     if (run / name).is_file():
         return read_tensors(run / name)
     what, command, _ = _RESULTS[name]
     for other, (found, _, use) in _RESULTS.items():
         if (run / other).is_file():
             raise DepthcueError(f"{run} holds {found}, not {what}.", f"Give it to `{use}`.")
+    for path in filter(Path.is_file, (run / each for each in CHECKPOINT_FILES)):
+        with suppress(Damaged, FileNotFoundError):  # the run may be replacing it right now
+            tensors, saved = read_tensors(path)
+            if saved.get("result_file") == name:
+                weights = under("modules.network", tensors) | under("best", tensors)
+                kept = {saved["weights_prefix"] + key: each for key, each in weights.items()}
+                return kept | under("result", tensors), saved["result"] | {
+                    "unfinished_at": saved["step"]
+                }
     if (run / SETTINGS_FILE).is_file():
         raise DepthcueError(
-            f"The run in {run} has not finished.",
+            f"The run in {run} has not finished, and has no checkpoint that can be used yet.",
             f"Run its `depthcue {command}` command again: it goes on where it stopped.",
         )
     raise DepthcueError(

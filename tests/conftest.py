@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,13 @@ from depthcue.core.cluster import Cluster
 from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
 from depthcue.datasets.dividing import divide
-from depthcue.datasets.importers import Options, import_kitti, import_nyu
+from depthcue.datasets.importers import (
+    FolderSettings,
+    Options,
+    import_folder,
+    import_kitti,
+    import_nyu,
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -64,6 +71,45 @@ def write_kitti(root, drives):
 @pytest.fixture(scope="session")
 def kitti_tree():
     return write_kitti
+
+
+@pytest.fixture(scope="session")
+def folder_set():
+    """Imports made-up frames. `rooms` maps a folder to the metres of each of its frames."""
+
+    def imported(root, rooms, **settings):
+        for room, depths in rooms.items():
+            for number, depth in enumerate(depths):
+                noise = np.random.default_rng([*room.encode(), number]).uniform(
+                    0.9, 1.1, (*depth.shape, 3)
+                )
+                rgb = 200 * depth[..., None] / depth.max() * noise
+                write_png(root / "files" / room / f"{number}_rgb.png", rgb.astype(np.uint8))
+                np.save(root / "files" / room / f"{number}_depth.npy", depth.astype(np.float32))
+        import_folder(
+            root / "files", root / "set.zarr", FolderSettings(**{"depth_scale": 1} | settings)
+        )
+        return root / "set.zarr"
+
+    return imported
+
+
+@pytest.fixture(scope="session")
+def rooms():
+    """The depth of rooms for each split: a floor from 1 m to `far`, and a box on it."""
+
+    def depths(size=(48, 64), far=5.0, factors=(1, 1, 1)):
+        found = {}
+        for seed, room in enumerate(["train/a", "train/b", "val/c", "test/d"]):
+            random, found[room] = np.random.default_rng(seed), []
+            for factor in factors:
+                depth = np.linspace(far, 1, size[0])[:, None].repeat(size[1], 1)
+                top, left = random.integers(np.floor_divide(size, 2))
+                depth[top + 1 : top + size[0] // 3, left : left + size[1] // 3] = 1.5
+                found[room].append(depth * factor)
+        return found
+
+    return depths
 
 
 @pytest.fixture(scope="session")
@@ -169,3 +215,48 @@ def depthcue(capsys, monkeypatch, tmp_path):
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
 
     return run
+
+
+@contextmanager
+def _fake_gpu():
+    """Weights are read for real. What comes back from the GPU is zeros."""
+    import torch
+    from torch._subclasses import fake_tensor as fake
+
+    from depthcue.core import pretrained
+    from depthcue.cues import backbone
+    from depthcue.cues.segmenters import detector_sam, whole
+
+    def really(function):
+        def call(*arguments, **named):
+            with fake.unset_fake_temporarily():
+                return function(*arguments, **named)
+
+        return call
+
+    def zeros(tensor):
+        assert tensor.device.type == "cpu"
+        return np.zeros(tensor.shape, str(tensor.dtype).removeprefix("torch."))
+
+    def convert(network, change, recurse=True):  # torch cannot swap a fake parameter in place
+        for layer in network.modules():
+            for held in layer._parameters, layer._buffers:
+                held.update({k: change(each) for k, each in held.items() if each is not None})
+        return network
+
+    with pytest.MonkeyPatch.context() as patch, fake.FakeTensorMode(allow_non_fake_inputs=True):
+        for module in backbone, detector_sam, whole:
+            for name in "load_weights", "weights_digest":
+                patch.setattr(module, name, really(getattr(pretrained, name)))
+        patch.setattr(torch.nn.Module, "_apply", convert)
+        patch.setattr(fake.FakeTensor, "numpy", zeros)
+        patch.setattr(torch.cuda, "is_available", lambda: True)  # or autocast turns itself off
+        patch.setattr(fake.FakeTensorMode, "avoid_device_init", True)  # in spite of that
+        patch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+        yield
+
+
+@pytest.fixture
+def fake_gpu():
+    """A fake GPU has shapes, types and devices, but no values."""
+    return _fake_gpu

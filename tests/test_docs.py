@@ -24,7 +24,7 @@ PAGES = {
 }
 # These are only parsed here. They need an engine, a download or minutes, and have their own tests.
 NOT_RUN = re.compile(
-    r"^(demo|capture|experiment report)|--standard|s3://|-anything|import (nyu|vk)"
+    r"^(demo|capture|experiment report)|--standard|s3://|-anything|import (nyu|vk)|nyu_unscaled"
 )
 # Appended, so that a command takes a moment.
 SHORTER = {
@@ -90,7 +90,7 @@ def test_a_page_can_be_followed(depthcue, files, page):
     for settings in blocks(page, "toml"):
         Path("mine.toml").write_text(settings)
     for program in blocks(page, "python"):
-        Path("edges.py").write_text(program)
+        Path("mine.py" if program.startswith("# mine.py") else "edges.py").write_text(program)
         exec(program, {"__name__": __name__})
     ran = len(blocks(page, "python"))
     for line in to_run(page):

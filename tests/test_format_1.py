@@ -9,6 +9,8 @@ import pytest
 
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset, read_instances
+from depthcue.models import load_model
+from depthcue.training import make_recipe, train
 from depthcue.workflows.upkeep import verify_dataset
 
 
@@ -34,3 +36,19 @@ def test_the_run_scores_as_it_did_when_it_was_stored(depthcue, stored):
     then = json.loads((stored / "scores.json").read_text())["metrics"]
     now = json.loads(depthcue("evaluate", stored / "run", stored / "city.zarr", "--json").out)
     assert [now["abs_rel"], now["rmse"]] == pytest.approx([then["abs_rel"], then["rmse"]], rel=1e-3)
+
+
+def test_its_sequences_get_the_facts_that_their_source_implied(stored):
+    info = open_dataset(stored / "city.zarr").frames()[0].sequence.info
+    assert (info.is_metric, info.protocol, info.farthest) == (True, "full", 256)
+
+
+def test_an_unfinished_run_resumes_to_what_its_release_would_have_made(stored, monkeypatch):
+    monkeypatch.setattr("depthcue.core.devices.has_bfloat16", lambda _: False)
+    shutil.unpack_archive(Path(__file__).with_name("format_1_unfinished.zip"), stored)
+    changes = {"steps": 4, "width": 2, "levels": 2, "batch_size": 2, "snapshot_every": 4}
+    recipe, run, statuses = make_recipe("pix2pix", "small", changes), stored / "unfinished", []
+    train(stored / "city.zarr", run, recipe, "IB", device="cpu", report=statuses.append)
+    assert next(status.done for status in statuses if status.total) == 3
+    found = load_model(run).predict(open_dataset(stored / "city.zarr").frames("test")[0].rgb)
+    assert np.allclose(found, np.load(stored / "unbroken.npy"), rtol=1e-3)

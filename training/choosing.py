@@ -1,28 +1,30 @@
-"""The recipe that a command means, from its flags, its file, its data set and its parent run."""
+"""The recipe that a command means, from its flags, its file, its data sets and its parent run."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.settings import tidy
+from ..core.settings import settings_of, tidy
 from ..core.text import read_toml
-from ..datasets import open_dataset
+from ..core.user_code import names_code
+from ..datasets import Frames, open_dataset
 from ..datasets.store import Location
-from ..models import load_model
+from ..models import load_network
+from ..models.catalogue import DEFAULT_MODEL
 from ..models.parts import load_pretrained
-from .recipe import Recipe, make_recipe, outranking, pretraining_recipe
+from ..models.saving import is_run, stored_architecture
+from .recipe import SECTIONS, Recipe, make_recipe, outranking, pretraining_recipe
 
 
 def choose_recipe(
-    dataset: Location,
+    datasets: Sequence[Location],
     split: str,
     model: str | None,
     name: str | None,
     changes: Mapping[str, Any],
-    start_from: Path | None,
+    start_from: str | None,
     device: str | None,
     pretraining: bool = False,
 ) -> tuple[str, Recipe]:
@@ -31,28 +33,53 @@ def choose_recipe(
     if name and name.lower().endswith(".toml"):
         saved = _read_settings(Path(name))
         name = saved.pop("recipe", None)
-    theirs = load_model(start_from, "cpu").architecture if start_from else None
-    encoder_from = changes.get("encoder_from", saved.get("encoder_from"))
-    usual = theirs or (encoder_from and load_pretrained(encoder_from).architecture)
     in_file = saved.pop("model", None)
-    model = str(model or in_file or (usual.name if usual else "bts" if pretraining else "dpt"))
-    # A paper's recipe would take weeks without a CUDA GPU.
-    name = str(name or ("paper" if pick_device(device).type == "cuda" else "small"))
-    asked = saved | outranking(changes)
-    if fixed := sorted(asked.keys() & (asdict(theirs) if theirs else {})):
-        raise DepthcueError(
-            f"With --from, the network stays as it is, {fixed[0]} too.", "Leave that out."
-        )
-    source = open_dataset(dataset).training_frames(split).sequences[0].info.source
+    asked, usual = saved | outranking(changes), "bts" if pretraining else DEFAULT_MODEL
+    if start_from and is_run(start_from):
+        theirs = stored_architecture(Path(start_from))
+        if fixed := sorted(asked.keys() & settings_of(theirs)):
+            raise DepthcueError(
+                f"With --from, the network stays as it is, {fixed[0]} too.", "Leave that out."
+            )
+        usual = theirs.name
+    elif start_from:
+        usual = "transformers"
+    elif asked.get("encoder_from"):
+        usual = load_pretrained(asked["encoder_from"]).architecture.name
+    model = str(model or in_file or usual)
+    if names_code(model):
+        load_network(model)  # a parent run may need it
+    name = str(name or default_recipe(model, device))
+    benchmark = benchmark_of(open_dataset(each).training_frames(split) for each in datasets)
     make = pretraining_recipe if pretraining else make_recipe
-    return f"Model {model}, recipe {name}.", make(model, name, asked, source)
+    return f"Model {model}, recipe {name}.", make(model, name, asked, benchmark)
+
+
+def default_recipe(model: str, device: str | None) -> str:
+    # A paper's recipe would take weeks without a CUDA GPU.
+    return "paper" if pick_device(device).type == "cuda" else "small"
+
+
+def benchmark_of(splits: Iterable[Frames]) -> str:
+    """What `make_recipe` takes as `source`. A mixture gets no one benchmark's crop."""
+    kinds = {
+        info.source if info.protocol == "full" else info.protocol.partition("-")[0]
+        for frames in splits
+        for info in (sequence.info for sequence in frames.sequences)
+    }
+    return kinds.pop() if len(kinds) == 1 else "mixed"
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
-    """`model`, `recipe` and any settings, each as `name = value`."""
-    settings = read_toml(path)
+    """`model`, `recipe` and any settings as `name = value`, at the top or in their sections."""
+    settings = tidy(read_toml(path))
+    for section in SECTIONS:
+        if isinstance(settings.get(section), dict):
+            inner = settings.pop(section)
+            settings |= tidy(inner)
     if nested := [key for key, value in settings.items() if isinstance(value, dict | list)]:
         raise DepthcueError(
-            f"{path} has a section or list {nested[0]!r}.", "Write each setting as `name = value`."
+            f"{path} has a section or list {nested[0]!r}.",
+            f"Write each setting as `name = value`. The sections are {', '.join(SECTIONS)}.",
         )
-    return tidy(settings)
+    return settings

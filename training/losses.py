@@ -1,25 +1,34 @@
 """The losses that any model can take, and weighted sums of them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from ..models.base import NEAREST, LossTerm, Prediction, Target, Terms
+from ..core.errors import DepthcueError, first_line
+from ..core.user_code import names_code, read_code
+from ..models.base import NEAREST, LossTerm, Prediction, Target, Terms, in_float32
 
 _LAYER_OFFSET = 0.001  # metres that BinsFormer adds before it takes logarithms
+_GRADIENT_STRIDES = 1, 2, 4, 8
+_TERM = re.compile(r"(?:(\d*\.?\d+(?:e[+-]?\d+)?)\s*\*)?\s*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class WeightedLoss(nn.Module):
     """Gives each term, their sum as "loss", and as "total" all that is to be minimised."""
 
-    def __init__(self, formula: str, known: Mapping[str, LossTerm]) -> None:
+    def __init__(self, formula: str, own: Mapping[str, LossTerm]) -> None:
+        """`own` are the model's terms, which join `LOSSES`."""
         super().__init__()
-        self._terms = {}
-        for part in formula.split("+"):
-            weight, _, name = part.strip().rpartition("*")
-            self._terms[name] = float(weight or 1), (term := known[name])
+        check_loss(formula, own)
+        known = LOSSES | dict(own)
+        self._terms = {
+            name: (weight, _users_term(name) if names_code(name) else known[name])
+            for name, weight in parse_loss(formula).items()
+        }
+        for name, (_, term) in self._terms.items():
             if isinstance(term, nn.Module):
                 self.add_module(name, term)
 
@@ -34,13 +43,94 @@ class WeightedLoss(nn.Module):
         return terms | {"loss": loss, "total": sum(others, loss)}
 
 
+def parse_loss(formula: str) -> dict[str, float]:
+    """Each term's weight, from such as "silog + 0.5*gradient + mine.py:loss". It loads no code."""
+    weights: dict[str, float] = {}
+    for part in re.split(r"(?<!\d[eE])\+", formula):
+        weight, name = _TERM.fullmatch(part.strip()).groups()  # type: ignore[union-attr]
+        name = name if names_code(name) else name.lower().replace("_", "-")
+        weights[name] = weights.get(name, 0) + float(weight or 1)
+    return weights
+
+
+def check_loss(formula: str, own: Collection[str]) -> None:
+    for name in parse_loss(formula):
+        if not (names_code(name) or name in LOSSES or name in own):
+            raise DepthcueError(
+                f"There is no loss {name!r}.",
+                f"Choose from {', '.join([*LOSSES, *own])} and FILE.py:function, "
+                "and add them up as in silog+0.5*gradient.",
+            )
+
+
+def teaches_scale(formula: str) -> bool:
+    counted = {name for name, weight in parse_loss(formula).items() if weight}
+    return not counted <= {"scale-invariant", "gradient", "sky"}
+
+
+def _users_term(name: str) -> LossTerm:
+    function: Callable[..., Tensor] = read_code(name).value
+    form = "Write a function of (prediction, truth, valid) that gives a tensor of one number."
+
+    def term(prediction: Prediction, target: Target) -> Tensor:
+        depth, truth = target.within_range(prediction.depth)
+        try:
+            with in_float32(depth):
+                # Holes hold 1, so that a logarithm or a ratio stays finite until it is masked.
+                loss = function(depth, truth.where(target.valid, 1), target.valid)
+        except Exception as error:
+            raise DepthcueError(f"The loss {name} fails: {first_line(error)}", form) from error
+        if not (isinstance(loss, Tensor) and loss.numel() == 1):
+            raise DepthcueError(f"The loss {name} gives {loss!r:.80}.", form)
+        if torch.is_grad_enabled() and not loss.requires_grad:
+            raise DepthcueError(f"The loss {name} has no gradient.", "Compute it from prediction.")
+        return loss.reshape(())
+
+    return term
+
+
+def log_errors(prediction: Prediction, target: Target, offset: float = 0) -> Tensor:
+    """0 wherever the truth is not valid."""
+    depth, truth = (
+        each.add(offset).clamp(min=1e-6) for each in target.within_range(prediction.depth)
+    )
+    return (depth.log() - truth.log()) * target.valid
+
+
+def mean_of_each(values: Tensor, valid: Tensor) -> Tensor:
+    """Over each image's valid pixels: B x 1 x 1 x 1, and 0 for an image that has none."""
+    total, count = (each.sum((1, 2, 3), keepdim=True) for each in (values * valid, valid))
+    return total / count.clamp(min=1)
+
+
+def scale_invariant(prediction: Prediction, target: Target) -> Tensor:
+    """The mean size of the log error, after each image's own mean is taken from it."""
+    errors = log_errors(prediction, target)
+    return mean_of_each((errors - mean_of_each(errors, target.valid)).abs(), target.valid).mean()
+
+
+def scale(prediction: Prediction, target: Target) -> Tensor:
+    """What `scale_invariant` leaves out: the size of each image's mean log error."""
+    return mean_of_each(log_errors(prediction, target), target.valid).abs().mean()
+
+
+def gradient_matching(prediction: Prediction, target: Target) -> Tensor:
+    """Differences of the log error between neighbours, at four scales (Li and Snavely 2018)."""
+    errors, losses = log_errors(prediction, target), []
+    for stride in _GRADIENT_STRIDES:
+        some, valid = errors[..., ::stride, ::stride], target.valid[..., ::stride, ::stride]
+        across = some.diff(dim=3).abs() * (valid[..., 1:] & valid[..., :-1])
+        down = some.diff(dim=2).abs() * (valid[..., 1:, :] & valid[..., :-1, :])
+        losses.append(torch.stack([across.sum() + down.sum(), valid.sum()]))
+    totals, counts = target.pool(torch.stack(losses)).T
+    return (totals / counts.clamp(min=1)).sum()
+
+
 def silog(
     prediction: Prediction, target: Target, unbiased: bool = False, offset: float = 0
 ) -> Tensor:
     """Over the pixels of the whole batch. It is next to 0 if none counts."""
-    depth, truth = target.within_range(prediction.depth)
-    errors = (depth + offset).clamp(min=1e-6).log() - (truth + offset).clamp(min=1e-6).log()
-    errors = errors * target.valid
+    errors = log_errors(prediction, target, offset)
     count, total, squares = target.pool(
         torch.stack([target.valid.sum(), errors.sum(), errors.square().sum()])
     )
@@ -66,29 +156,38 @@ def l1(prediction: Prediction, target: Target, in_logs: bool = False) -> Tensor:
 
 
 def bin_chamfer(prediction: Prediction, target: Target, in_logs: bool = False) -> Tensor:
-    assert prediction.centres is not None
+    if prediction.centres is None:
+        raise DepthcueError(
+            "The chamfer loss needs a model with bins.", "Leave it out of the loss."
+        )
     scale = torch.log if in_logs else torch.clone
     truth = target.within_range(prediction.depth)[1]
-    images = zip(prediction.centres, truth, target.valid, strict=True)
-    return torch.stack([chamfer(scale(c), scale(d[valid])) for c, d, valid in images]).mean()
+    images = zip(prediction.centres, truth.where(target.valid, 1), target.valid, strict=True)
+    return torch.stack(
+        [chamfer(scale(c), scale(d).ravel(), v.ravel()) for c, d, v in images]
+    ).mean()
 
 
-def chamfer(centres: Tensor, depths: Tensor) -> Tensor:
+def chamfer(centres: Tensor, depths: Tensor, valid: Tensor) -> Tensor:
     """Mean squared distances to the nearest of the other set, both ways. Centres are ascending."""
 
-    def one_way(points: Tensor, targets: Tensor) -> Tensor:
+    def squares(points: Tensor, targets: Tensor) -> Tensor:
         midway = ((targets[1:] + targets[:-1]) / 2).detach()
-        return (points - targets[torch.searchsorted(midway, points.detach())]).square().mean()
+        return (points - targets[torch.searchsorted(midway, points.detach())]).square()
 
-    if not len(depths):
-        return 0 * centres.sum()
-    return one_way(centres, depths.sort().values) + one_way(depths, centres)
+    # Holes are moved onto a measured depth: selecting the others would make a GPU wait.
+    measured = depths.where(valid, depths.where(valid, depths.min()).max())
+    to_centres = (squares(depths, centres) * valid).sum() / valid.sum().clamp(min=1)
+    return squares(centres, measured.sort().values).mean() * valid.any() + to_centres
 
 
 LOSSES: dict[str, LossTerm] = {
     "silog": silog,
     "unbiased-silog": partial(silog, unbiased=True),
     "layered-silog": layered_silog,
+    "scale-invariant": scale_invariant,
+    "scale": scale,
+    "gradient": gradient_matching,
     "l1": l1,
     "log-l1": partial(l1, in_logs=True),
     "chamfer": bin_chamfer,

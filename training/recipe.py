@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import Field as DataclassField
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
 from ..core.devices import pick_device
-from ..core.settings import build, look_up, setting
+from ..core.settings import build, look_up, setting, settings_of
+from ..core.user_code import names_code
 from ..models import live, masked
 from ..models.base import Architecture
 from ..models.catalogue import MODELS
+
+SECTIONS = "loss", "optimiser", "augmentation"  # of a recipe file
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -19,7 +22,8 @@ Side = Annotated[int, Field(ge=8, le=4096)]
 
 
 @dataclass(frozen=True)
-class Loss:
+class Objective:
+    loss: str | None = setting(None, "A sum such as silog+0.5*gradient; by default the model's.")
     nearest: Amount = setting(0, "True depth counts from this many metres on.")
 
 
@@ -65,9 +69,10 @@ class Augmentation:
 @dataclass(frozen=True)
 class Recipe:
     architecture: Architecture = field(default=Architecture(), kw_only=True)
-    loss: Loss = field(default=Loss(), kw_only=True)
+    objective: Objective = field(default=Objective(), kw_only=True)
     optimiser: Optimiser = field(default=Optimiser(), kw_only=True)
     augmentation: Augmentation = field(default=Augmentation(), kw_only=True)
+    asked: frozenset[str] = field(default=frozenset(), kw_only=True)  # set by the user, no preset
 
     batch_size: Annotated[int, Field(ge=1, le=4096)] = setting(4, "Over all processes.")
     steps: PositiveInt | None = setting(None, "The length of training. Without it, epochs decides.")
@@ -82,7 +87,11 @@ class Recipe:
 
     @property
     def parts(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.kw_only}
+        return {name: part for name, part in vars(self).items() if is_dataclass(part)}
+
+    @property
+    def loss(self) -> str:
+        return self.objective.loss or self.architecture.default_loss
 
     @property
     def declared(self) -> dict[DataclassField[Any], Any]:
@@ -102,10 +111,10 @@ class Recipe:
         settings |= outranking(changes or {})
 
         def rebuilt(part: Any) -> Any:
-            own = {each.name: settings[each.name] for each in fields(part) if not each.kw_only}
-            return build(type(part), own)
+            return build(type(part), {name: settings[name] for name in settings_of(part)})
 
-        return replace(rebuilt(self), **{name: rebuilt(part) for name, part in self.parts.items()})
+        parts = {name: rebuilt(part) for name, part in self.parts.items()}
+        return replace(rebuilt(self), asked=self.asked.union(changes or {}), **parts)
 
 
 def make_recipe(
@@ -115,15 +124,20 @@ def make_recipe(
 
     "paper" is the one published for frames from that `source`, or else KITTI's on whole frames.
     """
+    if names_code(model):  # which is not loaded yet
+        model, changes = "custom", {"code": model, **(changes or {})}
     architecture, presets = look_up(MODELS, model, "model")
     paper = presets.get(source) or presets["kitti"] | {"window": "whole", "nearest": 0}
     preset = look_up({"paper": paper} | presets, name, f"{model} recipe")
-    return Recipe(architecture=architecture).changed(preset).changed(changes)
+    unasked = replace(Recipe(architecture=architecture).changed(preset), asked=frozenset())
+    return unasked.changed(changes)
 
 
-def live_recipe(name: str | None = None, changes: Mapping[str, Any] | None = None) -> Recipe:
+def live_recipe(
+    name: str | None = None, changes: Mapping[str, Any] | None = None, device: str | None = None
+) -> Recipe:
     """By default "large" on CUDA, and otherwise "small"."""
-    name = name or ("large" if pick_device().type == "cuda" else "small")
+    name = name or ("large" if pick_device(device).type == "cuda" else "small")
     preset = look_up(live.PRESETS, name, "live recipe")
     return Recipe(architecture=live.Live()).changed(preset).changed(changes)
 

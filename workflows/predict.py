@@ -65,7 +65,8 @@ class Predicted:
     image: str
     depth: str
     picture: str
-    median_metres: float
+    median: float
+    is_metric: bool  # otherwise depth is relative: right up to a scale
     focal: float | None
     assumed: str  # where that focal length comes from
 
@@ -84,6 +85,12 @@ def predict_files(
     A video's depth goes into `NAME/`, a file a frame, and its colours into `NAME.colour.mp4`.
     """
     model = load_model(run, device)
+    if model.unfinished_at is not None:
+        report(
+            Status(
+                f"{run} has not finished, so its checkpoint of step {model.unfinished_at} is used."
+            )
+        )
     video = Video(source) if source.suffix.lower() in VIDEO_SUFFIXES else None
     items = _frames(video, out) if video else _photos(source, out, report)
     job = fingerprint([str(source.resolve()), weights_digest(model.network), asdict(wanted)])
@@ -93,11 +100,10 @@ def predict_files(
     def coloured(item: _Item) -> Rgb:
         depth, focal, assumed = _depth_of(item, model, wanted)
         paths = str(wanted.files(item.stem)[0]), str(item.picture)
-        results.append(
-            Predicted(item.name, *paths, float(np.median(depth[::4, ::4])), focal, assumed)
-        )
+        median = float(np.median(depth[::4, ::4]))
+        results.append(Predicted(item.name, *paths, median, model.depth.is_metric, focal, assumed))
         report(Status("Predicting", len(results), len(items), "images"))
-        return with_depth_scale(colour_depth(depth))
+        return with_depth_scale(colour_depth(depth), model.depth.is_metric)
 
     with _resumable(out / f".unfinished-{job}", files, overwrite):
         if video:
@@ -134,7 +140,7 @@ def _depth_of(item: _Item, model: Model, wanted: Wanted) -> tuple[Depth, float |
         if focal is None:
             raise DepthcueError("A point cloud needs the focal length.", "Give --focal or --fov.")
         camera = Intrinsics(focal, focal, (depth.shape[1] - 1) / 2, (depth.shape[0] - 1) / 2)
-        write_ply(path, rgb, np.where(depth < 0.99 * model.depth.maximum, depth, 0), camera)
+        write_ply(path, rgb, np.where(depth < 0.99 * model.ceiling, depth, 0), camera)
     if wanted.npy:  # depth comes last, as the sign that it is done
         with replacing(depth_file, keep_suffix=True) as scratch:
             np.save(scratch, depth)
@@ -158,11 +164,11 @@ def choose_focal(
     elif exif_focal:
         focal, origin = exif_focal, "from EXIF, for an uncropped photo"
     else:
-        origin = "the training camera's vertical field of view"
+        origin = "the training camera's field of view"
         if f"{size[1]}x{size[0]}" in model.optics.cameras:
             origin = "that of the training camera of this size"
         return model.optics.assumed_focal(size), f"ASSUMED: {origin}"
-    unused = ", but NOT corrected for: the training frames had no intrinsics"
+    unused = ", but NOT corrected for: this model has no reference camera"
     return focal, origin + unused * (model.optics.focal is None)
 
 

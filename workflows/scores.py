@@ -22,7 +22,7 @@ from ..evaluation.scoring import (
 
 
 def score_any(
-    dataset: Location,
+    datasets: Sequence[Location],
     rules: Rules,
     *,
     run: Path | None = None,
@@ -34,32 +34,42 @@ def score_any(
     overwrite: bool = False,
     device: str | None = None,
     report: Report = silent,
-) -> Evaluation:
-    """Score one of `run`, `predictions` and `model`; perhaps save that, and draw the worst."""
+) -> list[Evaluation]:
+    """Score one of `run`, `predictions` and `model`; perhaps save that, and draw the worst.
+
+    With several data sets, each one's files have its number and name before their suffix.
+    """
     if [run, predictions, model].count(None) != 2:
         raise DepthcueError(
             "Say what to score.", "Give RUN and DATASET, or DATASET with --predictions or --model."
         )
     if predictions and rules.flip:
         raise DepthcueError("Saved predictions cannot be flipped.", "Leave out --flip.")
-    refuse_existing(*filter(None, [save, worst]), overwrite=overwrite)
-    store, frames, protocol = choose_frames(dataset, rules)
-    if run:
-        predictor = run_predictor(run, store, frames, rules, device, report)
-    elif predictions:
-        predictor = predictors.of_folder(predictions, frames, depth_scale)
-    else:
-        predictor = predictors.of_transformers(str(model), rules.flip, device)
-    result = evaluate_predictor(predictor, frames, protocol, rules, report)
-    if save:
-        save_evaluation(result, save)
-    if worst:
-        named = {frame.id: frame for frame in frames if frame.id in result.worst}
-        picture = gallery(
-            [named[id_] for id_ in result.worst], predictor, protocol, result.alignment
-        )
-        write_png(worst, picture)
-    return result
+    for name in datasets:
+        if Path(name, "run.json").exists():
+            raise DepthcueError(
+                f"{name} is a run, not a data set.",
+                "Score one run, or --predictions, or --model. Use `compare` for several runs.",
+            )
+    tags = [f".{k + 1}.{Path(name).stem}" * (len(datasets) > 1) for k, name in enumerate(datasets)]
+    files = [[path and path.with_stem(path.stem + tag) for path in (save, worst)] for tag in tags]
+    refuse_existing(*(path for pair in files for path in pair if path), overwrite=overwrite)
+    chosen, results = [choose_frames(each, rules) for each in datasets], []
+    for (store, frames, protocol), (scores_file, picture_file) in zip(chosen, files, strict=True):
+        if run:
+            predictor = run_predictor(run, store, frames, rules, device, report)
+        elif predictions:
+            predictor = predictors.of_folder(predictions, frames, depth_scale)
+        else:
+            predictor = predictors.of_transformers(str(model), rules.flip, device)
+        results.append(result := evaluate_predictor(predictor, frames, protocol, rules, report))
+        if scores_file:
+            save_evaluation(result, scores_file)
+        if picture_file:
+            named = {frame.id: frame for frame in frames if frame.id in result.worst}
+            shown = [named[id_] for id_ in result.worst]
+            write_png(picture_file, gallery(shown, predictor, protocol, result.alignment))
+    return results
 
 
 def compare_any(

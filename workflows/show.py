@@ -12,7 +12,7 @@ from ..cues.catalogue import cue_kinds
 from ..cues.storage import CueReader, default_variant
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.store import Location
-from ..evaluation.pictures import colour_cue, colour_depth, sheet, with_depth_scale
+from ..evaluation.pictures import colour_cue, colour_truth, sheet, with_depth_scale
 
 _TILE_WIDTH = 416
 _VIDEO_RATE = 10
@@ -45,17 +45,17 @@ def show_dataset(
     def row(frame: Frame) -> list[Rgb]:
         size = frame.sequence.info.size
         maps = (cue.spread(form, size) for cue, form in zip(shown, stored(frame), strict=True))
-        return [frame.rgb, colour_depth(frame.depth, _TILE_WIDTH), *map(colour_cue, maps)]
+        return [frame.rgb, colour_truth(frame, _TILE_WIDTH), *map(colour_cue, maps)]
 
     def video_picture(number: int) -> Rgb:
         report(Status("Drawing", number + 1, len(frames)))
-        return with_depth_scale(sheet(titles, [row(frames[number])], _TILE_WIDTH))
+        return with_depth_scale(sheet(titles, [row(frames[number])], _TILE_WIDTH), frames.is_metric)
 
     if is_video:
         write_video(out, map(video_picture, range(len(frames))), _VIDEO_RATE)
         return
     rows = list(map(row, frames.spread(count)))
-    write_png(out, with_depth_scale(sheet(titles, rows, _TILE_WIDTH)))
+    write_png(out, with_depth_scale(sheet(titles, rows, _TILE_WIDTH), frames.is_metric))
 
 
 def _chosen(dataset: Dataset, split: str | None, name: str | None, only_one: bool) -> Frames:

@@ -12,7 +12,7 @@ from ...core.cluster import AUTOMATIC, Cluster, run_shards
 from ...core.errors import DepthcueError
 from ...core.progress import Report, Status, silent
 from ..dividing import standard_splits
-from ..splits import Split, hold_out_scenes, refuse_shared_scenes
+from ..splits import Split, hold_out_scenes, refuse_shared_scenes, validation_scenes
 from ..store import Location, open_dataset
 from ..table import Table
 from ..writer import DatasetWriter, write_dataset
@@ -86,7 +86,12 @@ def _survey(found: Found) -> Iterator[str]:
     if sample := pairs[:: len(pairs) // _SURVEYED_FRAMES + 1]:
         depth = np.concatenate([info.to_metres(each.read()).ravel() for info, each in sample])
         measured = depth[(depth > 0) & np.isfinite(depth)]
-        reach = f"from {measured.min():.3g} to {measured.max():.4g} m" if measured.size else "empty"
+        unit = "m" if all(info.is_metric for info, _ in sample) else "in no known unit"
+        reach = (
+            f"from {measured.min():.3g} to {measured.max():.4g} {unit}"
+            if measured.size
+            else "empty"
+        )
         yield (
             f"In {len(sample)} of them, depth is {reach}; {np.mean(depth == 0):.0%} of pixels "
             f"have none, and {np.isinf(depth).mean():.0%} are beyond range."
@@ -124,6 +129,11 @@ def _usual_splits(found: Found, settled: Mapping[str, str]) -> dict[str, Split]:
     usable = [each for each in found.sequences if any(frame.depth for frame in each.frames)]
     free = {each.outline.scene for each in usable if not each.split}
     split_of = hold_out_scenes(free, found.usual_test_scenes, settled)
+    named = {each.split for each in usable} | {*split_of.values()}
+    if found.needs_validation and "val" not in named:
+        training = {each.outline.scene for each in usable if each.split == "train"}
+        held = validation_scenes(training - settled.keys())
+        usable = [replace(e, split="val") if e.outline.scene in held else e for e in usable]
     rows: dict[str, dict[str, Array]] = defaultdict(dict)
     for each in usable:
         measured = np.flatnonzero([bool(frame.depth) for frame in each.frames])

@@ -17,6 +17,7 @@ from ...core.files import fingerprint
 from ...core.images import read_header, read_npy, read_rgb
 from ...core.video import Video
 from ..frames import SKY, SequenceInfo
+from ..protocols import protocol_facts
 from ..store import Location
 from . import pairing
 from .copying import DEFAULTS, Imported, Options, store
@@ -67,7 +68,8 @@ def import_folder(
     notes = [
         f"{len(pairs.missing)} listed files are missing, such as {p}." for p in pairs.missing[:1]
     ]
-    found = Found(_sequences(pairs.depth_of, root, settings), len(pairs.unpaired_depth), notes)
+    sequences = _sequences(pairs.depth_of, root, settings)
+    found = Found(sequences, len(pairs.unpaired_depth), notes, needs_validation=True)
     return store(found, dataset, options)
 
 
@@ -97,14 +99,7 @@ def _sequences(
         info = _outline("_".join((top, *place)), scenes[place], size, settings)
         read = partial(read_depth, settings=settings, camera=info.intrinsics)
         if maps:
-            is_whole = read(maps[0]).dtype == np.uint16
-            info = replace(
-                info,
-                depth_type="uint16" if is_whole else "float32",
-                depth_units=1 if settings.baseline else settings.depth_scale or 1,
-                sky=settings.sky or (SKY if is_whole else None),
-                ground_truth="stereo" if settings.baseline else "supplied",
-            )
+            info = _with_depth(info, read(maps[0]).dtype.name, settings)
         stereo = settings.baseline, settings.disparity_offset
         frames = [
             FrameSources(
@@ -119,6 +114,21 @@ def _sequences(
         origin = {"contents": fingerprint([list(map(_mark, images + maps)), stereo])}
         sequences.append(SequenceSources(replace(info, origin=origin), frames, split))
     return sequences
+
+
+def _with_depth(info: SequenceInfo, dtype: str, settings: FolderSettings) -> SequenceInfo:
+    depth_type = dtype if dtype in ("uint8", "uint16") else "float32"
+    if not settings.is_metric:  # its largest value is most likely its farthest point, and no sky
+        units = 256 if depth_type == "uint16" else 1
+        unscaled = replace(info, is_metric=False, ground_truth="unscaled")
+        return replace(unscaled, depth_type=depth_type, depth_units=units, sky=settings.sky)
+    return replace(
+        info,
+        depth_type=depth_type,
+        depth_units=1 if settings.baseline else settings.units or 1,
+        sky=settings.sky or (SKY if depth_type == "uint16" else None),
+        ground_truth="stereo" if settings.baseline else "supplied",
+    )
 
 
 def _video_sequence(path: Path, settings: FolderSettings) -> SequenceSources:
@@ -139,7 +149,10 @@ def _outline(title: str, scene: str, size: Size, settings: FolderSettings) -> Se
     plain = re.sub(r"[^\w-]+", "_", title)[-80:]
     name = f"{plain}.{fingerprint([title, scene])[:6]}.{size[1]}x{size[0]}".lstrip("_-.")
     camera = settings.camera(size)
-    return SequenceInfo(name, scene, size, "folder", camera, depth_type=None, ground_truth="none")
+    facts = protocol_facts(settings.protocol, size)
+    return SequenceInfo(
+        name, scene, size, "folder", camera, depth_type=None, ground_truth="none", **facts
+    )
 
 
 def _mark(path: Path) -> str:

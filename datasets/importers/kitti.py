@@ -12,6 +12,7 @@ from ...core.images import read_header
 from ...core.settings import look_up
 from ..frames import SequenceInfo
 from ..lists import DRIVE, kitti_frame_id
+from ..protocols import protocol_facts
 from ..store import Location
 from . import kitti_sensors
 from .copying import DEFAULTS, Imported, Options, store
@@ -135,6 +136,7 @@ def _drive(
         intrinsics=kitti_sensors.read_intrinsics(cameras, camera) if cameras else None,
         ground_truth=ground_truth,
         origin=origin,
+        **protocol_facts("kitti-eigen", size, farthest=80),
     )
     frames = numbered_frames(partial(kitti_frame_id, drive, camera), images, depths)
     return SequenceSources(info, frames)
@@ -151,6 +153,7 @@ def _selection(named: Mapping[str, Path], maps: _ByCamera, split: str) -> list[S
             source="kitti-cropped",
             intrinsics=kitti_sensors.read_selection_intrinsics(matrix) if matrix else None,
             ground_truth="annotated",
+            farthest=80,
         )
         frames = numbered_frames(partial(_cropped_id, drive, camera), images, depth_pngs(depths))
         sequences.append(SequenceSources(info, frames, split))

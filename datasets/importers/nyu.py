@@ -16,6 +16,7 @@ from ...core.images import read_header, read_rgb, read_whole_numbers, unreadable
 from ...core.text import read_text
 from ..frames import SKY, SequenceInfo
 from ..lists import nyu_frame_id
+from ..protocols import protocol_facts
 from ..store import Location
 from .copying import DEFAULTS, Imported, Options, store
 from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
@@ -178,6 +179,7 @@ def _sequences(frames: list[_Frame]) -> list[SequenceSources]:
             depth_type="float32" if layout.bits == 32 else "uint16",
             depth_units=layout.units,
             sky=None if layout.bits == 32 else SKY,
+            **protocol_facts("nyu", (size[0], size[1]), farthest=10),
             ground_truth=layout.ground_truth,
         )
         sequences.append(SequenceSources(info, sources, split))

@@ -77,6 +77,7 @@ class Found:
     notes: list[str] = field(default_factory=list)
     usual_test_scenes: Set[str] = frozenset()
     official: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # split: name, frames
+    needs_validation: bool = False  # hold it out of the training scenes, where the layout has none
 
 
 def require_pairs(

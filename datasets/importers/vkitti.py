@@ -8,6 +8,7 @@ from ...core.files import files_under
 from ...core.geometry import Intrinsics
 from ...core.images import read_header
 from ..frames import SequenceInfo
+from ..protocols import protocol_facts
 from ..store import Location
 from .copying import DEFAULTS, Imported, Options, store
 from .sources import (
@@ -56,6 +57,7 @@ def _sequence(
         intrinsics=_CAMERA if size == _SIZE else None,
         depth_units=100,
         condition=variant,
+        **protocol_facts("kitti-eigen", size, farthest=80),
     )
     frames = numbered_frames(lambda n: f"{scene}/{variant}/{camera}/{n:05}", rgb, depth_pngs(depth))
     return SequenceSources(info, frames)

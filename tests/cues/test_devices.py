@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -10,51 +9,17 @@ import torch
 import transformers
 from torch._subclasses import fake_tensor as fake
 
-from depthcue.core import pretrained
 from depthcue.core.images import write_png
 from depthcue.core.progress import silent
 from depthcue.cues import backbone, configure_cues
 from depthcue.cues.base import Subject
 from depthcue.cues.catalogue import describe_cue
 from depthcue.cues.relative_size import RelativeSize
-from depthcue.cues.segmenters import detector_sam, load_segmenter, whole
+from depthcue.cues.segmenters import load_segmenter
 from depthcue.datasets import open_dataset
 
 RGB = np.random.default_rng(0).integers(0, 256, (40, 96, 3), np.uint8)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-
-
-@contextmanager
-def fake_gpu():
-    """Weights are read for real. What comes back from the GPU is zeros."""
-
-    def really(function):
-        def call(*arguments, **named):
-            with fake.unset_fake_temporarily():
-                return function(*arguments, **named)
-
-        return call
-
-    def zeros(tensor):
-        assert tensor.device.type == "cpu"
-        return np.zeros(tensor.shape, str(tensor.dtype).removeprefix("torch."))
-
-    def convert(network, change, recurse=True):  # torch cannot swap a fake parameter in place
-        for layer in network.modules():
-            for held in layer._parameters, layer._buffers:
-                held.update({k: change(each) for k, each in held.items() if each is not None})
-        return network
-
-    with pytest.MonkeyPatch.context() as patch, fake.FakeTensorMode(allow_non_fake_inputs=True):
-        for module in backbone, detector_sam, whole:
-            for name in "load_weights", "weights_digest":
-                patch.setattr(module, name, really(getattr(pretrained, name)))
-        patch.setattr(torch.nn.Module, "_apply", convert)
-        patch.setattr(fake.FakeTensor, "numpy", zeros)
-        patch.setattr(torch.cuda, "is_available", lambda: True)  # or autocast turns itself off
-        patch.setattr(fake.FakeTensorMode, "avoid_device_init", True)  # in spite of that
-        patch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
-        yield
 
 
 @pytest.fixture(params=["plain", "stego"])
@@ -115,7 +80,7 @@ def test_the_option_beats_the_default_and_sets_nothing(
     assert os.environ["DEPTHCUE_DEVICE"] == "cuda:99"
 
 
-def test_r_on_a_fake_gpu(fitted):
+def test_r_on_a_fake_gpu(fake_gpu, fitted):
     cue = fitted.on("cuda:1")
     with fake_gpu():
         stored = cue.encode_many([Subject(RGB)] * 3)
@@ -124,13 +89,13 @@ def test_r_on_a_fake_gpu(fitted):
     assert [each["features"].shape for each in stored] == [fitted.encode(RGB)["features"].shape] * 3
 
 
-def test_the_fake_gpu_notices_a_tensor_left_on_the_cpu(fitted, monkeypatch):
+def test_the_fake_gpu_notices_a_tensor_left_on_the_cpu(fake_gpu, fitted, monkeypatch):
     monkeypatch.setattr(backbone.Backbone, "tensor", lambda _, array: torch.tensor(array))
     with fake_gpu(), pytest.raises(RuntimeError, match="same device"):
         fitted.on("cuda").encode(RGB)
 
 
-def test_the_detector_and_sam_on_a_fake_gpu(detector_and_sam):
+def test_the_detector_and_sam_on_a_fake_gpu(fake_gpu, detector_and_sam):
     with fake_gpu():
         segmenter = load_segmenter(detector_and_sam, None, False, "cuda:1")
         outputs = []

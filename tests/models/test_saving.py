@@ -37,6 +37,7 @@ def test_runs_that_cannot_be_opened_say_why(trained, tmp_path):
     with pytest.raises(DepthcueError, match="damaged"):
         load_model(run)
     file.unlink()
+    (run / "checkpoint.safetensors").unlink()
     with pytest.raises(DepthcueError, match="not finished"):
         load_model(run)
     with pytest.raises(DepthcueError, match="no run"):

@@ -6,7 +6,7 @@ import torch
 from depthcue.models.base import DepthRange, Prediction, Target
 from depthcue.models.pix2pix import Pix2pix
 from depthcue.training import make_recipe
-from depthcue.training.losses import LOSSES, WeightedLoss, chamfer, silog
+from depthcue.training.losses import WeightedLoss, chamfer, silog
 
 
 def target_of(truth, farthest=256, scenes=()):
@@ -16,7 +16,7 @@ def target_of(truth, farthest=256, scenes=()):
 
 def own_loss(architecture, scenes=()):
     own = architecture.own_losses(DepthRange(mean=10, maximum=256), scenes)
-    return WeightedLoss(architecture.default_loss, LOSSES | own)
+    return WeightedLoss(architecture.default_loss, own)
 
 
 def terms_of(prediction, truth):
@@ -66,7 +66,9 @@ def test_silog_by_hand():
 
 
 def test_chamfer_by_hand():
-    found = chamfer(torch.tensor([1.0, 5, 20]), torch.tensor([6.0, 2, 4, 12]))
+    found = chamfer(
+        torch.tensor([1.0, 5, 20]), depths := torch.tensor([6.0, 2, 1, 4, 12]), depths > 1
+    )
     assert found.item() == pytest.approx((1 + 1 + 64) / 3 + (1 + 1 + 1 + 49) / 4)
 
 
@@ -92,3 +94,16 @@ def test_frames_without_depth_do_not_poison_silog_or_chamfer(empty):
     total = loss(Prediction(depth, centres=centres), target_of(truth, 10))["loss"]
     total.backward()
     assert total.isfinite() and depth.grad.isfinite().all() and not depth.grad[empty].any()
+
+
+def test_scale_invariant_scale_and_gradient_matching_by_hand():
+    truth = torch.tensor([[[[1.0, 1, 1, 0]]]])
+    prediction = Prediction(torch.tensor([[[[1.0, 2, 8, 99]]]]))  # log errors of 0, 1 and 3 octaves
+    terms = WeightedLoss("scale-invariant + 2*Scale + 5e-1*gradient", {})(
+        prediction, target_of(truth)
+    )
+    octaves = {name: term.item() / log(2) for name, term in terms.items()}
+    # At stride 1, steps of 1 and 2 among three pixels; at stride 2, a step of 3 among two.
+    expected = {"scale-invariant": 10 / 9, "scale": 4 / 3, "gradient": 3 / 3 + 3 / 2}
+    total = 10 / 9 + 8 / 3 + 1.25
+    assert octaves == pytest.approx(expected | {"loss": total, "total": total})

@@ -270,7 +270,7 @@ def test_the_published_schedules():
 
 def test_kittis_crop_and_nearest_depth_are_for_kitti_only():
     recipes = [make_recipe("bts", "paper", source=source) for source in ("kitti", "folder")]
-    assert [(each.augmentation.window, each.loss.nearest) for each in recipes] == [
+    assert [(each.augmentation.window, each.objective.nearest) for each in recipes] == [
         ("kb", 1),
         ("whole", 0),
     ]

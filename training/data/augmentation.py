@@ -2,30 +2,31 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from torch import Tensor
 
 from ...core.arrays import Array, Size
 from ...core.geometry import Intrinsics, Window
-from ...evaluation.protocols import centre_square, kb_crop, nyu_window
+from ...datasets.protocols import nyu_window
+from ...evaluation.protocols import centre_square, kb_crop
 from ..recipe import Augmentation
 
 WINDOWS: dict[str, Callable[[Size], Window]] = {
     "whole": Window.whole,
     "kb": kb_crop,
-    "nyu": partial(nyu_window, rows=(45, 472), columns=(43, 608)),  # inside its white border
+    "nyu": nyu_window,
     "square": centre_square,
 }
 _COLOUR_SPREAD = 0.1
 
 
-def scaled_window(settings: Augmentation, frame: Size, size: Size) -> Window:
-    """The recipe's window, in a frame that has been resized to `size`."""
-    top, left, height, width = np.multiply(
-        WINDOWS[settings.window](frame), [*np.divide(size, frame)] * 2
-    )
+def scaled_window(
+    settings: Augmentation, frame: Size, size: Size, valid: Window | None = None
+) -> Window:
+    """The recipe's window within the frame's valid one, once the frame is resized to `size`."""
+    window = WINDOWS[settings.window](frame).within(valid or Window.whole(frame))
+    top, left, height, width = np.multiply(window, [*np.divide(size, frame)] * 2)
     return Window(int(top), int(left), max(1, round(height)), max(1, round(width)))
 
 
@@ -33,7 +34,8 @@ def random_view(
     settings: Augmentation, size: Size, window: Window, crop: Size, random: np.random.Generator
 ) -> Array:
     """As `Sampler` takes it: a crop from the window, perhaps turned and mirrored."""
-    top, left = window[:2] + random.integers(np.subtract(window[2:], crop) + 1)
+    spare = np.subtract(window[2:], crop)  # a window that is too small lies in the crop's middle
+    top, left = window[:2] + random.integers(spare.clip(0) + 1) + spare.clip(max=0) // 2
     angle = math.radians(random.uniform(-1, 1) * settings.rotation)
     angle *= random.random() < settings.rotation_chance
     flip = -1 if settings.mirror and random.random() < 0.5 else 1

@@ -1,10 +1,9 @@
 """From stored frames to augmented batches. Every draw follows from the seed and the step."""
 
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,10 +11,14 @@ from torch import Tensor
 
 from ...core.arrays import Array, Size
 from ...cues.inputs import Inputs, Layer, Sampler
-from ...datasets import Frame, Frames
-from ...models.model import Optics, working_size
+from ...datasets import Frame
+from ...datasets.frames import SequenceInfo
+from ...models.optics import Optics
+from ..engine.processes import summed
 from ..recipe import Recipe
 from . import augmentation
+from .cameras import optics_of
+from .mixing import Mixture
 from .sources import ReadCues, Source, together
 
 _GPU_READERS = 8  # decompressing and resizing let other threads run
@@ -43,45 +46,54 @@ class Batch:
     inputs: Tensor
     depth: Tensor
     zoom: Tensor  # each frame's focal length over the model's
+    pool: Callable[[Tensor], Tensor] = summed  # adds sums over the processes that share the batch
 
 
 class Batches:
-    """An epoch shows every frame once. A sample is the same whichever process draws it."""
+    """A sample is the same whichever process draws it."""
 
     def __init__(
-        self, sources: Sequence[Source], inputs: Inputs, cues: ReadCues, recipe: Recipe
+        self,
+        sources: Sequence[Source],
+        inputs: Inputs,
+        cues: ReadCues,
+        recipe: Recipe,
+        parent: Optics | None = None,
     ) -> None:
         self.sources, self.inputs, self.cues, self.recipe = sources, inputs, cues, recipe
-        self.frames = frames = together(source.frames for source in sources)
-        self.optics, self._settings = optics_of(frames, recipe), recipe.augmentation
-        self.steps = recipe.steps or -(-recipe.epochs * len(frames) // recipe.batch_size)
-        # Frames of different sizes can share a batch only if they are cropped alike.
-        crops = [self._crop_of(size) for size in {each.info.size for each in frames.sequences}]
-        self.crop = min(rows for rows, _ in crops), min(columns for _, columns in crops)
+        self.frames = together(source.frames for source in sources)
+        self.optics, self._settings = optics_of(self.frames, recipe, parent), recipe.augmentation
+        self.steps = recipe.steps or -(-recipe.epochs * len(self.frames) // recipe.batch_size)
+        self._mixture = Mixture(sources, recipe.seed)
+        # A batch has one size. Three quarters of the samples fill it, and the rest are padded.
+        parts = [(s, rows, each) for each in sources for s, rows in each.frames.rows.items()]
+        crops = [self._own_crop(sequence.info) for sequence, _, _ in parts]
+        shares = [each.share * len(rows) / len(each.frames) for _, rows, each in parts]
+        rows, columns = np.quantile(crops, 0.25, axis=0, weights=shares, method="inverted_cdf")
+        self.crop = int(rows), int(columns)
 
     def draw(self, number: int) -> Sample:
-        epoch, place = divmod(number, len(self.frames))
-        frame = self.frames[_shuffled(len(self.frames), self.recipe.seed, epoch)[place]]
+        frame, _ = self._mixture[number]
         return self.sample(frame, np.random.default_rng([self.recipe.seed, 1, number]))
 
     def sample(self, frame: Frame, random: np.random.Generator) -> Sample:
-        original = frame.sequence.info.size
-        size = working_size(original, self.optics.height)
-        crop = self.crop if self.recipe.batch_size > 1 else self._crop_of(original)
-        window = augmentation.scaled_window(self._settings, original, size)
+        info = frame.sequence.info
+        size = self.optics.size_for(info.size)
+        crop = self.crop if self.recipe.batch_size > 1 else self._own_crop(info)
+        window = augmentation.scaled_window(self._settings, info.size, size, info.valid_window)
         view = augmentation.random_view(self._settings, size, window, crop, random)
         # Only as far as the frame has pixels, or blur would give the zoom away.
-        most = min(self._settings.zoom or 1, original[0] / size[0])
+        most = min(self._settings.zoom or 1, info.size[0] / size[0])
         view, zoom = augmentation.zoomed(view, most, random)
-        sharp = round(size[0] * zoom), round(size[1] * zoom)
+        sharp = self.optics.resized(frame.rgb, (round(size[0] * zoom), round(size[1] * zoom)))
         return Sample(
             frame,
-            self.inputs.layers(frame.rgb, self.cues(frame), sharp),
-            torch.from_numpy(frame.depth),
+            self.inputs.layers(sharp, self.cues(frame), info.size),
+            torch.from_numpy(frame.valid_depth),
             view,
             crop,
             augmentation.random_colours(self._settings, random),
-            self.optics.zoom(original, frame.focal) * zoom,
+            self.optics.zoom(info.size, frame.focal) * zoom,
         )
 
     def on_device(
@@ -99,26 +111,10 @@ class Batches:
                     samples = [each.result() for each in ahead.popleft()]
                     yield [assemble(samples[k::parts], self.inputs, device) for k in range(parts)]
 
-    def _crop_of(self, frame: Size) -> Size:
-        size = working_size(frame, self.optics.height)
-        _, _, height, width = augmentation.scaled_window(self._settings, frame, size)
-        return min(height, self._settings.crop_height or height), min(
-            width, self._settings.crop_width or width
-        )
-
-
-def optics_of(frames: Frames, recipe: Recipe) -> Optics:
-    sizes = Counter({sequence.info.size: 0 for sequence in frames.sequences})
-    focals: dict[tuple[int, int], set[float]] = {size: set() for size in sizes}
-    for sequence, rows in frames.rows.items():
-        sizes[sequence.info.size] += len(rows)
-        if sequence.info.intrinsics:
-            focals[sequence.info.size].add(sequence.info.intrinsics.fy)
-    ((usual, _),) = sizes.most_common(1)
-    height = min(recipe.height or usual[0], usual[0])
-    seen = [f * working_size(size, height)[0] / size[0] for size in focals for f in focals[size]]
-    cameras = {f"{w}x{h}": min(each) for (h, w), each in focals.items() if len(each) == 1}
-    return Optics(height, float(np.median(seen)) if seen else None, cameras, usual)
+    def _own_crop(self, info: SequenceInfo) -> Size:
+        settings, size = self._settings, self.optics.size_for(info.size)
+        *_, height, width = augmentation.scaled_window(settings, info.size, size, info.valid_window)
+        return min(height, settings.crop_height or height), min(width, settings.crop_width or width)
 
 
 def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:
@@ -135,8 +131,3 @@ def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) ->
     zoom = torch.tensor([sample.zoom for sample in samples], device=device)
     frames = [sample.frame for sample in samples]
     return Batch(frames, planes[:, :3], inputs.select(planes), torch.stack(depths)[:, None], zoom)
-
-
-@lru_cache(maxsize=2)
-def _shuffled(count: int, seed: int, epoch: int) -> Array:
-    return np.random.default_rng([seed, 0, epoch]).permutation(count)

@@ -1,7 +1,10 @@
 """The data sets that a run learns from, and the check that nothing held out is among them."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import PurePath
 
 from ...core.errors import DepthcueError
 from ...cues.base import Cue, Stored
@@ -20,19 +23,37 @@ class Source:
     dataset: Dataset
     frames: Frames
     held_out: dict[str, Frames]
+    name: str
+    share: float  # of the samples
 
 
-def open_sources(locations: Sequence[Location], split: str) -> list[Source]:
-    sources = []
-    for dataset in map(open_dataset, locations):
-        held_out = {
-            role: dataset.frames(name) if name in dataset.splits else Frames({})
-            for role in ("val", "test")
-            for name in [sibling(split, role)]
-        }
-        sources.append(Source(dataset, dataset.training_frames(split), held_out))
-        require_whole(sources[-1].frames)
+def open_sources(
+    locations: Location | Sequence[Location], split: str, weights: Sequence[float] | None = None
+) -> list[Source]:
+    """Without weights, every training frame is as likely as any other."""
+    listed = [locations] if isinstance(locations, str | PathLike) else locations
+    datasets = [open_dataset(each) for each in listed]
+    if len({each.location for each in datasets}) < len(datasets):
+        raise DepthcueError("A data set is named twice.", "Name it once, and raise its --weights.")
+    splits = [each.training_frames(split) for each in datasets]
+    weights = [len(each) for each in splits] if weights is None else weights
+    if len(weights) != len(datasets) or not all(0 < each < math.inf for each in weights):
+        raise DepthcueError(
+            f"The weights {', '.join(f'{each:g}' for each in weights)} do not fit "
+            f"{len(datasets)} data sets.",
+            "Give one positive number for each data set, as in --weights 3,1.",
+        )
+    names, sources = [PurePath(each.location).name for each in datasets], []
+    for dataset, frames, name, weight in zip(datasets, splits, names, weights, strict=True):
+        require_whole(frames)
+        held_out = {role: _frames_if_any(dataset, sibling(split, role)) for role in ("val", "test")}
+        name = name if names.count(name) == 1 else dataset.location
+        sources.append(Source(dataset, frames, held_out, name, weight / sum(weights)))
     return sources
+
+
+def _frames_if_any(dataset: Dataset, split: str) -> Frames:
+    return dataset.frames(split) if split in dataset.splits else Frames({})
 
 
 def together(parts: Iterable[Frames]) -> Frames:
@@ -54,7 +75,7 @@ def scenes_learned(
             if shared := sorted(used & source.held_out[role].scenes):
                 raise DepthcueError(
                     "The training frames, a fitted cue or the network to start from hold "
-                    f"scenes of the split {role!r}: {', '.join(shared)}.",
+                    f"scenes of the split {role!r}: {', '.join(shared)} (in {source.name}).",
                     "Give each scene to one split, then extract the cues again.",
                 )
     return sorted(learned)

@@ -5,64 +5,90 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...core.files import replacing
 from ...core.progress import Report, Status
 from ...core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
-
-_LAST, _BEFORE = "checkpoint.safetensors", "checkpoint-before.safetensors"
+from ...models.saving import CHECKPOINT_FILES
+from .run_folder import Entry, read_log
+from .step import Stepper
 
 
 @dataclass
 class State:
     """All that the next step depends on."""
 
-    modules: nn.Module  # the network, and whatever its loss learns
-    optimiser: torch.optim.Optimizer
+    stepper: Stepper
     step: int = 0
-    log: list[dict[str, float]] = field(default_factory=list)
+    skipped: int = 0  # steps that were not finite
+    log: list[Entry] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)  # by validation score
 
+    def keep_as_best(self) -> None:
+        network = self.stepper.task.network
+        frozen = {name for name, each in network.named_parameters() if not each.requires_grad}
+        weights = network.state_dict()
+        self.best_weights = {k: weights[k].to("cpu", copy=True) for k in weights.keys() - frozen}
+
     def save(self, run: Path) -> None:
-        """Weights that are no longer finite leave the last checkpoint as it is."""
-        tensors = prefixed("modules", self.modules.state_dict())
-        if not all(each.isfinite().all() for each in tensors.values()):
-            return
+        """With the task's description, so that an unfinished run can be used."""
+        task, (last, before) = self.stepper.task, (run / name for name in CHECKPOINT_FILES)
+        if not all(each.isfinite().all() for each in task.parameters()):
+            return  # the last checkpoint stays as it is
+        extras, description = task.description()
+        tensors = prefixed("modules", task.state_dict()) | prefixed("result", extras)
         tensors |= prefixed("best", self.best_weights)
-        for number, moments in self.optimiser.state_dict()["state"].items():
+        for number, moments in self.stepper.optimiser.state_dict()["state"].items():
             tensors |= prefixed(f"optimiser.{number}", moments)
-        with replacing(run / _LAST) as scratch:
-            write_tensors(scratch, tensors, {"step": self.step, "log": self.log})
-            if (run / _LAST).exists():
-                (run / _LAST).replace(run / _BEFORE)
+        data = {
+            "step": self.step,
+            "skipped": self.skipped,
+            "log": self.log,
+            "scaler": self.stepper.scaler.state_dict(),
+            "result": description,
+            "result_file": task.result_file,
+            "weights_prefix": task.weights_prefix,
+        }
+        with replacing(last) as scratch:
+            write_tensors(scratch, tensors, data)
+            if last.exists():
+                last.replace(before)
 
     def resume(self, run: Path, report: Report) -> None:
-        """Go back to the last checkpoint that is whole, if there is one."""
-        for path in filter(Path.exists, (run / _LAST, run / _BEFORE)):
+        """Go back to the last checkpoint that is whole; or without one, to the run's result."""
+        task = self.stepper.task
+        for path in filter(Path.exists, (run / name for name in CHECKPOINT_FILES)):
             try:
                 self._restore(*read_tensors(path))
             except Damaged:
                 report(Status(f"{path} is damaged, so its steps are taken again."))
             else:
                 return report(Status(f"Resuming at step {self.step}."))
+        if (run / task.result_file).exists():
+            tensors, names = read_tensors(run / task.result_file)[0], task.network.state_dict()
+            task.network.load_state_dict({k: tensors[task.weights_prefix + k] for k in names})
+            self.step, self.log = read_log(run)[-1]["step"], read_log(run)  # type: ignore[assignment]
+            if task.recipe.keep == "best" and any("val_abs_rel" in each for each in self.log):
+                self.keep_as_best()
+            report(Status(f"Going on from step {self.step}, with a new optimiser."))
 
     def _restore(self, tensors: dict[str, Tensor], saved: dict[str, Any]) -> None:
-        self.step, self.log = saved["step"], saved["log"]
-        self.best_weights = under("best", tensors)
-        self.modules.load_state_dict(under("modules", tensors))
-        parameters = [each for group in self.optimiser.param_groups for each in group["params"]]
-        moments = {
+        self.step, self.log, self.skipped = saved["step"], saved["log"], saved.get("skipped", 0)
+        self.best_weights, optimiser = under("best", tensors), self.stepper.optimiser
+        self.stepper.task.load_state_dict(under("modules", tensors))
+        if saved.get("scaler"):  # a device that needs none saves none
+            self.stepper.scaler.load_state_dict(saved["scaler"])
+        parameters = [each for group in optimiser.param_groups for each in group["params"]]
+        moments = [under(f"optimiser.{number}", tensors) for number in range(len(parameters))]
+        pairs = list(zip(parameters, moments, strict=True))
+        if any(own and own["exp_avg"].shape != parameter.shape for parameter, own in pairs):
+            return  # format 1 grouped some norms' weights otherwise; Adam soon has moments again
+        state = {
+            # The fused step reads a moment in its parameter's memory layout.
             number: {
-                # The fused step reads a moment in its parameter's memory layout.
-                name: torch.empty_like(parameter).copy_(moment) if moment.ndim else moment
-                for name, moment in under(f"optimiser.{number}", tensors).items()
+                k: torch.empty_like(parameter).copy_(m) if m.ndim else m for k, m in own.items()
             }
-            for number, parameter in enumerate(parameters)
+            for number, (parameter, own) in enumerate(pairs)
         }
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
-
-
-def remove_checkpoints(run: Path) -> None:
-    for path in run.glob("checkpoint*.safetensors*"):
-        path.unlink()
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -12,8 +13,9 @@ import torch
 from ...core.errors import DepthcueError
 from ...core.progress import Report, Status
 from ...core.tensor_files import write_tensors
+from ...models.saving import CHECKPOINT_FILES
 from . import run_folder
-from .checkpoints import State, remove_checkpoints
+from .checkpoints import State
 from .processes import Process
 from .run_folder import Entry, Journal, Trained
 from .step import Stepper
@@ -21,12 +23,13 @@ from .task import Task
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_ENTRIES = 1000  # at most, so that a checkpoint can carry the log
+_MOST_SKIPS = 20  # in a row; a loss scaler may need 16 to find its level
 _MOVABLE = "live", "encoder_from"  # settings that name folders
 
 
 def fit(task: Task[Any], run: Path, process: Process, report: Report) -> Trained:
     """Train into the folder `run` until the task's result is there. The same call resumes."""
-    recipe, result = task.recipe, run / task.result_file
+    recipe = task.recipe
     if recipe.batch_size % (parts := process.count * recipe.accumulation):
         raise DepthcueError(
             f"A batch of {recipe.batch_size} cannot be shared by {process.count} processes "
@@ -35,16 +38,22 @@ def fit(task: Task[Any], run: Path, process: Process, report: Report) -> Trained
         )
     settings = task.settings | recipe.settings
     notes = task.notes | {name: settings.pop(name) for name in _MOVABLE}
-    with run_folder.claimed(run, settings, notes) if process.is_first else nullcontext():
-        if process.gather(result.exists())[0]:
-            report(Status(f"{run} is already finished."))
+    defaults = {each.name: each.default for each in recipe.declared}
+    claim = run_folder.claimed(run, settings, defaults, notes | {"length": task.steps})
+    with claim if process.is_first else nullcontext():
+        if process.gather(process.is_first and run_folder.is_finished(run, task.result_file))[0]:
+            report(Status(f"{run} is already finished. A higher --steps extends it."))
         else:
             report(Status(task.announcement(process)))
+            with process.first_goes_first():
+                task.prepare(report)
             with _naming_lack_of_memory(process):
                 _optimise(task, run, process, report)
             if process.is_first:
-                write_tensors(result, *task.result())
-                remove_checkpoints(run)
+                extras, description = task.description()
+                weights = {task.weights_prefix + k: v for k, v in task.network.state_dict().items()}
+                write_tensors(run / task.result_file, weights | extras, description)
+                (run / CHECKPOINT_FILES[1]).unlink(missing_ok=True)  # the last one can extend it
             process.wait_for_all()
     return run_folder.outcome(run)
 
@@ -52,7 +61,7 @@ def fit(task: Task[Any], run: Path, process: Process, report: Report) -> Trained
 def _optimise(task: Task[Any], run: Path, process: Process, report: Report) -> None:
     """From the run's last checkpoint. The network ends with the weights to keep."""
     stepper, steps = Stepper(task, process), task.steps
-    state = State(task, stepper.optimiser)
+    state = State(stepper)
     state.resume(run, report)
     if len(set(process.gather(state.step))) > 1:
         raise DepthcueError(
@@ -60,39 +69,65 @@ def _optimise(task: Task[Any], run: Path, process: Process, report: Report) -> N
         )
     log_every = max(10, steps // _LOG_ENTRIES)
     snapshot_every = task.recipe.snapshot_every or -(-steps // 10)
-    recent, detail = list[Entry](), ""
-    saved_at = asked_at = time.perf_counter()
+    recent, detail, in_a_row = list[Entry](), "", 0
+    save_at = time.perf_counter() + CHECKPOINT_SECONDS
     with closing(Journal(run if process.is_first else None, state.step, state.log)) as journal:
+        asked_at = time.perf_counter()
         for parts in task.batches(range(state.step, steps), process):
             given_at = time.perf_counter()
             values = stepper.take(parts, state.step)
             times = {"waiting": given_at - asked_at, "seconds": time.perf_counter() - asked_at}
-            recent.append(values | times)
-            state.step += 1
+            recent.append((values or {}) | times)
+            state.step, state.skipped = state.step + 1, state.skipped + (not values)
+            in_a_row = 0 if values else in_a_row + 1
+            if in_a_row == min(_MOST_SKIPS, steps):
+                raise _not_finite(task, parts[0], in_a_row)
             if state.step % log_every == 0 or state.step == steps:
-                means = {name: sum(e[name] for e in recent) / len(recent) for name in recent[0]}
+                means = _means(recent) | ({"skipped": state.skipped} if state.skipped else {})
                 journal.record(state.step, means)
-                share = means["waiting"] / means["seconds"]
-                recent, detail = [], f"loss {means['loss']:.2f}, {share:.0%} waiting for data"
+                recent, detail = [], _progress_detail(means)
             if state.step % snapshot_every == 0 or state.step == steps:
                 for scores in task.validate(process):
-                    _keep_if_best(task, state, scores)
+                    if task.recipe.keep == "best" and _is_best(scores, state.log):
+                        state.keep_as_best()
                     journal.record(state.step, scores)
                 journal.preview(state.step, task.preview)
-            if process.is_first and time.perf_counter() - saved_at > CHECKPOINT_SECONDS:
+            if process.is_first and ((now := time.perf_counter()) > save_at or state.step == steps):
                 state.save(run)
-                saved_at = time.perf_counter()
+                save_at = now + checkpoint_interval(time.perf_counter() - now)
             report(Status(task.title, state.step, steps, "steps", detail))
             asked_at = time.perf_counter()
-    if state.best_weights:
-        task.network.load_state_dict(state.best_weights)
+    task.network.load_state_dict(state.best_weights, strict=False)
 
 
-def _keep_if_best(task: Task[Any], state: State, scores: Entry) -> None:
-    best = min((entry.get("val_abs_rel", math.inf) for entry in state.log), default=math.inf)
-    if task.recipe.keep == "best" and scores.get("val_abs_rel", math.inf) < best:
-        weights = task.network.state_dict()
-        state.best_weights = {name: each.to("cpu", copy=True) for name, each in weights.items()}
+def checkpoint_interval(saving_seconds: float) -> float:
+    """A minute, or on a slow disk, as long as keeps saving to a twentieth of the time."""
+    return CHECKPOINT_SECONDS * max(1, saving_seconds / 3)
+
+
+def _means(entries: list[Entry]) -> Entry:
+    """A skipped step has no loss."""
+    names = max(entries, key=len)
+    return {name: fmean(each[name] for each in entries if name in each) for name in names}
+
+
+def _progress_detail(means: Entry) -> str:
+    skipped = f", {means['skipped']} steps skipped" if "skipped" in means else ""
+    share = means["waiting"] / means["seconds"]
+    return f"loss {means.get('loss', math.nan):.2f}, {share:.0%} waiting for data{skipped}"
+
+
+def _is_best(scores: Entry, log: list[Entry]) -> bool:
+    best = min((entry.get("val_abs_rel", math.inf) for entry in log), default=math.inf)
+    return scores.get("val_abs_rel", math.inf) < best
+
+
+def _not_finite(task: Task[Any], batch: Any, steps: int) -> DepthcueError:
+    return DepthcueError(
+        f"The loss is not finite on {task.name_of(batch)}, nor was it in the last {steps} steps.",
+        "Check the loss, or lower --set learning_rate. "
+        "To go on from the last checkpoint, train with --from this run into a new --out.",
+    )
 
 
 @contextmanager

@@ -17,9 +17,12 @@ _RISE = 0.3  # of a single cycle
 def make_optimiser(task: Task[Any], settings: Optimiser) -> torch.optim.Optimizer:
     groups: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
     encoder = set((task.encoder() or nn.Module()).parameters())
+    # By class, since timm, transformers and torch all have their own, under any attribute's name.
+    norms = (layer for layer in task.modules() if "Norm" in type(layer).__name__)
+    of_norms = {each for layer in norms for each in layer.parameters(recurse=False)}
     for name, parameter in task.named_parameters():
         in_encoder = parameter in encoder
-        is_exempt = "norm" in name or "relative_position" in name
+        is_exempt = parameter in of_norms or "relative_position" in name  # as BinsFormer has it
         decays = {"all": True, "encoder": in_encoder, "not-norms": not is_exempt}[settings.decayed]
         if parameter.requires_grad:
             groups[settings.encoder_rate if in_encoder else 1, decays].append(parameter)

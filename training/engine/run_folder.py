@@ -32,6 +32,8 @@ class Trained:
     last_loss: float
     kept_step: int  # the best on validation frames, or the last
     val_abs_rel: float | None
+    val_by_dataset: dict[str, float]  # AbsRel at that step, where there are several
+    skipped_steps: int  # whose loss or gradient was not finite
     waiting_share: float  # of the steps' time, spent waiting for data
 
 
@@ -73,17 +75,22 @@ def read_snapshots(run: Path, role: str) -> list[Entry]:
 
 
 def outcome(run: Path) -> Trained:
-    losses = [entry for entry in read_log(run) if "loss" in entry]
+    stretches = [entry for entry in read_log(run) if "seconds" in entry]
+    losses = [entry for entry in stretches if "loss" in entry]
     scored = read_snapshots(run, "val")
     candidates = scored if read_run_settings(run)["keep"] == "best" else scored[-1:]
-    kept = min(candidates, key=lambda entry: entry["abs_rel"], default=losses[-1])
+    kept = min(candidates, key=lambda entry: entry["abs_rel"], default=stretches[-1])
     return Trained(
-        steps=int(losses[-1]["step"]),
+        steps=int(stretches[-1]["step"]),
         first_loss=losses[0]["loss"],
         last_loss=losses[-1]["loss"],
         kept_step=int(kept["step"]),
         val_abs_rel=kept.get("abs_rel"),
-        waiting_share=sum(e["waiting"] for e in losses) / sum(e["seconds"] for e in losses),
+        val_by_dataset={
+            name.removeprefix("abs_rel/"): x for name, x in kept.items() if "abs_rel/" in name
+        },
+        skipped_steps=int(stretches[-1].get("skipped", 0)),
+        waiting_share=sum(e["waiting"] for e in stretches) / sum(e["seconds"] for e in stretches),
     )
 
 
@@ -102,25 +109,51 @@ def own_cues(run: Path) -> list[str]:
 
 
 @contextmanager
-def claimed(run: Path, settings: dict[str, Any], notes: dict[str, Any]) -> Iterator[None]:
+def claimed(
+    run: Path, settings: dict[str, Any], defaults: dict[str, Any], notes: dict[str, Any]
+) -> Iterator[None]:
     """Be a run's only writer. A new one gets these settings, and an old one must have them.
 
-    `notes` are saved with them, and may differ when it resumes.
+    A setting that is newer than the run counts as its default. `notes` are saved too, and may
+    differ. If only the length has grown, the run is marked as being extended until this ends.
     """
     path = run / SETTINGS_FILE
     with owning(run, SETTINGS_FILE, "a run"):
         if not path.exists():
-            versions = {name: version(name) for name in _LIBRARIES} | {
-                "python": platform.python_version()
-            }
+            versions = {name: version(name) for name in _LIBRARIES}
+            versions["python"] = platform.python_version()
             write_json(
                 path, {"format_version": FORMAT_VERSION, **settings, **notes, "versions": versions}
             )
         earlier = read_run_settings(run)
-        if changed := [key for key in settings if earlier.get(key) != settings[key]]:
-            differences = "; ".join(f"{k} {earlier.get(k)}, not {settings[k]}" for k in changed[:3])
+        known = defaults | earlier
+        changed = [key for key in settings if known.get(key) != settings[key]]
+        if (
+            changed
+            and {*changed} <= {"steps", "epochs"}
+            and notes["length"] > _length(run, earlier)
+        ):
+            earlier |= settings | {"length": notes["length"], "extending": True}
+            write_json(path, earlier)
+        elif changed:
+            differences = "; ".join(
+                f"{k} {known.get(k)!s:.80}, not {settings[k]!s:.80}" for k in changed[:3]
+            )
             raise DepthcueError(
                 f"{run} holds a run with other settings: {differences}.",
-                "Choose another --out, or repeat that run's command to resume it.",
+                "Choose another --out, or repeat that run's command to resume it. "
+                "Only --steps or epochs may grow.",
             )
         yield
+        if earlier.pop("extending", False):
+            write_json(path, earlier)
+
+
+def is_finished(run: Path, result_file: str) -> bool:
+    return (run / result_file).exists() and not read_run_settings(run).get("extending")
+
+
+def _length(run: Path, settings: dict[str, Any]) -> float:
+    """Format 1 did not record how many steps its epochs made."""
+    logged = read_log(run) if (run / LOG_FILE).exists() else []
+    return settings.get("length") or settings["steps"] or (logged[-1]["step"] if logged else 0)

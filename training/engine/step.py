@@ -1,18 +1,17 @@
 """One step of the optimiser."""
 
-import math
 from collections import defaultdict
 from contextlib import nullcontext
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ...core.devices import mixed_precision, needs_loss_scaling
-from ...core.errors import DepthcueError
+from ...models.base import Terms
 from .optimiser import freeze_norms, make_optimiser, set_rates
-from .processes import Process
+from .processes import Process, summed
 from .run_folder import Entry
 from .task import Task
 
@@ -29,35 +28,50 @@ class Stepper:
         self._still = freeze_norms(task, self._settings)
         self.optimiser = make_optimiser(task, self._settings)
         self.scaler = torch.amp.GradScaler(enabled=needs_loss_scaling(process.device))
-        self._forward: Any = DistributedDataParallel(task) if process.count > 1 else task
+        self._forward: Any = task
+        if process.count > 1:
+            unused = task.recipe.architecture.has_unused_parameters
+            self._forward = DistributedDataParallel(task, find_unused_parameters=unused)
+        self._learned = [each for each in task.parameters() if each.requires_grad]
+        self._has_begun = False
 
-    def take(self, parts: list[Any], step: int) -> Entry:
+    def take(self, parts: list[Any], step: int) -> Entry | None:
+        """The loss's terms; or None, and no change at all, if they or a gradient are not finite."""
         # Dropout must not depend on whether the run was resumed.
         torch.manual_seed(hash((self.task.recipe.seed, step, self.process.rank)))
         set_rates(self.optimiser, self._settings, step, self.task.steps)
-        if not self.task.network.training or not step:
+        if not (self.task.network.training and self._has_begun):
             self.task.train()
+            self._has_begun = True
         for norm in self._still:
             norm.eval()
+        statistics = [(each, each.clone()) for each in self.task.buffers()]
+        terms = self._gradients(parts)
+        self.scaler.unscale_(self.optimiser)
+        length = nn.utils.get_total_norm([p.grad for p in self._learned if p.grad is not None])
+        # All processes have the same gradient, but each has its own loss.
+        is_finite = bool(summed(sum(terms.values(), length)).isfinite())
+        if is_finite:
+            if self._settings.clip:
+                nn.utils.clip_grads_with_norm_(self._learned, self._settings.clip, length)
+            self.scaler.step(self.optimiser)
+        else:
+            for buffer, before in statistics:
+                buffer.copy_(before)
+        self.scaler.update()
+        return {name: term.item() for name, term in terms.items()} if is_finite else None
+
+    def _gradients(self, parts: list[Any]) -> Terms:
         self.optimiser.zero_grad()
-        values: Entry = defaultdict(float)
+        means: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.process.device))
+        samples = sum(map(self.task.size_of, parts))
         for batch in parts:
+            share = self.task.size_of(batch) / samples
             is_shared = batch is parts[-1] or self.process.count == 1
             with nullcontext() if is_shared else self._forward.no_sync():
                 with mixed_precision(self.process.device):
                     terms = self._forward(batch)
-                self.scaler.scale(terms.pop("total", terms["loss"]) / len(parts)).backward()
+                self.scaler.scale(terms.pop("total", terms["loss"]) * share).backward()
             for name, term in terms.items():
-                values[name] += term.item() / len(parts)
-            if not math.isfinite(sum(values.values())):
-                raise DepthcueError(
-                    f"The loss is not finite on {self.task.name_of(batch)}.",
-                    "Train into a new --out with a lower --set learning_rate. "
-                    "The last good checkpoint is kept.",
-                )
-        if self._settings.clip:
-            self.scaler.unscale_(self.optimiser)
-            nn.utils.clip_grad_norm_(self.task.parameters(), self._settings.clip)
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
-        return values
+                means[name] += term.detach() * share
+        return means

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ...core.arrays import Rgb
+from ...core.progress import Report
 from ..recipe import Recipe
 from .processes import Process
 from .run_folder import Entry
@@ -16,6 +17,7 @@ class Task[Batch](nn.Module):
 
     title: str
     result_file: str  # with which its run ends
+    weights_prefix = "network."  # of the network's tensors in that file
 
     def __init__(self, network: nn.Module, recipe: Recipe, steps: int) -> None:
         super().__init__()
@@ -27,9 +29,15 @@ class Task[Batch](nn.Module):
         """The part of the network that `encoder_rate` is for."""
         return None
 
+    def prepare(self, report: Report) -> None:
+        """Long work that only a run with steps left needs. The first process does it."""
+
     def batches(self, steps: range, process: Process) -> Iterator[list[Batch]]:
         """This process's parts of each step."""
         raise NotImplementedError
+
+    def size_of(self, batch: Batch) -> int:
+        return 1
 
     def name_of(self, batch: Batch) -> str:
         return "this batch"
@@ -44,6 +52,6 @@ class Task[Batch](nn.Module):
     def preview(self) -> Rgb | None:
         return None
 
-    def result(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """The tensors and the description that its file holds."""
-        return self.network.state_dict(), {}
+    def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """The tensors and plain data that its file holds beside the network's weights."""
+        return {}, {}

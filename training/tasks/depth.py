@@ -1,34 +1,37 @@
 """Training a depth network, from start to end."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ...core.arrays import Rgb
+from ...core.cluster import Cluster
 from ...core.errors import DepthcueError
 from ...core.pretrained import weights_digest
 from ...core.progress import Report, silent
-from ...cues.catalogue import input_letters
+from ...cues.catalogue import cue_kinds, input_letters
 from ...cues.extraction import ensure_cues
 from ...cues.inputs import Inputs
-from ...datasets import Dataset
+from ...cues.storage import find_default
 from ...datasets.store import Location
 from ...models import Model
-from ...models.base import Target, Terms
+from ...models.base import Terms
 from ...models.live import LIVE_LAYOUT
 from ...models.saving import MODEL_FILE, describe_model
-from ..data.batches import Batch, Batches
-from ..data.sources import open_sources, scenes_learned, stored_cues
+from ..data.batches import Batch, Batches, assemble
+from ..data.sources import Source, open_sources, scenes_learned, stored_cues, together
 from ..engine import Process, Trained, fit, joined, run_folder
-from ..engine.processes import summed
 from ..engine.run_folder import Entry
-from ..losses import LOSSES, WeightedLoss
+from ..losses import WeightedLoss
 from ..recipe import Recipe
 from . import starting
 from .frames import FrameTask
+from .targets import as_compared
 from .validation import Validation
 
 
@@ -43,15 +46,19 @@ class DepthTask(FrameTask):
             validation,
         )
         own = model.architecture.own_losses(model.depth, data.frames.scenes)
-        self.loss = WeightedLoss(model.architecture.default_loss, LOSSES | own)
+        self.loss = WeightedLoss(self.recipe.loss, own)
 
     def encoder(self) -> nn.Module | None:
         return self.model.architecture.encoder_of(self.model.network.body)
 
     def forward(self, batch: Batch) -> Terms:
-        valid, scenes = batch.depth > self.recipe.loss.nearest, [f.scene for f in batch.frames]
-        target = Target(batch.depth, valid, self.model.depth.maximum, batch.image, scenes, summed)
-        return self.loss(self.network(batch.inputs, batch.zoom), target)
+        prediction, nearest = self.network(batch.inputs, batch.zoom), self.recipe.objective.nearest
+        return self.loss(*as_compared(prediction, batch, self.model.depth, nearest))
+
+    def try_loss(self) -> None:
+        """A mistake in a loss that the user chose shows before anything is written."""
+        if self.recipe.objective.loss:
+            self.eval()(assemble([self.data.draw(0)], self.data.inputs, torch.device("cpu")))
 
     def validate(self, process: Process) -> list[Entry]:
         return self._validation.score(process)
@@ -59,17 +66,18 @@ class DepthTask(FrameTask):
     def preview(self) -> Rgb:
         return self._validation.preview()
 
-    def result(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return describe_model(self.model)
 
 
 def train(
-    dataset: Location,
+    dataset: Location | Sequence[Location],
     out: str | PathLike[str],
     recipe: Recipe,
     inputs: str | Inputs | None = None,
     *,
     split: str = "train",
+    weights: Sequence[float] | None = None,
     start_from: str | PathLike[str] | None = None,
     watch_test: bool = False,
     protocol: str | None = None,
@@ -77,37 +85,46 @@ def train(
     compile: bool = False,
     report: Report = silent,
 ) -> Trained:
-    """Train into the folder `out`. The same call resumes it after a kill.
+    """Train into the folder `out`. The same call resumes it, and with more steps extends it.
 
-    `start_from` names a run whose network and cues to go on with. `watch_test` logs scores on the
-    test split at each snapshot; they choose nothing.
+    `dataset` may be a list, whose members are drawn by `weights`. `start_from` names a run, or a
+    transformers depth model. `watch_test` logs scores on the test split at each snapshot; they
+    choose nothing.
     """
-    (source,), run = open_sources([dataset], split), Path(out)
+    sources, run = open_sources(dataset, split, weights), Path(out)
+    recipe = replace(recipe, architecture=recipe.architecture.resolved())
     start = starting.load_start(recipe, start_from)
     recipe = start.continuing(recipe)
-    seen = _inputs(inputs, source.dataset, start, run)
-    chosen_on = {
-        *(source.held_out["val"].scenes if recipe.keep == "best" else ()),
-        *start.chosen_on,
-    }
-    learned_from = scenes_learned([source], seen.cues, start.learned_from, chosen_on)
-    scored = {role: each for role, each in source.held_out.items() if role == "val" or watch_test}
+    seen = _inputs(inputs, sources, start, run)
+    validating = sources if recipe.keep == "best" else []
+    chosen_on = set(start.chosen_on).union(*(each.held_out["val"].scenes for each in validating))
+    learned_from = scenes_learned(sources, seen.cues, start.learned_from, chosen_on)
+    roles = ["val", "test"] if watch_test else ["val"]
     with joined(device) as process:
+        report, cluster = process.own(report), Cluster(device=device)
+        seen = replace(seen, cues=[cue.on(device) for cue in seen.cues])
         with process.first_goes_first():
-            for each in [source.frames, *scored.values()] if start.inputs else []:
-                ensure_cues(source.dataset, seen.cues, each, process.own(report))
-        data = Batches([source], seen, stored_cues([source], seen.cues), recipe)
+            # One data set's variant of a cue must serve them all.
+            for source in sources if start.inputs or len(sources) > 1 else []:
+                wanted = together([source.frames, *(source.held_out[role] for role in roles)])
+                ensure_cues(source.dataset, seen.cues, wanted, report, cluster)
+        parent = start.parent.optics if start.parent else None
+        data = Batches(sources, seen, stored_cues(sources, seen.cues), recipe, parent)
         model = starting.new_model(data, start, learned_from, sorted(chosen_on))
-        task = DepthTask(model, data, Validation(model, source, scored, protocol))
+        task = DepthTask(model, data, Validation(model, sources, roles, protocol))
+        task.try_loss()
         if compile:
             model.network.body.compile()
+        origin = (
+            model.architecture.encoder_of(model.network.body) if start.released else start.network
+        )
         task.settings |= {
             "model": model.architecture.name,
-            "started_from": start.network and weights_digest(start.network),
+            "started_from": origin and weights_digest(origin),
             "split": split,
             "protocol": protocol,
         }
-        return fit(task, run, process, process.own(report))
+        return fit(task, run, process, report)
 
 
 def split_live(letters: str) -> tuple[str, str]:
@@ -123,7 +140,7 @@ def split_live(letters: str) -> tuple[str, str]:
 
 
 def _inputs(
-    inputs: str | Inputs | None, store: Dataset, start: starting.Start, run: Path
+    inputs: str | Inputs | None, sources: Sequence[Source], start: starting.Start, run: Path
 ) -> Inputs:
     letters = inputs.letters if isinstance(inputs, Inputs) else inputs
     if own := start.inputs:
@@ -135,6 +152,8 @@ def _inputs(
         return replace(own, image="I" in asked, cues=[c for c in own.cues if c.letter in asked])
     read, live = split_live(letters or "IRFO") if start.live else (letters or "I", "")
     if not isinstance(inputs, Inputs):
-        inputs = Inputs.of_dataset(read, store, run_folder.own_cues(run))
+        kinds = cue_kinds(input_letters(read).removeprefix("I"))
+        richest = max(sources, key=lambda s: sum(bool(find_default(s.dataset, k)) for k in kinds))
+        inputs = Inputs.of_dataset(read, richest.dataset, run_folder.own_cues(run))
     cues = [cue for cue in inputs.cues if cue.letter not in live]
     return replace(inputs, cues=cues, live=live)

@@ -1,7 +1,6 @@
 """What all tasks share that learn from batches of frames."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 import torch
 from torch import nn
@@ -19,22 +18,31 @@ class FrameTask(Task[Batch]):
         super().__init__(network, data.recipe, data.steps)
         self.data = data
         rows = [
-            [(asdict(sequence.info), numbers.tolist()) for sequence, numbers in frames.rows.items()]
+            [
+                (sequence.info.identity, numbers.tolist())
+                for sequence, numbers in frames.rows.items()
+            ]
             for frames in (data.frames, *scored)
         ]
-        self._is_chosen = bool(scored and scored[0]) and data.recipe.keep == "best"
+        self._is_chosen = any(scored[: len(data.sources)]) and data.recipe.keep == "best"
         self.settings = {
             "inputs": data.inputs.label,
             "cues": {cue.letter: cue.fingerprint for cue in data.inputs.cues},
             "frames": fingerprint(rows),
         }
-        self.notes = {"dataset": data.sources[0].dataset.location}
+        locations = [source.dataset.location for source in data.sources]
+        self.notes = {"dataset": locations[0], "datasets": locations}
+        if len(locations) > 1:
+            self.settings["shares"] = [round(source.share, 6) for source in data.sources]
 
     def encoder(self) -> nn.Module | None:
         return self.network.get_submodule("encoder")
 
     def batches(self, steps: range, process: Process) -> Iterator[list[Batch]]:
         return self.data.on_device(steps, process.device, process.rank, process.count)
+
+    def size_of(self, batch: Batch) -> int:
+        return len(batch.frames)
 
     def name_of(self, batch: Batch) -> str:
         return f"frames {', '.join(frame.id for frame in batch.frames)}"
@@ -43,6 +51,8 @@ class FrameTask(Task[Batch]):
         frames, (height, width) = self.data.frames, self.data.crop
         missing = f" ({frames.missing} more are missing from the data set)" * bool(frames.missing)
         processes = f" x {process.count}" * (process.count > 1)
+        shares = ", ".join(f"{each.share:.0%} from {each.name}" for each in self.data.sources)
+        missing += f" ({shares})" * (len(self.data.sources) > 1)
         kept = "the best on validation frames" if self._is_chosen else "the last"
         return (
             f"{self.steps} steps of {self.recipe.batch_size} from {len(frames)} frames{missing}, "

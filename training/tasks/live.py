@@ -31,6 +31,7 @@ _COARSEST = 0.4  # of its rows: it also learns from images that were that small
 
 class Imitation(FrameTask):
     title, result_file = "Training live cues", LIVE_FILE
+    weights_prefix = ""
 
     def __init__(self, settings: Live, data: Batches, learned_from: list[str]) -> None:
         torch.manual_seed(data.recipe.seed)
@@ -39,8 +40,8 @@ class Imitation(FrameTask):
             network.normalise_by(*expected)
         self._description = describe_live(network) | {"learned_from": learned_from}
 
-    def result(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        return self.network.state_dict(), self._description
+    def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        return {}, self._description
 
     def forward(self, batch: Batch) -> Terms:
         height, width = batch.image.shape[2:]
@@ -84,7 +85,7 @@ def fit_live(
     with joined(device) as process:
         report = process.own(report)
         with process.first_goes_first():
-            cues = ready_cues(sources[0].dataset, wanted, split, report)
+            cues = ready_cues(sources[0].dataset, [cue.on(device) for cue in wanted], split, report)
             teachers = Teachers(sources, cues, recorded, report)
         data = Batches(sources, Inputs(True, [cues[0], ObjectValues()]), teachers, recipe)
         task = Imitation(settings, data, learned_from)

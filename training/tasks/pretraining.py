@@ -39,7 +39,7 @@ class Masking(FrameTask):
         self.title, self.layout = f"Pretraining on {data.inputs.label}", data.inputs.layout
         self.settings["model"], self._pretrained = f"{encoder.architecture.name}'s encoder", encoder
 
-    def result(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return describe_pretrained(self._pretrained)
 
     def forward(self, batch: Batch) -> Terms:

@@ -1,6 +1,7 @@
 """A model before its first step: measured to fit the training frames, or taken from another run."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 
@@ -9,22 +10,26 @@ import torch
 from torch import Tensor, nn
 
 from ...core.errors import DepthcueError
+from ...core.geometry import with_median
 from ...cues.inputs import Inputs
 from ...datasets import Frames
 from ...models import Model, load_model
-from ...models.base import DepthNetwork, DepthRange, Normaliser, with_live
+from ...models.base import DepthNetwork, DepthRange, Example, Normaliser, with_live
 from ...models.live import LiveCues, LiveNetwork
 from ...models.parts import Pretrained, load_live, load_pretrained
-from ..data.batches import Batches, assemble
+from ...models.released import Released, describe_released
+from ...models.saving import is_run
+from ..data.batches import Batch, Batches, assemble
+from ..data.ranges import depth_range
+from ..losses import teaches_scale
 from ..recipe import Recipe
 
 _STATISTICS_FRAMES = 64
-_FARTHEST = {"kitti": 80.0, "kitti-cropped": 80.0, "vkitti2": 80.0, "nyu": 10.0, "capture": 256.0}
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of some training frames: each input channel's mean and deviation, and all measured depth."""
+    """Of some training frames: each input channel's mean and deviation, and depth in metres."""
 
     mean: Tensor
     deviation: Tensor
@@ -33,13 +38,14 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Start:
-    """What a training takes over: a whole run, a pretrained encoder, live cues, or nothing."""
+    """What a training takes over: a run, a released model, an encoder, live cues, or nothing."""
 
     parent: Model | None = None
     pretrained: Pretrained | None = None
     live: LiveNetwork | None = None
     learned_from: Sequence[str] = ()
     chosen_on: Sequence[str] = ()
+    released: Released | None = None
 
     @property
     def inputs(self) -> Inputs | None:
@@ -55,13 +61,14 @@ class Start:
     def continuing(self, recipe: Recipe) -> Recipe:
         """The recipe, for that network or encoder."""
         ours = recipe.architecture
-        if self.parent:
-            theirs = self.parent.architecture
+        if theirs := self.parent.architecture if self.parent else self.released:
             if ours.name != theirs.name:
                 raise DepthcueError(
-                    f"That run is a {theirs.name}, not a {ours.name}.",
+                    f"The model to start from is a {theirs.name}, not a {ours.name}.",
                     f"Give --model {theirs.name}.",
                 )
+            if self.released and "output" in recipe.asked:
+                theirs = replace(self.released, output=recipe.settings["output"])
             return replace(recipe, architecture=theirs)
         if self.pretrained:
             return replace(recipe, architecture=self.pretrained.fitted_into(ours))
@@ -74,6 +81,8 @@ def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
             "Only one of --from, --encoder-from and --live can be given.",
             "Leave the others out. A run brings its own encoder and live cues along.",
         )
+    if run and not is_run(run):
+        return Start(released=describe_released(os.fspath(run)))
     if run:
         parent = load_model(run, "cpu")
         live = parent.network.live.network if parent.network.live else None
@@ -87,37 +96,57 @@ def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
     return Start()
 
 
-def new_model(
-    batches: Batches, start: Start, learned_from: list[str], chosen_on: list[str]
-) -> Model:
-    torch.manual_seed(batches.recipe.seed)
-    architecture, inputs, parent = batches.recipe.architecture, batches.inputs, start.parent
-    live = LiveCues(start.live, inputs.live, batches.optics.height) if start.live else None
-    statistics = measure(batches, live)
-    depth = _depth_range(statistics.depths, batches.frames)
-    if parent and parent.depth.maximum >= depth.maximum:
-        depth = parent.depth  # its outputs are shares of that range
+def new_model(data: Batches, start: Start, learned_from: list[str], chosen_on: list[str]) -> Model:
+    torch.manual_seed(data.recipe.seed)
+    architecture, inputs, parent = data.recipe.architecture, data.inputs, start.parent
+    live = LiveCues(start.live, inputs.live, data.optics.height) if start.live else None
+    statistics = measure(data, live)
+    depth = depth_range(data.frames, data.optics, statistics.depths)
+    if not teaches_scale(data.recipe.loss):
+        depth = replace(depth, is_metric=False)
+    depth = _inherited(depth, parent.depth) if parent else depth
     network = DepthNetwork(architecture, inputs.layout, depth, live)
     if parent:
-        network.load_state_dict(parent.network.state_dict())
+        network.load_state_dict(network.state_dict() | parent.network.state_dict())
     elif start.pretrained:
         start.pretrained.start(network, inputs.layout)
     else:
         normalise(network, architecture.load_pretrained(network.body), inputs, statistics)
-    return Model(architecture, inputs, depth, batches.optics, network, learned_from, chosen_on)
+        architecture.start_on(network, _examples(data, depth))
+    return Model(architecture, inputs, depth, data.optics, network, learned_from, chosen_on)
 
 
-def measure(batches: Batches, live: LiveCues | None = None) -> Statistics:
-    random, cpu = np.random.default_rng(0), torch.device("cpu")
-    moments, depths = [], []
-    for frame in batches.frames.spread(_STATISTICS_FRAMES):
-        batch = assemble([batches.sample(frame, random)], batches.inputs, cpu)
+def measure(data: Batches, live: LiveCues | None = None) -> Statistics:
+    moments, depths = [], [torch.empty(0)]
+    metric = data.frames.grouped(lambda info: info.is_metric and bool(info.depth_type)).get(True)
+    for batch in _some_batches(data, data.frames):
         channels = with_live(batch.inputs, live)
         moments.append(torch.stack(torch.var_mean(channels, dim=(0, 2, 3), correction=0)))
-        depths.append(batch.depth[(batch.depth > 0) & batch.depth.isfinite()])
+        depths.append(batch.depth)
+    if not metric or len(metric) < len(data.frames):
+        depths[1:] = [batch.depth for batch in _some_batches(data, metric or Frames({}))]
     variances, means = torch.stack(moments, dim=1)
     deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
-    return Statistics(means.mean(0), deviation, torch.cat(depths))
+    measured = [each[(each > 0) & each.isfinite()] for each in depths]
+    return Statistics(means.mean(0), deviation, torch.cat(measured))
+
+
+def _some_batches(data: Batches, frames: Frames) -> Iterator[Batch]:
+    random, cpu = np.random.default_rng(0), torch.device("cpu")
+    for frame in frames.spread(_STATISTICS_FRAMES):
+        yield assemble([data.sample(frame, random)], data.inputs, cpu)
+
+
+def _examples(data: Batches, depth: DepthRange) -> Iterator[Example]:
+    """Of metric frames, if there are any, and from all over them even if only a few are taken."""
+    kinds = data.frames.grouped(lambda info: info.is_metric and bool(info.depth_type))
+    frames, random = kinds.get(True, data.frames), np.random.default_rng(0)
+    for index in random.permutation(len(frames)):
+        batch = assemble([data.sample(frames[index], random)], data.inputs, torch.device("cpu"))
+        scaled = with_median(batch.depth.numpy(), depth.mean)
+        yield Example(
+            batch.inputs, batch.depth / batch.zoom if True in kinds else torch.tensor(scaled)
+        )
 
 
 def normalise(
@@ -130,9 +159,8 @@ def normalise(
     network.normalise_by(mean, deviation)
 
 
-def _depth_range(measured: Tensor, frames: Frames) -> DepthRange:
-    if not len(measured):
-        raise DepthcueError("The training frames have no depth.", "Import them with their depth.")
-    unknown = 1.25 * measured.max().item()
-    farthest = max(_FARTHEST.get(each.info.source, unknown) for each in frames.sequences)
-    return DepthRange(measured.clamp(max=farthest).mean().item(), farthest)
+def _inherited(ours: DepthRange, theirs: DepthRange) -> DepthRange:
+    """The parent's outputs are shares of its range, so its network is built for that one still."""
+    if ours.maximum <= theirs.maximum or not ours.is_metric:
+        return replace(theirs, is_metric=ours.is_metric)
+    return DepthRange(theirs.mean, ours.maximum, True, theirs.built_for or theirs.maximum)

@@ -53,7 +53,7 @@ def fit_stego(
     job = fingerprint([dataset.location, cue.settings, sorted(frames.scenes), len(frames)])
     run = pooch.os_cache("depthcue") / f"stego-run-{job}"
     task = Correspondence(_crop_features(cue, frames, most_frames, report), steps)
-    fit(task, run, Process(pick_device()), report)
+    fit(task, run, Process(pick_device(cue.device)), report)
     head = {name: each.numpy() for name, each in read_tensors(run / task.result_file)[0].items()}
     fitted = cue.fitted_on(frames, report, head)
     shutil.rmtree(run, ignore_errors=True)
@@ -100,6 +100,7 @@ class Correspondence(Task[Tensor]):
     """A batch is the features of some crops, followed by those of a near neighbour of each."""
 
     title, result_file = "Training the head", "head.safetensors"
+    weights_prefix = ""
 
     def __init__(self, crops: Tensor, steps: int) -> None:
         torch.manual_seed(0)

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from ...core.arrays import Array, Rgb, Size
+from ...core.cluster import Cluster
 from ...core.errors import DepthcueError
 from ...core.progress import Report
 from ...cues.base import Cue, Labelled, Stored
@@ -51,7 +52,9 @@ class Teachers:
         for source, is_recorded in product(sources, (True, False)):
             rows = {s: r for s, r in source.frames.rows.items() if (s in recorded) == is_recorded}
             needed = cues[:1] if is_recorded else cues
-            ensure_cues(source.dataset, needed, Frames(rows), report)
+            ensure_cues(
+                source.dataset, needed, Frames(rows), report, Cluster(device=cues[0].device)
+            )
             self._readers |= dict.fromkeys(rows, CueReader(source.dataset, needed, Frames(rows)))
 
     def __call__(self, frame: Frame) -> list[Stored]:

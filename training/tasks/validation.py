@@ -1,80 +1,102 @@
-"""Scoring and drawing a network while it trains."""
+"""Scoring and drawing a depth network while it trains."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from ...core.arrays import Rgb
 from ...core.errors import DepthcueError
 from ...cues.storage import CueReader
 from ...datasets import Frames
-from ...evaluation.metrics import Tally, counted_pixels, require_scored
-from ...evaluation.pictures import colour_depth, sheet, with_depth_scale
+from ...evaluation.metrics import METRICS, Tally, counted_pixels, require_scored
+from ...evaluation.pictures import colour_depth, colour_truth, sheet, with_depth_scale
 from ...evaluation.predictors import of_model
-from ...evaluation.protocols import named_protocol, usual_protocols
-from ...evaluation.scoring import tally_frames
+from ...evaluation.protocols import Protocol, named_protocol, protocol_for
+from ...evaluation.scoring import counted_truth, tally_frames
 from ...models import Model
 from ..data.sources import Source, require_whole
 from ..engine import Process
+from ..engine.run_folder import Entry
 
 _VALIDATION_FRAMES = 200
 _PREVIEW_FRAMES = 3
 
 
+@dataclass(frozen=True)
+class _Part:
+    """Frames of one data set that are scored in the same way."""
+
+    name: str
+    share: float
+    frames: Frames
+    cues: CueReader
+    protocol: Protocol
+
+
 class Validation:
-    """`held_out` maps "val", and "test" if it is watched, to frames. Only "val" may choose."""
+    """`roles` are "val", and "test" if that is watched. Only "val" may choose."""
 
     def __init__(
-        self,
-        model: Model,
-        source: Source,
-        held_out: Mapping[str, Frames],
-        protocol: str | None,
+        self, model: Model, sources: Sequence[Source], roles: Sequence[str], protocol: str | None
     ) -> None:
-        self._model, self._held_out = model, {role: each for role, each in held_out.items() if each}
-        store, training, self.frames = source.dataset, source.frames, list(held_out.values())
-        for frames in self.frames:
-            require_whole(frames)
-        self._shown = self._held_out.get("val", training)
-        self._cues = {
-            each: CueReader(store, model.inputs.cues, each)
-            for each in {self._shown, *self._held_out.values()}
+        self._model = model
+        self.frames = [each.held_out[role] for role in roles for each in sources]
+        self._parts = {
+            role: [part for each in sources for part in self._parts_of(each, role, protocol)]
+            for role in roles
         }
-        usual = usual_protocols(next(iter(self._held_out.values()), training))
-        self._protocol = named_protocol(protocol or (usual.pop() if len(usual) == 1 else "full"))
-        for role, frames in self._held_out.items():
-            depths = (frame.depth for frame in frames.spread(_VALIDATION_FRAMES))
-            if not any(len(counted_pixels(each, each, self._protocol, "")[1]) for each in depths):
-                raise DepthcueError(
-                    f"No {role} frame has depth that the protocol {self._protocol.name} counts.",
-                    "Choose another --protocol, or hold out other scenes.",
-                )
+        self._shown = [
+            (frame, CueReader(each.dataset, model.inputs.cues, frames))
+            for each in sources
+            for frames in [each.held_out["val"] or each.frames]
+            for frame in frames.spread(max(1, _PREVIEW_FRAMES // len(sources)))
+        ]
 
-    def score(self, process: Process) -> list[dict[str, float]]:
-        """Each process takes its own frames, so none is scored twice."""
+    def score(self, process: Process) -> list[Entry]:
+        """Each part's AbsRel, and the mean of every metric, weighted as in training."""
         entries = []
-        for role, frames in self._held_out.items():
-            chosen = frames.spread(_VALIDATION_FRAMES if role == "val" else len(frames))
-            predictor = of_model(role, self._model, self._cues[frames], self._protocol)
-            own = tally_frames(predictor, chosen[process.rank :: process.count], self._protocol)
-            parts = process.gather(own)
-            totals = sum((each.totals for each in parts[1:]), parts[0].totals)
-            tally = require_scored(
-                Tally(own.pooled, totals, sum(each.frames for each in parts)), self._protocol
-            )
-            entries.append(
-                {f"{role}_{k}": v for k, v in {**tally.metrics, "frames": tally.frames}.items()}
-            )
+        for role, parts in self._parts.items():
+            tallies = [self._tally(part, role, process) for part in parts]
+            entry: Entry = defaultdict(float)
+            for part, tally in zip(parts, tallies, strict=True):
+                for name in METRICS:
+                    entry[name] += tally.metrics[name] * (part.share / sum(p.share for p in parts))
+                entry["frames"] += tally.frames
+                if len(parts) > 1:
+                    entry[f"abs_rel/{part.name}"] = tally.metrics["abs_rel"]
+            entries += [{f"{role}_{name}": value for name, value in entry.items()}] * bool(parts)
         return entries
 
     def preview(self) -> Rgb:
-        predictor = of_model("", self._model, self._cues[self._shown], named_protocol("full"))
-        rows = [
-            [
-                frame.rgb,
-                colour_depth(predictor.estimate(frame).depth),
-                colour_depth(frame.depth, 256),
-            ]
-            for frame in self._shown.spread(_PREVIEW_FRAMES)
-        ]
-        return with_depth_scale(
-            sheet(["image", f"predicted from {self._model.inputs.label}", "truth"], rows)
-        )
+        rows = []
+        for frame, cues in self._shown:
+            depth = of_model("", self._model, cues, named_protocol("full")).estimate(frame).depth
+            rows.append([frame.rgb, colour_depth(depth), colour_truth(frame, 256)])
+        titles = ["image", f"predicted from {self._model.inputs.label}", "truth"]
+        return with_depth_scale(sheet(titles, rows), self._model.depth.is_metric)
+
+    def _tally(self, part: _Part, role: str, process: Process) -> Tally:
+        """Each process takes its own frames, so none is scored twice."""
+        chosen = part.frames.spread(_VALIDATION_FRAMES if role == "val" else len(part.frames))
+        predictor = of_model(role, self._model, part.cues, part.protocol)
+        own = tally_frames(predictor, chosen[process.rank :: process.count], part.protocol)
+        first, *others = process.gather(own)
+        totals = sum((each.totals for each in others), first.totals)
+        frames = sum((each.frames for each in others), first.frames)
+        return require_scored(Tally(own.pooled, totals, frames), part.protocol)
+
+    def _parts_of(self, source: Source, role: str, asked: str | None) -> Iterator[_Part]:
+        whole = source.held_out[role]
+        require_whole(whole)
+        kinds = whole.grouped(lambda info: (asked or info.protocol, info.is_metric))
+        for (name, is_metric), frames in kinds.items():
+            protocol = protocol_for(frames, name)
+            depths = (counted_truth(each, protocol) for each in frames.spread(_VALIDATION_FRAMES))
+            if not any(len(counted_pixels(each, each, protocol, "")[1]) for each in depths):
+                raise DepthcueError(
+                    f"No {role} frame has depth that the protocol {protocol.name} counts.",
+                    "Choose another --protocol, or hold out other scenes.",
+                )
+            label = source.name + f" ({name}{', unscaled' * (not is_metric)})" * (len(kinds) > 1)
+            cues = CueReader(source.dataset, self._model.inputs.cues, frames)
+            yield _Part(label, source.share * len(frames) / len(whole), frames, cues, protocol)

@@ -14,6 +14,7 @@ from ...core.errors import DepthcueError
 from ...core.files import fingerprint
 from ...core.settings import build, tidy
 from ...core.text import read_toml
+from ...core.user_code import names_code
 from ...cues.catalogue import input_letters
 from ...training.recipe import outranking
 
@@ -67,7 +68,12 @@ class _Block:
     def arms(self) -> Iterator[Arm]:
         settings = self.recipe, self.note, tidy(self.set), self.cues
         for model, share, inputs in product(self.model, self.data, self.inputs):
-            yield Arm(model.lower(), input_letters(inputs), share, *settings)
+            yield Arm(
+                model if names_code(model) else model.lower(),
+                input_letters(inputs),
+                share,
+                *settings,
+            )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...core.cluster import AUTOMATIC, Cluster, run_shards
+from ...core.cluster import AUTOMATIC, Cluster, run_shards, task_device
 from ...core.errors import DepthcueError
 from ...core.files import fingerprint, owning, write_file, write_json
 from ...core.images import encode
@@ -30,6 +30,9 @@ from ...evaluation.gallery import gallery
 from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
+from ...training.choosing import benchmark_of
+from ...training.data.ranges import UNSCALED
+from ...training.losses import check_loss
 from ...training.tasks.depth import split_live
 from ...training.tasks.starting import load_start
 from .grids import Arm, Grid
@@ -49,14 +52,18 @@ class _Task:
     split: str
     rules: Rules
     watch_test: bool
+    device: str | None
 
 
 def plan_runs(grid: Grid, location: Location, split: str | None = None) -> dict[str, Recipe]:
     """Each run's recipe, by its folder. It checks every setting, and changes nothing."""
     dataset = open_dataset(location)
-    source = dataset.training_frames(_training_split(grid, dataset, split)).sequences[0].info.source
+    source = benchmark_of([dataset.training_frames(_training_split(grid, dataset, split))])
     for arm in grid.arms:
         _cue_settings(arm)
+        if arm.set.get("loss"):
+            recipe = make_recipe(arm.model, arm.recipe, arm.set, source)
+            check_loss(recipe.loss, recipe.architecture.own_losses(UNSCALED, set()))
     return {
         arm.folder(seed): make_recipe(arm.model, arm.recipe, arm.set | {"seed": seed}, source)
         for seed in grid.seeds  # so that an experiment cut short has every arm
@@ -79,8 +86,12 @@ def run_experiment(
     choose_frames(location, rules)
     for recipe in {(each.live, each.encoder_from): each for each in recipes.values()}.values():
         load_start(recipe, None)  # now, and not after the other runs
+    for architecture in {each.architecture for each in recipes.values()}:
+        architecture.resolved()
     with owning(out, PLAN_FILE, "an experiment"):
-        inputs = {arm.label: _inputs(arm, dataset, split, report) for arm in grid.arms}
+        inputs = {
+            arm.label: _inputs(arm, dataset, split, cluster.device, report) for arm in grid.arms
+        }
         cues = {cue.fingerprint: cue for each in inputs.values() for cue in each.cues}
         _record_plan(grid, dataset, split, inputs, out)
         for part in {split, rules.split, sibling(split, "val")}.intersection(dataset.splits):
@@ -100,6 +111,7 @@ def run_experiment(
                 split + f"-{arms[folder].data:g}" * (arms[folder].data < 100),
                 rules,
                 grid.watches_test,
+                cluster.device,
             )
             for folder, recipe in recipes.items()
             if not (out / "runs" / folder / SCORE_FILE).exists()
@@ -149,11 +161,15 @@ def _cue_settings(arm: Arm) -> tuple[str, dict[str, Any]]:
     }
 
 
-def _inputs(arm: Arm, dataset: Dataset, split: str, report: Report) -> Inputs:
+def _inputs(arm: Arm, dataset: Dataset, split: str, device: str | None, report: Report) -> Inputs:
     letters, settings = _cue_settings(arm)
     cues = choose_cues(dataset, letters, settings, split) if letters else []
     live = split_live(arm.inputs)[1] if arm.set.get("live") else ""
-    return Inputs("I" in arm.inputs, ready_cues(dataset, cues, split, report), live)
+    return Inputs(
+        "I" in arm.inputs,
+        ready_cues(dataset, [cue.on(device) for cue in cues], split, report),
+        live,
+    )
 
 
 def _record_plan(
@@ -195,6 +211,7 @@ def _run(task: _Task) -> int:
 
 
 def _train_and_score(task: _Task) -> int:
+    device = task_device(task.device)
     try:
         train(
             task.dataset,
@@ -204,16 +221,17 @@ def _train_and_score(task: _Task) -> int:
             split=task.split,
             watch_test=task.watch_test,
             protocol=task.rules.protocol,
+            device=device,
         )
     except DepthcueError as error:
         raise DepthcueError(f"{task.run.name}: {error.problem}", error.fix) from None
     dataset, frames, protocol = choose_frames(task.dataset, task.rules)
-    model, training = load_model(task.run), dataset.frames(task.split)
+    model, training = load_model(task.run, device), dataset.frames(task.split)
     cues, stored = model.inputs.cues, CueReader(dataset, model.inputs.cues, frames)
     predictor = predictors.of_model(task.run.name, model, stored, protocol, task.rules.flip)
     evaluation = evaluate_predictor(predictor, frames, protocol, task.rules)
     shown = frames.spread(2 * _GALLERY_FRAMES + 1)[1::2] or frames.spread(1)
-    picture = gallery(shown, predictor, protocol, cues=cues, stored=stored)
+    picture = gallery(shown, predictor, protocol, evaluation.alignment, cues=cues, stored=stored)
     write_file(task.run / GALLERY_FILE, encode(picture, ".jpg"))
     dependency = cue_dependency(
         model, training.spread(_DEPENDENCY_FRAMES), CueReader(dataset, cues, training)

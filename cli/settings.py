@@ -1,0 +1,26 @@
+"""`depthcue settings`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from .output import JsonFlag, print_json, print_records
+from .training import Model
+
+
+def settings(
+    model: Model = None,
+    recipe: Annotated[str | None, Option(help="By default, the one that `train` takes.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List what `train --set` can change, with each setting's value in a recipe."""
+    from ..models.catalogue import DEFAULT_MODEL
+    from ..training import make_recipe
+    from ..training.choosing import default_recipe
+
+    model = model or DEFAULT_MODEL
+    name = recipe or default_recipe(model, None)
+    chosen = make_recipe(model, name)
+    shown = chosen.changed({"loss": chosen.loss})
+    rows = [{"setting": f.name, "value": v, "meaning": f.doc} for f, v in shown.declared.items()]
+    print_json(rows) if json else print_records(f"Model {model}, recipe {name}", rows)

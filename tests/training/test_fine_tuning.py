@@ -1,0 +1,126 @@
+"""`--from` starts at the predictions of a run, or of a released model."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+from depthcue.datasets import open_dataset
+from depthcue.models import load_model
+from depthcue.training import train
+
+STILL = "--steps=1", "--set=learning_rate=1e-12", "--set=frozen_norms=all"
+
+
+@pytest.mark.parametrize("model", ["pix2pix", "bts", "adabins"])
+def test_another_camera_size_and_range_change_no_prediction(
+    depthcue, folder_set, rooms, small_recipe, tmp_path, model
+):
+    first = folder_set(tmp_path / "a", rooms(), fov=90)
+    second = folder_set(tmp_path / "b", rooms((80, 200), far=30), fov=40)
+    train(first, "parent", small_recipe(model, steps=1, height=32))
+    done = depthcue("train", second, "--from=parent", "--out=tuned", *STILL)
+    assert done.code == 0, done.err
+    parent, tuned, frame = (
+        load_model("parent"),
+        load_model("tuned"),
+        open_dataset(second).frames()[0],
+    )
+    expected = parent.predict(frame.rgb, frame.focal)
+    ceiling = expected.max()  # the parent's predictions are clamped to its range
+    assert np.allclose(tuned.predict(frame.rgb, frame.focal).clip(0, ceiling), expected, rtol=1e-4)
+    assert np.allclose(tuned.predict(frame.rgb), tuned.predict(frame.rgb, frame.focal))
+
+
+def test_a_ceiling_below_the_new_frames_can_be_passed(folder_set, rooms, small_recipe, tmp_path):
+    recipe = small_recipe("auty", steps=1, batch_size=2)
+    train(folder_set(tmp_path / "a", rooms()), tmp_path / "parent", recipe)
+    far = folder_set(tmp_path / "b", {"train/a": [depth + 20 for depth in rooms()["train/a"]]})
+    changes = {"steps": 12, "learning_rate": 0.01, "snapshot_every": 12}
+    train(far, tmp_path / "tuned", recipe.changed(changes), start_from=tmp_path / "parent")
+    assert load_model(tmp_path / "tuned").predict(open_dataset(far).frames()[0].rgb).max() > 10
+
+
+def depth_anything(folder, kind, backbone=None):
+    """The released architecture. Its encoder is real if a backbone is given, and else tiny."""
+    torch.manual_seed(0)
+    taps = {
+        "out_indices": [3, 6, 9, 12] if backbone else [1, 2, 3, 4],
+        "reshape_hidden_states": False,
+    }
+    tiny = transformers.Dinov2Config(
+        hidden_size=24, num_hidden_layers=12 if backbone else 4, num_attention_heads=2, **taps
+    )
+    encoder = (
+        transformers.Dinov2Backbone.from_pretrained(backbone, **taps)
+        if backbone
+        else transformers.Dinov2Backbone(tiny)
+    )
+    config = transformers.DepthAnythingConfig(
+        backbone_config=encoder.config,
+        reassemble_hidden_size=encoder.config.hidden_size,
+        depth_estimation_type=kind,
+        max_depth=80 if kind == "metric" else 1,
+        initializer_range=0.05,
+    )
+    network = transformers.DepthAnythingForDepthEstimation(config)
+    network.backbone.load_state_dict(encoder.state_dict())
+    network.head.conv3.weight.data.abs_()
+    network.save_pretrained(folder)
+    transformers.DPTImageProcessor(
+        size={"height": 56, "width": 56},
+        keep_aspect_ratio=True,
+        ensure_multiple_of=14,
+        resample=3,
+        image_mean=[0.485, 0.456, 0.406],
+        image_std=[0.229, 0.224, 0.225],
+    ).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["relative", "metric"])
+def test_a_released_model_starts_as_transformers_runs_it(depthcue, trained, tmp_path, kind):
+    folder, frame = (
+        depth_anything(tmp_path / "released", kind),
+        open_dataset(trained.dataset).frames()[0],
+    )
+    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(
+        Image.fromarray(frame.rgb), return_tensors="pt"
+    )
+    with torch.no_grad():
+        found = transformers.AutoModelForDepthEstimation.from_pretrained(folder)(**pixels)
+    theirs = found.predicted_depth[None]
+    theirs = (
+        torch.nn.functional.interpolate(theirs, frame.depth.shape, mode="bilinear").ravel().numpy()
+    )
+
+    done = depthcue("train", trained.dataset, "--from", folder, "--inputs=IB", "--out=run", *STILL)
+    assert done.code == 0, done.err
+    shutil.rmtree(folder)
+    ours = load_model("run").predict(frame.rgb, 77).ravel()
+    if kind == "metric":
+        assert np.abs(ours - theirs).mean() < 0.02 * theirs.std()
+    else:
+        assert np.corrcoef(1 / ours, theirs)[0, 1] > 0.995
+        assert np.mean(1 / ours) == pytest.approx(
+            np.mean(1 / frame.depth[frame.depth > 0]), rel=0.3
+        )
+
+
+def test_with_real_encoder_weights_it_learns_at_the_authors_rates(depthcue, streets, tmp_path):
+    folder = depth_anything(tmp_path / "released", "relative", "facebook/dinov2-small")
+    command = "train", streets, "--from", folder, "--set=snapshot_every=99", "--json"
+    before = json.loads(depthcue(*command, "--out=start", *STILL).out)
+    after = json.loads(depthcue(*command, "--out=run", "--steps=12").out)
+    assert after["val_abs_rel"] < 0.8 * before["val_abs_rel"]
+    settings = json.loads((tmp_path / "run/run.json").read_text())
+    assert settings["learning_rate"] * settings["encoder_rate"] == pytest.approx(5e-6)
+
+
+def test_what_is_no_depth_model_is_named(depthcue, streets, tiny_backbone):
+    assert "not a depth model" in depthcue("train", streets, "--from", tiny_backbone, "--out=x").err
+    assert "not a run" in depthcue("evaluate", tiny_backbone, streets).err

@@ -1,0 +1,41 @@
+"""A run's optics: the size at which it sees frames, and its reference focal length."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.arrays import Size
+from ...datasets import Frames
+from ...models.optics import Optics
+from ..recipe import Recipe
+
+_MOST_PIXELS = 500_000  # a little more than the frames that the published recipes are for
+
+
+def optics_of(frames: Frames, recipe: Recipe, parent: Optics | None = None) -> Optics:
+    """A run that starts from a `parent` keeps its size and reference, and so its predictions."""
+    sizes, focals = Counter[Size](), defaultdict[Size, set[float]](set)
+    for sequence, rows in frames.rows.items():
+        sizes[sequence.info.size] += len(rows)
+        if sequence.info.intrinsics:
+            focals[sequence.info.size].add(sequence.info.intrinsics.fy)
+    ((usual, _),) = sizes.most_common(1)
+    tallest = recipe.height or round((_MOST_PIXELS * usual[0] / usual[1]) ** 0.5)
+    own = recipe.architecture.resizing
+    optics = parent or replace(Optics(min(tallest, usual[0]), None, {}, usual), **own)
+    if recipe.height and (parent or own) and "height" in recipe.asked:
+        before, optics = optics, Optics(recipe.height, None, optics.cameras, usual)
+        scale = optics.size_for(usual)[0] / before.size_for(usual)[0]
+        optics = replace(optics, focal=before.focal and before.focal * scale)
+
+    seen = [f * optics.size_for(size)[0] / size[0] for size in focals for f in focals[size]]
+    median = float(np.median(seen)) if seen else None
+    cameras = {f"{w}x{h}": min(each) for (h, w), each in focals.items() if len(each) == 1}
+    return replace(
+        optics,
+        focal=own.get("focal", optics.focal or median),
+        usual_focal=median or optics.usual_focal,
+        cameras=optics.cameras | cameras,
+        frame=usual,
+    )

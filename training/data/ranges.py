@@ -1,0 +1,46 @@
+"""The range of depth that a network must cover."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from torch import Tensor
+
+from ...core.errors import DepthcueError
+from ...datasets import Frame, Frames
+from ...models.base import DepthRange
+from ...models.optics import Optics
+
+UNSCALED = DepthRange(mean=10, maximum=100, is_metric=False)  # in no unit
+_HEADROOM = 1.25
+_READERS = 8
+
+
+def depth_range(frames: Frames, optics: Optics, sampled: Tensor) -> DepthRange:
+    """`sampled` is measured depth from some of the frames that have it in metres."""
+    kinds = frames.grouped(lambda info: info.depth_type and info.is_metric)
+    if True in kinds and len(sampled):
+        farthest = _farthest_depth(kinds[True], optics)
+        return DepthRange(sampled.clamp(max=farthest).mean().item(), farthest)
+    if False in kinds:
+        return UNSCALED
+    raise DepthcueError("The training frames have no depth.", "Import them with their depth.")
+
+
+def _farthest_depth(frames: Frames, optics: Optics) -> float:
+    """In the network's metres. Where a sequence states no range, all its frames are read."""
+    farthest = 0.0
+    with ThreadPoolExecutor(_READERS) as readers:
+        for sequence, rows in frames.rows.items():
+            info = sequence.info
+            own = info.farthest or _HEADROOM * max(
+                readers.map(_farthest_in, Frames({sequence: rows}))
+            )
+            # Through a wider lens than the reference, the network must say more than the truth.
+            zoom = optics.zoom(info.size, Frame(sequence, 0).focal)
+            farthest = max(farthest, own / (zoom if zoom < 0.95 else 1))
+    return farthest
+
+
+def _farthest_in(frame: Frame) -> float:
+    depth = frame.valid_depth
+    return float(np.max(depth, where=np.isfinite(depth), initial=0))
