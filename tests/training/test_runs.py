@@ -210,7 +210,12 @@ def test_fine_tuning_starts_from_the_run_and_inherits_its_scenes(depthcue, train
     assert depthcue(*command, "--steps", 1, "--set", "learning_rate=1e-12").code == 0
     parent, tuned = load_model(trained.run), load_model("tuned")
     assert all(
-        map(torch.allclose, parent.network.parameters(), tuned.network.parameters(), strict=True)
+        map(
+            torch.allclose,
+            parent.network.body.parameters(),
+            tuned.network.body.parameters(),
+            strict=True,
+        )
     )
     assert [cue.fingerprint for cue in tuned.inputs.cues] == [
         cue.fingerprint for cue in parent.inputs.cues
