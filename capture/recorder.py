@@ -14,6 +14,7 @@ from ..datasets.store import Location, resolve
 from ..datasets.table import Table
 from ..datasets.writer import write_dataset
 from .client import Address
+from .continuity import refuse_another_city
 from .instances import Register
 from .passes import Pass, list_passes
 from .plan import Condition, Plan
@@ -54,6 +55,8 @@ def record(
         level = rigs[0].level
         earlier = Progress(location, plan, level)
         conditions = _conditions_of([each for each in earlier.passes if earlier.frames_left(each)])
+        for rig in rigs if conditions else []:
+            refuse_another_city(rig, earlier, location)
         weathers = [Weather(rig, earlier.looks) for rig in rigs]
         waived = [
             finding.detail

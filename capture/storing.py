@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Depth
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint
 from ..datasets.frames import SKY, Sequence, SequenceInfo
@@ -120,7 +120,7 @@ class Shard:
         slot = row - self.rows.start
         self._kept[slot] = True
         self._data["rgb"][slot] = shot.rgb
-        self._data["depth"][slot] = np.rint(shot.depth * DEPTH_UNITS).clip(0, SKY)
+        self._data["depth"][slot] = stored_depth(shot.depth)
         self._data["pose"][slot] = shot.view.pose
         if shot.mask is not None:
             self._data["instances"][slot], self._data["objects"][slot] = self._register.label(
@@ -135,6 +135,10 @@ class Shard:
                 f"Frames could not be written to {self._table.location}: {error}.",
                 "Free some disk space, then repeat the command: it resumes.",
             ) from None
+
+
+def stored_depth(depth: Depth) -> Array:
+    return np.rint(depth * DEPTH_UNITS).clip(0, SKY)
 
 
 def _sequences_starting_with(prefix: str, location: str) -> list[Sequence]:

@@ -94,7 +94,8 @@ class Weather:
             raise DepthcueError(
                 f"{condition.name} no longer looks as it did earlier in this recording.",
                 "Restart the level with the same graphics settings, stop any day and night "
-                "cycle in it, and repeat the command.",
+                "cycle in it, and repeat the command. If the level itself has changed, as the "
+                "built-in city may between releases, record into a new data set.",
             )
 
     def _check_depth(self, condition: Condition, depth: Depth) -> None:

@@ -54,7 +54,7 @@ def building(random: Random) -> Building:
     def band(low: float, high: float, overhang: float, material: Material) -> None:
         mesh.box((-depth - overhang, -overhang, low), (overhang, width + overhang, high), material)
 
-    windows = _facade(wall, random.randrange(3))
+    windows = facade(wall, random.randrange(3))
     upper = Material(texture=windows, tile=(bay, storey), origin=(0, 0, shop_height), grime=0.8)
     shop = random.choice([*_SHOPS, None, None, None])
     street = Material(texture=_ground_floor(shop), tile=(2 * bay, shop_height), grime=0.8)
@@ -117,7 +117,7 @@ def _stripes() -> Texture:
 
 
 @cache
-def _facade(wall: str, pattern: int) -> Texture:
+def facade(wall: str, pattern: int) -> Texture:
     """One bay of one storey."""
     if wall == "concrete":
         canvas = mottled(0.04)

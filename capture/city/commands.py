@@ -20,6 +20,11 @@ _ARGUMENTS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "[str]": (r"[^ ]+", str),
 }
 _INVALID, _NO_SENSOR = "Argument Invalid", "Invalid sensor id"
+_WEATHER_CALLS = {
+    ("HeightFogComponent0", "SetFogDensity"): "fog",
+    ("Sky", "SetOvercast"): "overcast",
+    ("Sky", "SetGlare"): "glare",
+}
 
 
 class Refusal(Exception):
@@ -295,15 +300,17 @@ def _is_paused(level: Level) -> str:
 
 @command("vbp [str] [str] [str]", "vbp [str] [str]")
 def _call(level: Level, name: str, function: str, argument: str = "") -> str | None:
-    """Call a function; the only one is HeightFogComponent0 SetFogDensity"""
-    if name != "HeightFogComponent0" and name not in level.actors:
+    """Call HeightFogComponent0 SetFogDensity, Sky SetOvercast or Sky SetGlare"""
+    if name not in ("HeightFogComponent0", "Sky") and name not in level.actors:
         raise Refusal(f"Can not find actor with id '{name}'")
-    if (name, function) != ("HeightFogComponent0", "SetFogDensity"):
+    if (name, function) not in _WEATHER_CALLS:
         raise Refusal(_INVALID)
     pattern, parse = _ARGUMENTS["[float]"]
     if not re.fullmatch(pattern, argument):
         return "{}"  # as in Unreal, the call is skipped without an error
-    level.change_weather(replace(level.weather, fog=parse(argument)))
+    level.change_weather(
+        replace(level.weather, **{_WEATHER_CALLS[name, function]: parse(argument)})
+    )
     return None
 
 

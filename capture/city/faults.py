@@ -1,6 +1,6 @@
 """Ways in which a real engine goes wrong, for tests of the recorder to switch on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +10,7 @@ from .scene import City
 from .view import View
 from .weather import Weather
 
-_UNSEEN = ("Car", "Bus", "Truck", "Person", "Tree", "Building")
+_UNSEEN = ("Car", "Bus", "Truck", "Person", "Tree", "Bush", "Hedge", "Thicket", "Building")
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Faults:
     constant_depth: bool = False
     radial_depth: bool = False  # distance along the ray, as UnrealCV 0.3 gave
     depth_scale: float = 1.0  # 0.01 gives metres in place of centimetres
-    blind_depth: bool = False  # depth and masks miss buildings, vehicles, people and trees
+    blind_depth: bool = False  # depth and masks miss buildings, vehicles, people and plants
     stuck_camera: bool = False  # poses read back as set, but the picture stays at the start
     deaf_to_weather: bool = False  # sun and fog commands answer "ok" and change nothing
     lasting_night: bool = False  # once the sun is down, it stays down
@@ -33,7 +33,7 @@ class Faults:
     def weather(self, old: Weather, asked: Weather) -> Weather:
         if self.deaf_to_weather:
             return old
-        return Weather(old.sun, asked.fog) if self.lasting_night and old.sun[0] > 0 else asked
+        return replace(asked, sun=old.sun) if self.lasting_night and old.sun[0] > 0 else asked
 
     def annotated(self, city: City) -> City:
         """The city as depth and masks see it."""

@@ -1,48 +1,20 @@
-"""What stands on pavements: trees, lamps, signs, traffic lights and smaller things.
+"""What stands on pavements: lamps, signs, traffic lights and smaller things.
 
 The road lies towards +X, and runs along Y.
 """
 
 from functools import cache
-from random import Random
 
 import numpy as np
 
-from .meshes import Material, Mesh, Paint, normalised, sphere
+from .meshes import Material, Mesh
 from .placement import colours
-from .textures import COLOUR, WHITE, Texture, letter, mottled, paint, polar, rough
+from .textures import COLOUR, WHITE, Texture, letter, mottled, paint, polar
 
-LEAF_COLOURS = colours("4c6e2c 3e6230 5c7a30 6b8236 365a2e 56752f 8a8430")
 _STEEL = Material((0.42, 0.44, 0.45), gloss=0.4)
 _IRON = Material((0.13, 0.15, 0.14), gloss=0.4)
 _BULB = Material((1.0, 0.92, 0.74), glow=8.0)
 _WOOD = Material((0.5, 0.35, 0.22))
-
-
-def tree(random: Random) -> Mesh:
-    """About 7 m tall: boughs, a lumpy mass on each, and loose leaves that fray the outline."""
-    mesh = Mesh("Tree")
-    scatter = np.random.default_rng(random.getrandbits(32))
-    bark = Material((0.33, 0.27, 0.21), rough(0.3), (0.5, 2.0))
-    foliage = Material(Paint.MAIN, rough(0.5, 16, 64), (2.6, 2.6))
-    fork = (random.uniform(-0.1, 0.1), random.uniform(-0.1, 0.1), random.uniform(2.6, 3.3))
-    mesh.tube([(0, 0, 0), (0, 0, 0.4), fork], [0.23, 0.16, 0.13], bark)
-    spread, rise = random.uniform(0.9, 1.5), random.uniform(2.4, 3.8)
-    for bough in range(8):
-        angle, height = 2.4 * bough + random.random(), bough / 7
-        reach = spread * (1.1 - height**2)
-        end = np.add(fork, (reach * np.cos(angle), reach * np.sin(angle), 1.1 + rise * height))
-        radius = random.uniform(0.75, 1.05)
-        mesh.tube(np.array([fork, end]), [0.09, 0.04], bark, 4)
-        lumps = scatter.uniform(0.7, 1.1, (*sphere(6).shape[:2], 1))
-        mesh.loft(end + sphere(6) * lumps * radius, foliage)
-        centres = normalised(scatter.normal(size=(48, 1, 3))) * scatter.uniform(
-            0.8, 1.3, (48, 1, 1)
-        )
-        leaves = end + centres * radius + scatter.uniform(-0.24, 0.24, (48, 3, 3))
-        front = np.arange(48 * 3).reshape(-1, 3)
-        mesh.add(leaves.reshape(-1, 3), np.concatenate([front, front[:, ::-1]]), [foliage] * 96)
-    return mesh
 
 
 def street_lamp(tall: bool) -> Mesh:

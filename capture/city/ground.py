@@ -11,7 +11,12 @@ from .placement import BLOCK, STREETS, Placement
 START = (STREETS[0] - 1) * BLOCK  # of both maps, along X and along Y
 EXTENT = (len(STREETS) + 1) * BLOCK
 SHADE_CELL, LAMP_CELL = 0.3, 1.0
-SKY_HIDDEN = {"Car": 245, "Bus": 245, "Truck": 245, "Person": 120, "Tree": 55, "Bench": 130}
+SKY_HIDDEN = {
+    **dict.fromkeys(["Car", "Bus", "Truck"], 245),
+    **dict.fromkeys(["Bench", "Bush", "Hedge", "Thicket"], 130),
+    "Person": 120,
+    "Tree": 55,
+}
 
 
 class GroundMaps(NamedTuple):

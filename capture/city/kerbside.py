@@ -4,31 +4,21 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from random import Random
-from typing import NamedTuple
 
 from .buildings import SHOPFRONTS
 from .catalogue import Catalogue
-from .furniture import LEAF_COLOURS
+from .districts import Street
 from .jit import Vector
 from .meshes import Mesh
 from .people import HEIGHT, outfit
 from .placement import BLOCK, FREE_LANE, GREY, KERB, Paints, Placement, painted
+from .plants import leaf_paints
 from .roads import CROSSWALK
 from .vehicles import BUS_COLOURS, CAR_COLOURS
 
 _BUILDING_DEPTH = 13.0
 _SETBACKS = 0.1, 0.1, 0.4, 1.0, 2.2  # never 0, which is the plane of a corner house's side wall
-_FACING_THE_ROAD = -90.0
-_UNPAINTED = painted(GREY)
-
-
-class Street(NamedTuple):
-    kerb: float  # metres from the centre line
-    pavement: float  # its width
-
-    @property
-    def frontage(self) -> float:
-        return self.kerb + self.pavement
+FACING_THE_ROAD = -90.0
 
 
 @dataclass
@@ -57,7 +47,7 @@ class Kerbside:
             aside = self.street.frontage + random.choice(_SETBACKS)
             paints = painted(random.choice(building.wall_colours), random.choice(SHOPFRONTS))
             scale = _BUILDING_DEPTH / building.depth, stretch, random.uniform(0.92, 1.1)
-            self._put(building.mesh, along, aside, _FACING_THE_ROAD, scale, paints)
+            self._put(building.mesh, along, aside, FACING_THE_ROAD, scale, paints)
             along += building.width * stretch + alley
 
     def add_park(self) -> None:
@@ -65,7 +55,7 @@ class Kerbside:
         for along in self._spots(7, 16, margin=10):
             self._add_tree(along, edge + uniform(1, 18), uniform(0.9, 1.9))
         for along in self._spots(10, 30, margin=10):
-            self._put(self.models.bench, along, edge - 1, _FACING_THE_ROAD)
+            self._put(self.models.bench, along, edge - 1, FACING_THE_ROAD)
             self._add_person(along + 3, edge + uniform(0, 12), uniform(0, 360))
 
     def add_car_park(self) -> None:
@@ -80,7 +70,7 @@ class Kerbside:
         leafy = random.choice([0, 0, 0.5, 0.9])
         for index, along in enumerate(self._spots(7.5, 10, margin=7)):
             if index % 3 == 0:
-                self._put(lamp, along, kerb + 0.45, _FACING_THE_ROAD, (size, size, size))
+                self._put(lamp, along, kerb + 0.45, FACING_THE_ROAD, (size, size, size))
             elif random.random() < leafy:
                 self._add_tree(along, kerb + 0.8, random.uniform(0.7, 1.3))
 
@@ -88,11 +78,11 @@ class Kerbside:
         """With the other small things, nearer to the kerb than trees and people stand."""
         random, kerb = self.random, self.street.kerb
         signal = random.choice([*self.models.traffic_lights, self.models.signs[0]])
-        self._put(signal, BLOCK - self.after.kerb - CROSSWALK, kerb + 0.4, _FACING_THE_ROAD)
+        self._put(signal, BLOCK - self.after.kerb - CROSSWALK, kerb + 0.4, FACING_THE_ROAD)
         for along in self._spots(10, 32, margin=6):
             thing = random.choice(self.models.signs[1:] + self.models.small_things)
             size = random.uniform(0.85, 1.2)
-            self._put(thing, along, kerb + 0.45, _FACING_THE_ROAD, (size, size, size))
+            self._put(thing, along, kerb + 0.45, FACING_THE_ROAD, (size, size, size))
 
     def add_traffic(self) -> None:
         random, kerb = self.random, self.street.kerb
@@ -140,7 +130,7 @@ class Kerbside:
 
     def _add_tree(self, along: float, aside: float, size: float) -> None:
         random = self.random
-        mesh, paints = random.choice(self.models.trees), painted(random.choice(LEAF_COLOURS))
+        mesh, paints = random.choice(self.models.trees), leaf_paints(random)
         scale = size, size, size * random.uniform(0.9, 1.2)
         self._put(mesh, along, aside, random.uniform(0, 360), scale, paints)
 
@@ -158,7 +148,7 @@ class Kerbside:
         aside: float,
         turn: float,
         scale: Vector = (1.0, 1.0, 1.0),
-        paints: Paints = _UNPAINTED,
+        paints: Paints | None = None,
     ) -> None:
         cos, sin = math.cos(math.radians(self.yaw)), math.sin(math.radians(self.yaw))
         x, y = (
@@ -167,4 +157,5 @@ class Kerbside:
         )
         location = x, y, KERB if aside > self.street.kerb else 0.0
         yaw = math.remainder(self.yaw + turn, 360)
+        paints = paints or painted(GREY)
         self.placements.append(Placement(mesh, location, (0.0, yaw, 0.0), scale, paints))

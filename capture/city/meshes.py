@@ -59,6 +59,13 @@ class Mesh:
         """A level rectangle, seen from above."""
         self.add(np.where(_CORNERS[4:], high, low), _BOX[:2] - 4, [material] * 2)
 
+    def sheets(self, corners: Array, material: Material) -> None:
+        """Flat, convex pieces that are seen from both sides, as pieces x corners x 3."""
+        count, sides, _ = corners.shape
+        fan = np.array([(0, side, side + 1) for side in range(1, sides - 1)])
+        both = np.concatenate([fan, fan[:, ::-1]]) + sides * np.arange(count)[:, None, None]
+        self.add(corners.reshape(-1, 3), both.reshape(-1, 3), [material] * (both.size // 3))
+
     def box(self, low: Vector, high: Vector, material: Material) -> None:
         corners = np.where(_CORNERS, np.maximum(low, high), np.minimum(low, high))
         self.add(corners, _BOX, [material] * len(_BOX))

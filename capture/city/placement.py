@@ -10,6 +10,7 @@ STREETS = range(-4, 11)  # street k runs along X = k * BLOCK, and another along 
 LIVELY = range(-1, 8)  # the streets with people and traffic; plans use 0 to 6
 FREE_LANE = 1.2  # nothing stands this near a centre line
 KERB = 0.14
+PANEL = 9.0  # the length of a piece of wall, fence or hedge, before it is stretched to fit
 
 Paints = tuple[Vector, Vector, Vector, Vector]  # in the order of meshes.Paint
 GREY: Vector = (0.5, 0.5, 0.5)

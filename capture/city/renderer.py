@@ -7,6 +7,7 @@ where they show another surface, which smooths edges for a second pass of the ra
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from dask.system import CPU_COUNT
 
@@ -22,6 +23,8 @@ from .weather import Weather, light_of
 _THREADS = min(CPU_COUNT, 8)
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="city")
 _BAND = 8  # rows that one thread takes together
+_DIMMEST_DAY = 100  # mean grey level
+_GAINS = np.linspace(1, 3, 21)
 _HALF_A_PIXEL_BACK = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
 
 
@@ -62,9 +65,21 @@ def render(city: City, view: View, weather: Weather) -> Picture:
     colour(0)
     list(others)
     _blend_corners(rgb, centres.surfaces, corner_rgb, corners.surfaces)
+    glare = min(max(weather.glare, 0), 1)
+    rgb = _brightened(rgb, _DIMMEST_DAY * (1 - light.lamps) * (1 - 0.3 * glare))
     with np.errstate(divide="ignore"):
         depth = np.reciprocal(np.maximum(centres.nearness, 0))
     return Picture(rgb, depth, (centres.surfaces >> ACTOR_SHIFT).astype(np.int32))
+
+
+def _brightened(rgb: Rgb, least: float) -> Rgb:
+    """As a camera opens up under trees, where day would otherwise be as dark as night."""
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    if cv2.mean(grey)[0] >= least:
+        return rgb
+    shares = np.bincount(grey.ravel(), minlength=256) / grey.size
+    means = np.minimum(np.outer(_GAINS, np.arange(256)), 255) @ shares
+    return np.asarray(cv2.convertScaleAbs(rgb, alpha=float(np.interp(least, means, _GAINS))))
 
 
 def _look(city: City, eye: Array, rays: Array, size: Size) -> Visible:

@@ -95,5 +95,12 @@ def rough(strength: float, coarsest: int = 8, finest: int = SIDE) -> Texture:
 
 
 @cache
+def grass() -> Texture:
+    """Tufts, with patches that have dried."""
+    dry = (noise(2, 4, 64) - 0.4).clip(0, 1.5)[..., None]
+    return Texture(mottled(0.28, 16, falloff=1.1) * 0.85 + dry * WHITE * 0.035)
+
+
+@cache
 def stains() -> Texture:
     return Texture(mottled(0.12, 4, 128, falloff=0.75))

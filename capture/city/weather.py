@@ -21,6 +21,8 @@ _CLEAR_AIR = 0.0005  # extinction a metre: even without fog, the distance pales
 class Weather:
     sun: Vector = (-45.0, 30.0, 0.0)  # the rotation of its light; pitch above zero is night
     fog: float = 0.0  # Unreal's fog density
+    overcast: float = 0.0  # 0 is a few clouds; at 1 they hide the sun
+    glare: float = 0.0  # at 1, shadows are deep and the sky is white, as a simple camera sees them
 
     @property
     def extinction(self) -> float:
@@ -48,20 +50,25 @@ def light_of(weather: Weather, seed: int) -> Light:
     noon = _ramp(to_sun[2], 0.05, 0.55)
     clear = math.exp(-45 * weather.extinction)
     sun = _blend((2.3, 1.2, 0.5), (2.1, 1.9, 1.58), noon) * _ramp(to_sun[2], 0.0, 0.1)
+    overcast, glare = np.clip([weather.overcast, weather.glare], 0, 1).tolist()
+    sun = sun * (1 - overcast) * (1 + 0.9 * glare)
     skylight = _blend((0.95, 0.97, 1.0), (0.72, 0.79, 0.93), clear)
+    skylight = _blend(skylight, (1.4, 1.42, 1.48), overcast)
+    shadows = 1 - 0.7 * glare * (1 - overcast)
     horizon = _blend((0.95, 0.7, 0.52), (0.72, 0.85, 1.02), noon)
     haze = _blend((0.022, 0.021, 0.028), _blend((0.74, 0.77, 0.8), horizon, clear), day)
-    sky = _sky(seed, to_sun, sun, haze, day)
+    haze = _blend(haze, (0.8, 0.82, 0.85), overcast * day)
+    sky = _sky(seed, to_sun, sun, haze, day, overcast)
     return Light(
         to_sun=_vector(to_sun),
         sun=_vector(sun * clear),
-        from_above=_vector(_blend((0.022, 0.028, 0.05), skylight, day)),
-        from_below=_vector(_blend((0.012, 0.011, 0.012), (0.58, 0.52, 0.44), day)),
+        from_above=_vector(_blend((0.022, 0.028, 0.05), skylight * shadows, day)),
+        from_below=_vector(_blend((0.012, 0.011, 0.012), (0.58, 0.52, 0.44), day) * shadows),
         haze=_vector(haze),
-        extinction=_CLEAR_AIR + weather.extinction,
+        extinction=_CLEAR_AIR * shadows + weather.extinction,
         sky_extinction=60.0 * weather.extinction,
         lamps=1 - float(_ramp(to_sun[2], 0.0, 0.08)),
-        sky=sky,
+        sky=sky * np.float32(1 + 3.5 * glare * day),
         surroundings=_surroundings(sky, day),
     )
 
@@ -74,18 +81,20 @@ def dome_directions(side: int) -> Array:
     return np.dstack([x * stretch, y * stretch, 1 - 2 * squared])
 
 
-def _sky(seed: int, to_sun: Array, sun: Array, horizon: Array, day: float) -> Array:
+def _sky(
+    seed: int, to_sun: Array, sun: Array, horizon: Array, day: float, overcast: float
+) -> Array:
     directions = dome_directions(_SKY_SIDE)
     height = np.maximum(directions[..., 2:], 0)
     zenith = _blend((0.002, 0.004, 0.012), (0.1, 0.27, 0.8), day)
-    sky = _blend(zenith, horizon, np.exp(-4.5 * height))
+    sky = _blend(_blend(zenith, horizon, overcast), horizon, np.exp(-4.5 * height))
 
     overhead = directions[..., :2] / (height + 0.18) * 60 + 256  # a flat layer, seen from below
     layer = noise(abs(seed), 8, 256, side=512, falloff=0.55)
     cloud = cv2.remap(layer, overhead, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
     cloud = cloud[..., None]
     lit = _blend((0.016, 0.016, 0.022), (0.75, 0.78, 0.85), day) + 0.45 * sun
-    cover = _ramp(cloud, 0.1, 1.1) * _ramp(height, 0.0, 0.2)
+    cover = _ramp(cloud + overcast, 0.1, 1.1) * _ramp(height, 0.0, 0.2)
     sky = _blend(sky, lit * (1 - 0.5 * _ramp(cloud, 0.8, 2.4)), cover)
 
     off_sun = 1 - np.einsum("yxi,i->yx", directions, to_sun)[..., None]

@@ -123,6 +123,19 @@ def test_after_the_camera_sticks(engine, small_plan, location, resumes):
     assert resumes() == 2 * 41
 
 
+def test_a_recording_is_not_continued_in_other_streets(engine, small_plan, location, monkeypatch):
+    with pytest.raises(ZeroDivisionError):
+        record(small_plan(), location, [engine.address], at_frame(50, lambda: 1 / 0))
+    before = contents(location)
+    with CityServer(seed=1) as rebuilt:
+        monkeypatch.setattr(rebuilt.level.city, "seed", 0)  # the level's name stays
+        with pytest.raises(DepthcueError, match="begun in another version of the built-in city"):
+            record(small_plan(), location, [rebuilt.address])
+        assert contents(location) == before
+        record(small_plan(), location, [engine.address])
+        assert record(small_plan(), location, [rebuilt.address]).frames == FRAMES
+
+
 def test_a_finished_recording_is_left_alone(small_plan, unbroken):
     summary = record(small_plan(), unbroken)
     assert (summary.recorded, summary.frames) == (0, FRAMES)

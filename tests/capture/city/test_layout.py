@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from depthcue.capture import city_plan
 from depthcue.capture.city import City, View, Weather, render
 from depthcue.capture.city.layout import lay_out
+from depthcue.capture.passes import views_ahead
 
 
 def corners_in_world(city, actor):
@@ -25,7 +27,10 @@ def test_things_have_real_and_varied_sizes(city):
         ("Car", 0, 3.2, 5.3),
         ("Bus", 0, 10, 12.5),
         ("Person", 2, 1.05, 1.95),
-        ("Tree", 2, 4, 23),
+        ("Tree", 2, 4, 30),
+        ("Hedge", 2, 1, 4.5),
+        ("Wall", 2, 0.6, 4.5),
+        ("Fence", 2, 0.9, 2.1),
         ("Building", 2, 6, 80),
     ]:
         actors = np.flatnonzero(np.equal(city.kinds, kind))
@@ -54,3 +59,22 @@ def test_views_outwards_show_streets(city, corner, yaw):
     seen = np.append(city.kinds, "Sky")[picture.instances]
     assert {"Road", "Building", "Car", "Person", "Sky"} <= set(seen.flat)
     assert (seen == "Ground").mean() < 0.002
+
+
+@pytest.mark.parametrize("split", ["train", "val", "test"])
+def test_each_split_passes_houses_and_woods(city, split):
+    kinds, seen = np.append(city.kinds, "Sky"), []
+    for path in (path for path in city_plan(spacing=20).paths if path.split == split):
+        for spot in views_ahead(path, range(path.steps)):
+            view = View(tuple(np.multiply(spot.position, 100)), (0, spot.yaw, 0), (27, 48))
+            seen.append(kinds[render(city, view, Weather((9, 0, 0))).instances])
+    assert {"Building", "Hedge", "Wall", "Fence", "Bush", "Verge", "Car"} <= set(np.unique(seen))
+    above_the_horizon = np.array(seen)[:, :13]
+    assert np.isin(above_the_horizon, ["Tree", "Bush", "Thicket"]).mean(axis=(1, 2)).max() > 0.8
+    assert (above_the_horizon == "Building").mean(axis=(1, 2)).max() > 0.35
+
+
+def test_day_in_the_woods_is_as_bright_as_plans_expect(city):
+    for y in range(33000, 40000, 1000):
+        rgb = render(city, View((8000, y, 170), (0, 90, 0), (27, 48)), Weather((-50, 30, 0))).rgb
+        assert (rgb @ (0.299, 0.587, 0.114)).mean() > city_plan().conditions[0].brightness[0]

@@ -101,6 +101,18 @@ def test_weather_changes_colour_and_not_depth(city):
     assert fog.rgb[day.depth < 8].std() > 10
 
 
+def test_clouds_take_shadows_away_and_glare_deepens_them():
+    city = City(0)
+    city.present &= np.equal(city.kinds, "Road")
+    above = View((0, 0, 1000), (-90, 0, 0), (101, 101), fov=53.13)
+    skies = [Weather((-45, 0, 0), **sky) for sky in ({"overcast": 1}, {}, {"glare": 1})]
+    before = [render(city, above, sky).rgb[14:26, 47:54].mean() for sky in skies]
+    city.move(city.add_cube(), (0, 0, 3), (0, 0, 0))
+    after = [render(city, above, sky).rgb[14:26, 47:54].mean() for sky in skies]
+    overcast, plain, glaring = np.divide(after, before)
+    assert overcast == 1 and glaring < 0.7 * plain < 0.56
+
+
 def test_a_shadow_falls_where_the_sun_is_blocked():
     city = City(0)
     city.present &= np.equal(city.kinds, "Road")
