@@ -2,7 +2,7 @@
 
 from .plan import Camera, Condition, Plan, Route
 from .plan_file import load_plan
-from .presets import city_plan
+from .presets import city_plan, street_plan
 from .recorder import Summary, check, record
 
 __all__ = [
@@ -15,4 +15,5 @@ __all__ = [
     "city_plan",
     "load_plan",
     "record",
+    "street_plan",
 ]

@@ -22,7 +22,8 @@ def refuse_another_city(rig: Rig, progress: Progress, location: str) -> None:
     for each, table in stored[:_PASSES_COMPARED]:
         row = int(table.kept().argmax())
         (view,) = each.views(progress.plan.camera, range(row, row + 1))
-        depth = stored_depth(rig.take(view).depth)
+        with rig.using(each.camera(progress.plan.camera)):
+            depth = stored_depth(rig.take(view).depth)
         if (~np.isclose(depth, table.read("depth", row), rtol=0.02)).mean() > _MOST_CHANGED:
             raise DepthcueError(
                 f"{location} was begun in another version of the built-in city: "

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.files import fingerprint
 from . import polylines
-from .plan import Camera, Condition, Plan, Route
+from .plan import Camera, Condition, Plan, Route, Varying, within
 from .views import View
 
 
@@ -18,23 +18,40 @@ class Pass:
     path: Route
     yaw: float
     condition: Condition
+    seed: int = 0  # of what it draws from ranges
 
     @property
     def name(self) -> str:
         return f"{self.path.name}.yaw{self.yaw:03g}.{self.condition.name}"
 
+    def camera(self, planned: Camera) -> Camera:
+        """The plan's camera, with this pass's field of view."""
+        return planned.model_copy(update={"fov": self._draw(planned.fov, "fov")})
+
     def views(self, camera: Camera, rows: range) -> list[View]:
+        height = self.path.height
         return [
-            view.turned(pitch=camera.pitch, yaw=self.yaw, roll=camera.roll)
-            for view in views_ahead(self.path, rows)
+            view.moved(up=self._draw(height, "height", row) - within(height)).turned(
+                pitch=self._draw(camera.pitch, "pitch", row),
+                yaw=self.yaw,
+                roll=self._draw(camera.roll, "roll", row),
+            )
+            for row, view in zip(rows, views_ahead(self.path, rows), strict=True)
         ]
+
+    def _draw(self, value: Varying, *what: str | int) -> float:
+        """By a hash, so that it depends neither on the engine nor on what was drawn before."""
+        if not isinstance(value, tuple):
+            return value
+        digits = fingerprint([self.seed, self.name, *what])
+        return within(value, int(digits, 16) / 16 ** len(digits))
 
 
 def views_ahead(path: Route, rows: range | list[int]) -> list[View]:
-    """Level views along the path, at those of its steps."""
+    """Level views along the path, at those of its steps, in the middle of a range of heights."""
     positions, headings = polylines.walk(path.line, np.array(rows) * path.spacing)
     return [
-        View((x, y, z + path.height), yaw=heading)
+        View((x, y, z + within(path.height)), yaw=heading)
         for (x, y, z), heading in zip(positions.tolist(), headings.tolist(), strict=True)
     ]
 
@@ -43,7 +60,7 @@ def list_passes(plan: Plan) -> list[Pass]:
     """All passes in recording order: condition by condition, and the permanent ones last."""
     if plan.every_condition:
         passes = [
-            Pass(path, yaw, condition)
+            Pass(path, yaw, condition, plan.seed)
             for condition in plan.conditions
             for path in plan.paths
             for yaw in path.yaws or plan.yaws
@@ -61,5 +78,5 @@ def _deal_conditions(plan: Plan) -> list[Pass]:
         # Shuffled by a hash, which unlike `random` is the same in every version of Python.
         order = {yaw: fingerprint([plan.seed, path.name, yaw]) for yaw in path.yaws or plan.yaws}
         for yaw in sorted(order, key=order.__getitem__):
-            passes.append(Pass(path, yaw, next(decks[path.split])))
+            passes.append(Pass(path, yaw, next(decks[path.split]), plan.seed))
     return passes

@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     model_validator,
 )
 
@@ -22,6 +23,8 @@ from . import polylines
 EYE_HEIGHT = 1.7
 MOST_FRAMES = 10_000_000
 MOST_WAYPOINTS = 5_000
+
+Varying = float | tuple[float, float]  # a number, or a range to draw one from
 
 
 def _name(text: str) -> str:
@@ -53,6 +56,25 @@ def _distinct(values: Any) -> Any:
     return values
 
 
+def _number_or_range(lowest: float, highest: float | None = None) -> BeforeValidator:
+    number = TypeAdapter[float](Annotated[float, Field(ge=lowest, le=highest, allow_inf_nan=False)])
+
+    def check(value: Any) -> Varying:
+        if not isinstance(value, list | tuple):
+            return number.validate_python(value)
+        ends = [number.validate_python(end) for end in value]
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise ValueError("a range is [low, high], with the lower number first")
+        return ends[0], ends[1]
+
+    return BeforeValidator(check)
+
+
+def within(value: Varying, share: float = 0.5) -> float:
+    """The number itself, or the one that lies so far along a range: by default, its middle."""
+    return value[0] + share * (value[1] - value[0]) if isinstance(value, tuple) else value
+
+
 Distinct = AfterValidator(_distinct)
 Name = Annotated[str, AfterValidator(_name)]
 Command = Annotated[str, AfterValidator(_command)]
@@ -73,9 +95,9 @@ class _Section(BaseModel):
 class Camera(_Section):
     width: int = Field(default=853, ge=32, le=4096)
     height: int = Field(default=480, ge=32, le=4096)
-    fov: float = Field(default=90, ge=10, le=150)  # horizontal
-    pitch: float = Field(default=0, ge=-90, le=90)
-    roll: float = Field(default=0, ge=-180, le=180)
+    fov: Annotated[Varying, _number_or_range(10, 150)] = 90  # horizontal; drawn once a pass
+    pitch: Annotated[Varying, _number_or_range(-90, 90)] = 0
+    roll: Annotated[Varying, _number_or_range(-180, 180)] = 0
     settle: int = Field(default=2, ge=0, le=100)  # captures thrown away before each frame
     commands: tuple[Command, ...] = ()  # sent once; {camera} stands for its id
 
@@ -85,7 +107,8 @@ class Camera(_Section):
 
     @property
     def intrinsics(self) -> Intrinsics:
-        return Intrinsics.from_fov(self.size, self.fov)
+        """In the middle of a range of `fov`. `Pass.camera` gives a pass's own."""
+        return Intrinsics.from_fov(self.size, within(self.fov))
 
 
 class Route(_Section):
@@ -95,7 +118,7 @@ class Route(_Section):
     waypoints: tuple[Waypoint, ...] = Field(min_length=2)  # on the ground
     split: Split = "train"
     spacing: float = Field(default=1, ge=0.05)
-    height: float = Field(default=EYE_HEIGHT, ge=0)  # of the camera above the waypoints
+    height: Annotated[Varying, _number_or_range(0)] = EYE_HEIGHT  # above the waypoints
     yaws: Yaws | None = None  # in place of the plan's
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import DepthcueError
 from .agreement import reprojecting_share, unseen_share
 from .passes import views_ahead
-from .plan import Camera, Condition, Route
+from .plan import Camera, Condition, Route, within
 from .rig import Rig, Shot
 from .screening import check_picture_moved, is_blank, is_usable
 from .weather import Weather
@@ -77,7 +77,7 @@ def _check_units(rig: Rig) -> str:
     """Straight below, the ground comes nearer by as much as the camera sinks."""
     path = rig.plan.paths[0]
     high = _first_open_shot(rig).view.turned(pitch=-90)
-    step = min(1.0, max(path.height / 2, 0.1))
+    step = min(1.0, max(within(path.height) / 2, 0.1))
     with rig.paused():
         shots = list(rig.follow([high, high.moved(up=-step)]))
     height, width = rig.plan.camera.size
@@ -99,7 +99,7 @@ def _check_planar(rig: Rig) -> str:
     ray_lengths = np.hypot(np.hypot((columns - k.cx) / k.fx, (rows - k.cy) / k.fy), 1)
     view = _first_open_shot(rig).view
     with rig.paused():
-        shots = list(rig.follow([view, view.turned(yaw=camera.fov / 3)]))
+        shots = list(rig.follow([view, view.turned(yaw=within(camera.fov) / 3)]))
     flattened = [replace(shot, depth=(shot.depth / ray_lengths).astype("f4")) for shot in shots]
     planar, radial = (reprojecting_share(first, second, k) for first, second in (shots, flattened))
     if radial > max(planar, _LEAST_AGREEMENT):
@@ -112,7 +112,7 @@ def _check_planar(rig: Rig) -> str:
 
 def _check_reprojection(rig: Rig) -> str:
     first = _first_open_shot(rig).view
-    turn = rig.plan.camera.fov / 9
+    turn = within(rig.plan.camera.fov) / 9
     second = first.moved(ahead=0.5, right=0.2, up=0.1).turned(pitch=-turn, yaw=turn, roll=15)
     with rig.paused():
         source, target = rig.follow([first, second])

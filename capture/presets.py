@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ from ..core.errors import DepthcueError
 from ..core.settings import look_up
 from .plan import EYE_HEIGHT, Plan
 from .plan_file import build_plan
-from .profiles import PROFILES, condition
+from .profiles import PROFILES, Profile, condition, varied_conditions
 
 
-def _street(name: str, split: str, *waypoints: tuple[int, int]) -> dict[str, Any]:
+def _street(name: str, split: str, *waypoints: tuple[float, float]) -> dict[str, Any]:
     return {"name": name, "split": split, "waypoints": [[x, y, 0] for x, y in waypoints]}
 
 
@@ -34,13 +35,47 @@ _VALIDATION = _street("market", "val", (400, 20), (400, 160), (460, 160))
 _TEST = _street("harbour", "test", (460, 320), (400, 320), (400, 460))
 
 
+_STREET_SPACING = 21.0  # no divisor of a block, so that frames do not keep falling on crossings
+_KEEP_RIGHT = 0.6  # metres from the centre line, which is within the free lane
+
+
+def _drives() -> list[dict[str, Any]]:
+    """Each training street once in either direction, looking ahead twice and aside once."""
+    lines = [(f"avenue-{k}", (80 * k, 0), (80 * k, 480)) for k in range(4)]
+    lines += [(f"street-{k}", (0, 80 * k), (240, 80 * k)) for k in range(7)]
+    yaws = zip(cycle([8, 352, 15, 345]), cycle([35, 300, 90, 325, 60, 270, 45]))
+    paths = []
+    for name, start, end in lines:
+        for way, ends, side in ("out", (start, end), 1), ("back", (end, start), -1):
+            right = side * _KEEP_RIGHT
+            dx, dy = (-right, 0) if start[0] == end[0] else (0, right)
+            path = _street(f"{name}-{way}", "train", *((x + dx, y + dy) for x, y in ends))
+            paths.append({**path, "yaws": [0, *next(yaws)]})
+    return [
+        *paths,
+        _street("market", "val", (400, -60), (400, 160), (540, 160)),
+        _street("harbour", "test", (540, 320), (400, 320), (400, 540)),
+    ]
+
+
 @dataclass(frozen=True)
 class _Preset:
     note: str
     spacing: float
     yaws: list[int]
-    conditions: list[str]
+    conditions: list[str] | None  # None stands for many kinds of daylight
     paths: list[dict[str, Any]]
+    size: Size = (480, 853)
+    lens: dict[str, object] = field(default_factory=lambda: {"fov": 90, "pitch": 0})
+    height: float | list[float] = EYE_HEIGHT
+
+    def paths_at(self, spacing: float) -> list[dict[str, Any]]:
+        return [{**path, "spacing": spacing, "height": self.height} for path in self.paths]
+
+    def conditions_on(self, profile: Profile) -> list[dict[str, object]]:
+        if self.conditions is None:
+            return varied_conditions(profile)
+        return [condition(profile, name) for name in self.conditions]
 
 
 _PRESETS = {
@@ -59,6 +94,16 @@ _PRESETS = {
         conditions=["day", "haze", "fog", "night", "night-fog"],
         paths=[*_AVENUES, *_STREETS, _VALIDATION, {**_TEST, "yaws": list(range(0, 360, 45))}],
     ),
+    "street": _Preset(
+        "For learning the depth of real streets: many districts, cameras and kinds of daylight.",
+        spacing=_STREET_SPACING,
+        yaws=[0, 10, 45, 180, 190, 300],
+        conditions=None,
+        paths=_drives(),
+        size=(252, 448),
+        lens={"fov": [55, 95], "pitch": [-4, 3], "roll": [-2, 2]},
+        height=[1.2, 2.0],
+    ),
 }
 
 _TEMPLATE = """\
@@ -71,11 +116,10 @@ instances = false  # also store object masks, classes and dimensions
 wait = {wait}  # seconds for the level to stream in after a jump
 
 [camera]
-width = 853
-height = 480
-fov = 90  # horizontal
-pitch = 0
-settle = {settle}  # captures thrown away before each frame, so that lighting converges
+width = {preset.size[1]}
+height = {preset.size[0]}
+# fov is horizontal. fov, pitch, roll and a path's height may each be a range, [low, high].
+{lens}settle = {settle}  # captures thrown away before each frame, so that lighting converges
 {camera}
 # {profile.note}
 # A condition's commands must bring it about from any other. {{ClassName}} stands for the first
@@ -109,17 +153,37 @@ def city_plan(
     return build_plan(defaults | settings)
 
 
+def street_plan(
+    size: Size = _PRESETS["street"].size, spacing: float = _STREET_SPACING, **settings: Any
+) -> Plan:
+    """The built-in city as a lesson in real streets, with a camera and a sun that vary.
+
+    The defaults give about 1,000 training frames, and about 100 each for validation and test.
+    `settings` replace top-level keys of the plan.
+    """
+    preset = _PRESETS["street"]
+    defaults = {
+        "camera": {"height": size[0], "width": size[1], "settle": 0, **preset.lens},
+        "paths": preset.paths_at(spacing),
+        "yaws": preset.yaws,
+        "conditions": preset.conditions_on(PROFILES["city"]),
+        "wait": 0,
+    }
+    return build_plan(defaults | settings)
+
+
 def plan_text(preset_name: str = "starter", level: str = "city", *, with_paths: bool = True) -> str:
     preset, profile = look_up(_PRESETS, preset_name, "preset"), look_up(PROFILES, level, "level")
-    paths = [{**path, "spacing": preset.spacing, "height": EYE_HEIGHT} for path in preset.paths]
+    paths = preset.paths_at(preset.spacing)
     listed = "# These are streets of the built-in city.\n" + toml_tables("paths", paths)
     return _TEMPLATE.format(
         preset=preset,
         profile=profile,
+        lens="".join(_toml_line(*item) for item in preset.lens.items()),
         wait=5 if profile.is_unreal else 0,
         settle=2 if profile.is_unreal else 0,
         camera=_toml_line("commands", list(profile.camera)) if profile.camera else "",
-        conditions=toml_tables("conditions", [condition(profile, c) for c in preset.conditions]),
+        conditions=toml_tables("conditions", preset.conditions_on(profile)),
         paths=listed if with_paths else "",
     )
 

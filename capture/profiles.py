@@ -19,8 +19,9 @@ _UNREAL_CAMERA = (
     "vset /camera/{camera}/auto_brightness 1 1",  # pins the exposure, which would cancel night
     "vset /camera/{camera}/motion_blur 0 0 0 0",
 )
-_SUN_UP = "vset /object/{DirectionalLight}/rotation -50 30 0"
-_SUN_DOWN = "vset /object/{DirectionalLight}/rotation 30 30 0"
+_SUN = "vset /object/{{DirectionalLight}}/rotation {} {} 0"
+_SUN_UP, _SUN_DOWN = _SUN.format(-50, 30), _SUN.format(30, 30)
+_FOG = "vbp HeightFogComponent0 SetFogDensity {:g}"
 
 PROFILES = {
     "city": Profile("For the built-in city.", _SUN_UP, _SUN_DOWN, is_unreal=False),
@@ -49,14 +50,52 @@ WEATHERS = {
 }
 _DAYLIGHT = 88  # mean grey level; the built-in city's nights stay below it, and its days above
 
+# The sun's height and its light's yaw, in degrees; then overcast and glare, from 0 to 1.
+_SKIES = {
+    "day": (50, 30, 0, 0),
+    "morning": (32, 115, 0, 0.9),
+    "overcast": (45, 160, 1, 0.4),
+    "noon": (62, 200, 0, 0.7),
+    "low-sun": (14, 250, 0, 0.4),
+    "afternoon": (38, 305, 0, 1),
+    "thin-cloud": (42, 75, 0.6, 0.6),
+    "forenoon": (46, 165, 0, 1),
+    "evening": (24, 345, 0, 0.7),
+    "midday": (55, 275, 0, 0.4),
+    "grey": (35, 225, 1, 0),
+    "early": (27, 55, 0, 0.8),
+}
+_DEEP_SHADOWS = 50  # mean grey level above which those days stay
 
-def condition(profile: Profile, name: str) -> dict[str, object]:
+
+def varied_conditions(profile: Profile) -> list[dict[str, object]]:
+    """Days with the sun in every quarter, where the level can turn it; then haze and night."""
+    if profile.day != _SUN_UP:
+        return [condition(profile, name) for name in ("day", "haze", "night")]
+
+    def sky(overcast: float, glare: float) -> list[str]:
+        own = [f"vbp Sky SetOvercast {overcast}", f"vbp Sky SetGlare {glare}"]
+        return [] if profile.is_unreal else own
+
+    days: list[dict[str, object]] = [
+        {
+            "name": name,
+            "commands": [_SUN.format(-height, yaw), _FOG.format(0), *sky(overcast, glare)],
+            "brightness": [_DEEP_SHADOWS, 255],
+        }
+        for name, (height, yaw, overcast, glare) in _SKIES.items()
+        if not (profile.is_unreal and overcast)
+    ]
+    return days + [condition(profile, name, *sky(0, 0)) for name in ("haze", "night")]
+
+
+def condition(profile: Profile, name: str, *further_commands: str) -> dict[str, object]:
     is_night, density = WEATHERS[name]
     light = profile.night if is_night else profile.day
-    fog = f"vbp HeightFogComponent0 SetFogDensity {density:g}"  # last, since night may change it
+    fog = _FOG.format(density)  # after the light, since night may change it
     return {
         "name": name,
-        "commands": [light, fog] if light else [fog],
+        "commands": ([light, fog] if light else [fog]) + list(further_commands),
         "brightness": [0, _DAYLIGHT] if is_night else [_DAYLIGHT, 255],
         **({"permanent": True} if is_night and profile.night_is_permanent else {}),
     }

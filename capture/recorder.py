@@ -125,9 +125,10 @@ class _Recording:
             while each := self._next_pass():
                 table = self._archive.begin(each, look=weather.set(each.condition))
                 last = table.missing_shards()[-1]
-                for shard in self._fill_shards(rig, register, each, table):
-                    writing.result()
-                    writing = compressor.submit(self._store, shard, each, shard.number == last)
+                with rig.using(each.camera(self._plan.camera)):
+                    for shard in self._fill_shards(rig, register, each, table):
+                        writing.result()
+                        writing = compressor.submit(self._store, shard, each, shard.number == last)
             writing.result()
 
     def _next_pass(self) -> Pass | None:

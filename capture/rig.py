@@ -13,7 +13,7 @@ from ..core.arrays import Depth, Rgb
 from ..core.errors import DepthcueError
 from .client import Address, Connection, command
 from .decoding import decode_depth, decode_numbers, decode_picture, decode_position, decode_view
-from .plan import Camera, Plan
+from .plan import Camera, Plan, within
 from .views import CENTIMETRES, View
 
 PLAYER = "/camera/0"
@@ -98,6 +98,9 @@ class Rig:
     @contextmanager
     def using(self, camera: Camera) -> Iterator[None]:
         """Another size and field of view for a while."""
+        if camera == self.plan.camera:
+            yield
+            return
         self._set_lens(camera)
         yield
         self._set_lens(self.plan.camera)
@@ -188,7 +191,8 @@ class Rig:
 
     def _set_lens(self, camera: Camera) -> None:
         self._size, ask = camera.size, self.connection.ask
-        settings: dict[str, Sequence[float]] = {"size": camera.size[::-1], "fov": [camera.fov]}
+        fov = within(camera.fov)
+        settings: dict[str, Sequence[float]] = {"size": camera.size[::-1], "fov": [fov]}
         for setting, wanted in settings.items():
             ask("vset", f"{self._camera}/{setting}", *wanted)
             found = ask("vget", f"{self._camera}/{setting}")

@@ -86,7 +86,7 @@ class Archive:
                 scene=f"{progress.level}/{each.path.name}",
                 size=progress.plan.camera.size,
                 source="capture",
-                intrinsics=progress.plan.camera.intrinsics,
+                intrinsics=each.camera(progress.plan.camera).intrinsics,
                 depth_units=DEPTH_UNITS,
                 condition=each.condition.name,
                 origin={**progress.origin(each), "look": look.tobytes().hex()},

@@ -28,7 +28,9 @@ EnginesOption = Annotated[
 @app.command()
 def plan(
     file: Annotated[Path, typer.Argument(help="The plan. It is written if it does not exist.")],
-    preset: Annotated[str | None, typer.Option(help="For a new file: starter or thesis.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="For a new file: starter, street or thesis.")
+    ] = None,
     level: Annotated[
         str | None, typer.Option(help="For a new file: city (built in), plain or city-sample.")
     ] = None,
