@@ -29,12 +29,18 @@ _SCENES_SHOWN = 12
 
 @app.command()
 def kitti(
-    raw: Annotated[Path, Argument(help="Raw drives, as PNG or JPEG, or val_selection_cropped.")],
+    raw: Annotated[
+        Path, Argument(help="Raw drives, val_selection_cropped, or the object benchmark.")
+    ],
     dataset: DatasetArgument,
     depth: DepthFolder = None,
     ground_truth: Annotated[
-        str, Option(help="annotated; lidar; or lidar-classic, as monodepth2 projects it.")
-    ] = "annotated",
+        str | None,
+        Option(
+            help="annotated, the default for drives; lidar, the default for the object benchmark; "
+            "or lidar-classic, as monodepth2 projects it."
+        ),
+    ] = None,
     standard: Standard = None,
     train_list: TrainList = None,
     val_list: ValList = None,
@@ -88,6 +94,20 @@ def vkitti2(
     from ..datasets.importers import import_vkitti2
 
     _run(partial(import_vkitti2, source, dataset, depth), scheduler, workers, json)
+
+
+@app.command()
+def middlebury(
+    source: Annotated[Path, Argument(help="A scene's folder, or a folder of scenes.")],
+    dataset: DatasetArgument,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    json: JsonFlag = False,
+) -> None:
+    """Middlebury's stereo scenes, with depth from their disparity. All are for testing."""
+    from ..datasets.importers import import_middlebury
+
+    _run(partial(import_middlebury, source, dataset), scheduler, workers, json)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 from .copying import Imported, Options
 from .folder import import_folder
 from .kitti import import_kitti
+from .middlebury import import_middlebury
 from .nyu import import_nyu
 from .units import FolderSettings
 from .vkitti import import_vkitti2
@@ -13,6 +14,7 @@ __all__ = [
     "Options",
     "import_folder",
     "import_kitti",
+    "import_middlebury",
     "import_nyu",
     "import_vkitti2",
 ]

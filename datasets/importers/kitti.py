@@ -15,6 +15,7 @@ from ..lists import DRIVE, kitti_frame_id
 from ..store import Location
 from . import kitti_sensors
 from .copying import DEFAULTS, Imported, Options, store
+from .kitti_object import find_object_frames, object_folder
 from .sources import (
     Found,
     SequenceSources,
@@ -58,14 +59,16 @@ def import_kitti(
     raw: Path,
     dataset: Location,
     depth: Path | None = None,
-    ground_truth: str = "annotated",
+    ground_truth: str | None = None,
     options: Options = DEFAULTS,
 ) -> Imported:
     """Import every drive under `raw`, with the depth under `depth` (by default, `raw` too).
 
-    Frames without depth are stored, but belong to no split.
+    Frames without depth are stored, but belong to no split. `raw` may also be the object benchmark.
+    The ground truth is by default "annotated" for drives, and "lidar" for that benchmark.
     """
-    kind = look_up({name: name for name in GROUND_TRUTHS}, ground_truth, "kind of ground truth")
+    kinds = {name: name for name in GROUND_TRUTHS}
+    kind = look_up(kinds, ground_truth or "annotated", "kind of ground truth")
     unused = _UNUSED_FOLDERS | ({"velodyne_points"} if kind == "annotated" else set())
     files = files_under(raw, unused) + (files_under(depth, unused) if depth else [])
     # Where a frame is there twice, the lossless copy comes last, and so is the one kept.
@@ -74,6 +77,16 @@ def import_kitti(
     calibrations = {m.groups(): named[name] for name in named if (m := _CALIBRATION.search(name))}
 
     images = _by_camera(named, _IMAGE)
+    has_drives = images or _by_camera(named, _SELECTED_IMAGE)
+    if not has_drives and (folder := object_folder(raw)):
+        if depth or options.standard or options.lists:
+            raise DepthcueError(
+                f"{raw} is KITTI's object benchmark, whose scanned frames all go to `test`.",
+                "Leave out --depth, --standard and the lists.",
+            )
+        return store(
+            find_object_frames(folder, kind if ground_truth else "lidar"), dataset, options
+        )
     if kind == "annotated":
         maps = _by_camera(named, _DEPTH)
     else:

@@ -1,6 +1,5 @@
 """KITTI's calibration files, and lidar scans as depth maps."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,9 @@ from ...core.depth_files import PNG_UNITS
 from ...core.errors import DepthcueError
 from ...core.geometry import Intrinsics
 from ...core.text import read_text
+from .calibration import intrinsics_of, parse_matrix, read_matrix
+
+_FIX = "Replace it with KITTI's own file, or remove it to import without intrinsics."
 
 
 def read_intrinsics(calibration: Path, camera: str) -> Intrinsics:
@@ -19,15 +21,27 @@ def read_intrinsics(calibration: Path, camera: str) -> Intrinsics:
 
 def read_selection_intrinsics(path: Path) -> Intrinsics:
     """A file of `val_selection_cropped`, which is one bare matrix."""
-    return _intrinsics(_matrix([read_text(path)], (3, 3), f"{path} needs"), path)
+    return _intrinsics(parse_matrix([read_text(path)], (3, 3), f"{path} needs", _FIX), path)
 
 
 def lidar_to_pixels(cameras: Path, lidar: Path, camera: str) -> Array:
     """The 3 x 4 projection of a scan's points. Camera 00's rectification serves every camera."""
+    to_camera = np.hstack([_read_matrix(lidar, "R", (3, 3)), _read_matrix(lidar, "T", (3, 1))])
+    to_pixels = _read_matrix(cameras, f"P_rect_{camera[-2:]}", (3, 4))
+    return _chain(to_pixels, _read_matrix(cameras, "R_rect_00", (3, 3)), to_camera)
+
+
+def read_object_calibration(path: Path) -> tuple[Intrinsics, Array]:
+    """The left colour camera of the object benchmark, and the projection of a scan into it."""
+    to_pixels, to_camera = (_read_matrix(path, key, (3, 4)) for key in ("P2", "Tr_velo_to_cam"))
+    projection = _chain(to_pixels, _read_matrix(path, "R0_rect", (3, 3)), to_camera)
+    return _intrinsics(to_pixels, path), projection
+
+
+def _chain(to_pixels: Array, rectification: Array, lidar_to_camera: Array) -> Array:
     rectify, to_camera = np.eye(4), np.eye(4)
-    rectify[:3, :3] = _read_matrix(cameras, "R_rect_00", (3, 3))
-    to_camera[:3] = np.hstack([_read_matrix(lidar, "R", (3, 3)), _read_matrix(lidar, "T", (3, 1))])
-    projection: Array = _read_matrix(cameras, f"P_rect_{camera[-2:]}", (3, 4)) @ rectify @ to_camera
+    rectify[:3, :3], to_camera[:3] = rectification, lidar_to_camera
+    projection: Array = to_pixels @ rectify @ to_camera
     return projection
 
 
@@ -57,24 +71,8 @@ def project_scan(path: Path, projection: Array, size: Size, classic: bool) -> Ar
 
 
 def _read_matrix(path: Path, key: str, shape: Size) -> Array:
-    pattern = rf'^[ \t"]*{key}[ \t]*:"?(.*)$'
-    lines = re.findall(pattern, read_text(path), re.IGNORECASE | re.MULTILINE)
-    return _matrix(lines, shape, f"{path} needs one line `{key}:` with")
-
-
-def _matrix(texts: list[str], shape: Size, needs: str) -> Array:
-    try:
-        (numbers,) = {tuple(map(float, re.findall(r'[^\s,;"]+', text))) for text in texts}
-        return np.asarray_chkfinite(numbers).reshape(shape)
-    except ValueError:
-        raise DepthcueError(
-            f"{needs} the {shape[0] * shape[1]} numbers of a matrix.",
-            "Replace it with KITTI's own file, or remove it to import without intrinsics.",
-        ) from None
+    return read_matrix(path, f"{key}:", shape, _FIX)
 
 
 def _intrinsics(matrix: Array, path: Path) -> Intrinsics:
-    (fx, _, cx), (_, fy, cy), (_, _, one) = matrix[:, :3].tolist()
-    if min(fx, fy) <= 0 or one != 1:
-        raise DepthcueError(f"{path} describes no camera.", "Replace it with KITTI's own file.")
-    return Intrinsics(fx, fy, cx, cy)
+    return intrinsics_of(matrix, path, "Replace it with KITTI's own file.")
