@@ -23,7 +23,7 @@ from .weather import Weather, light_of
 _THREADS = min(CPU_COUNT, 8)
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="city")
 _BAND = 8  # rows that one thread takes together
-_DIMMEST_DAY = 100  # mean grey level
+_DIMMEST_DAY = 90  # mean grey level, just above the least that plans expect of a day
 _GAINS = np.linspace(1, 3, 21)
 _HALF_A_PIXEL_BACK = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
 
@@ -66,7 +66,7 @@ def render(city: City, view: View, weather: Weather) -> Picture:
     list(others)
     _blend_corners(rgb, centres.surfaces, corner_rgb, corners.surfaces)
     glare = min(max(weather.glare, 0), 1)
-    rgb = _brightened(rgb, _DIMMEST_DAY * (1 - light.lamps) * (1 - 0.3 * glare))
+    rgb = _brightened(rgb, _DIMMEST_DAY * (1 - light.lamps) * (1 - 0.2 * glare))
     with np.errstate(divide="ignore"):
         depth = np.reciprocal(np.maximum(centres.nearness, 0))
     return Picture(rgb, depth, (centres.surfaces >> ACTOR_SHIFT).astype(np.int32))
@@ -77,7 +77,7 @@ def _brightened(rgb: Rgb, least: float) -> Rgb:
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     if cv2.mean(grey)[0] >= least:
         return rgb
-    shares = np.bincount(grey.ravel(), minlength=256) / grey.size
+    shares = np.bincount(grey.ravel().astype(int), minlength=256) / grey.size
     means = np.minimum(np.outer(_GAINS, np.arange(256)), 255) @ shares
     return np.asarray(cv2.convertScaleAbs(rgb, alpha=float(np.interp(least, means, _GAINS))))
 

@@ -24,9 +24,9 @@ def import_middlebury(source: Path, dataset: Location, options: Options = DEFAUL
     for path in files_under(source):
         folders[path.parent][path.name.lower()] = path
     maps = {
-        folder: path
+        folder: disparity
         for folder, files in folders.items()
-        if (path := files.get("disp0gt.pfm") or files.get("disp0.pfm"))
+        if (disparity := files.get("disp0gt.pfm") or files.get("disp0.pfm"))
     }
     images = {folder: files["im0.png"] for folder, files in folders.items() if "im0.png" in files}
     pairs = len(images.keys() & maps.keys())

@@ -65,7 +65,9 @@ def test_neighbouring_frames_reproject_onto_each_other(recorded, pitch, roll):
     columns, rows = pixels[seen].astype(int).T
     assert seen.mean() > 0.4
     assert np.median(np.abs(first.depth[rows, columns] / points[seen][:, 2] - 1)) < 0.005
-    assert np.median(np.abs(first.rgb[rows, columns].astype(int) - second.rgb[seen])) < 4
+    here, there = first.rgb[rows, columns], second.rgb[seen]
+    exposure = np.median(here) / np.median(there)  # the city brightens dark pictures
+    assert np.median(np.abs(here - exposure * there)) < 4
 
 
 def test_settling_captures_are_thrown_away(engine, recorded):
@@ -76,10 +78,10 @@ def test_settling_captures_are_thrown_away(engine, recorded):
 
 
 def test_frames_inside_a_wall_are_left_out_and_counted(engine, small_plan, tmp_path):
-    path = {"name": "through", "waypoints": [[160, 100], [240, 100]], "spacing": 2}
+    path = {"name": "through", "waypoints": [[160, 20], [240, 20]], "spacing": 2}
     plan = small_plan(paths=[path], conditions=AS_IT_IS, yaws=[0])
     summary = record(plan, tmp_path / "city.zarr", [engine.address])
-    eyes = [View(location=(16000 + 200 * row, 10000, 170)).eye for row in range(41)]
+    eyes = [View(location=(16000 + 200 * row, 2000, 170)).eye for row in range(41)]
     inside = {row for row, eye in enumerate(eyes) if engine.level.city.enclosing(eye) is not None}
     kept = {frame.row for frame in open_dataset(tmp_path / "city.zarr").frames()}
     assert inside and not inside & kept and {0, 40} <= kept

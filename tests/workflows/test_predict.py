@@ -37,7 +37,7 @@ def test_another_field_of_view_is_corrected_for(depthcue, run):
     errors = {}
     for fov in 90, 50:
         rgb, truth, _ = render(
-            City(), View((16000, 5500, 170), (0, 110, 0), (144, 256), fov), Weather()
+            City(), View((16000, 6700, 170), (0, 110, 0), (144, 256), fov), Weather()
         )
         Image.fromarray(rgb).save(f"{fov}.png")
         for name, told in ("told", ["--fov", fov]), ("assumed", []):

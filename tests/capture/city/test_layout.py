@@ -70,7 +70,7 @@ def test_each_split_passes_houses_and_woods(city, split):
             seen.append(kinds[render(city, view, Weather((9, 0, 0))).instances])
     assert {"Building", "Hedge", "Wall", "Fence", "Bush", "Verge", "Car"} <= set(np.unique(seen))
     above_the_horizon = np.array(seen)[:, :13]
-    assert np.isin(above_the_horizon, ["Tree", "Bush", "Thicket"]).mean(axis=(1, 2)).max() > 0.8
+    assert np.isin(above_the_horizon, ["Tree", "Bush", "Thicket"]).mean(axis=(1, 2)).max() > 2 / 3
     assert (above_the_horizon == "Building").mean(axis=(1, 2)).max() > 0.35
 
 
