@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Depth
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint
 from ..datasets.frames import SKY, Sequence, SequenceInfo
@@ -86,7 +86,7 @@ class Archive:
                 scene=f"{progress.level}/{each.path.name}",
                 size=progress.plan.camera.size,
                 source="capture",
-                intrinsics=progress.plan.camera.intrinsics,
+                intrinsics=each.camera(progress.plan.camera).intrinsics,
                 depth_units=DEPTH_UNITS,
                 farthest=(SKY + 1) / DEPTH_UNITS,
                 condition=each.condition.name,
@@ -121,7 +121,7 @@ class Shard:
         slot = row - self.rows.start
         self._kept[slot] = True
         self._data["rgb"][slot] = shot.rgb
-        self._data["depth"][slot] = np.rint(shot.depth * DEPTH_UNITS).clip(0, SKY)
+        self._data["depth"][slot] = stored_depth(shot.depth)
         self._data["pose"][slot] = shot.view.pose
         if shot.mask is not None:
             self._data["instances"][slot], self._data["objects"][slot] = self._register.label(
@@ -136,6 +136,10 @@ class Shard:
                 f"Frames could not be written to {self._table.location}: {error}.",
                 "Free some disk space, then repeat the command: it resumes.",
             ) from None
+
+
+def stored_depth(depth: Depth) -> Array:
+    return np.rint(depth * DEPTH_UNITS).clip(0, SKY)
 
 
 def _sequences_starting_with(prefix: str, location: str) -> list[Sequence]:
