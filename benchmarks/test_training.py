@@ -13,7 +13,8 @@ from depthcue.cues.inputs import Inputs
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.training import make_recipe
-from depthcue.training.data.batches import Batch, Batches
+from depthcue.training.data.batches import Batches
+from depthcue.training.data.samples import Batch
 from depthcue.training.data.sources import open_sources
 from depthcue.training.engine import Process
 from depthcue.training.engine.step import Stepper

@@ -83,7 +83,10 @@ def _plain(result: Evaluation) -> dict[str, Any]:
 
 
 def _print_scores(title: str, result: Evaluation, details: bool) -> None:
-    print_table(title, ["metric", "score"], [*result.metrics.items(), ("max", result.max)])
+    others = {name: getattr(result, name) for name in ("boundary_f1", "temporal_error", "max")}
+    scores = result.metrics | {name: x for name, x in others.items() if x is not None}
+    lines = [(name, score, result.baseline.get(name)) for name, score in scores.items()]
+    print_table(title, ["metric", "score", f"baseline: {result.baseline_name}"], lines)
     if details:
         columns = ["frames", *SHOWN_METRICS]
         for kind, parts in result.by.items():

@@ -12,6 +12,7 @@ from .options import (
     Device,
     Plugins,
     Protocol,
+    Scheduler,
     cue_letters,
     numbers,
     settings,
@@ -24,13 +25,16 @@ if TYPE_CHECKING:
 Model = Annotated[
     str | None,
     Option(
-        help="dpt (the default), pix2pix, bts, adabins, binsformer, bfn, auty, auty-plain, "
+        help="dino (the default), dpt, pix2pix, bts, adabins, binsformer, bfn, auty, auty-plain, "
         "or your own as FILE.py:Class."
     ),
 ]
 Recipe = Annotated[
     str | None,
-    Option(help="paper, kitti, nyu, small or FILE.toml. By default paper on CUDA, else small."),
+    Option(
+        help="small, long, paper, kitti, nyu or FILE.toml. By default small, "
+        "but paper on CUDA if --model names another than dino."
+    ),
 ]
 Steps = Annotated[int | None, Option(help="By default, as many as the recipe has.")]
 Seed = Annotated[int | None, Option(help="For weights, order and augmentation.")]
@@ -63,12 +67,18 @@ def train(
     ] = None,
     protocol: Protocol = None,
     compile: Annotated[bool, Option("--compile", help="Use torch.compile.")] = False,
+    scheduler: Scheduler = None,
+    workers: Annotated[
+        int | None,
+        Option(min=1, help="Processes that extract the encoder's features. By default, this one."),
+    ] = None,
     plugins: Plugins = None,
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
     """Train a depth network. The same command resumes it, and more --steps extend it."""
     from .. import training
+    from ..core.cluster import Cluster
     from ..training.choosing import choose_recipe
 
     letters = cue_letters(inputs or "") or None
@@ -87,6 +97,7 @@ def train(
             protocol=protocol,
             device=device,
             compile=compile,
+            cluster=Cluster(scheduler, workers) if scheduler or workers else None,
             report=report,
         )
     _print(trained, out, json)

@@ -82,10 +82,10 @@ def owning(folder: Path, marker: str, what: str) -> Iterator[None]:
 
 
 @contextmanager
-def sole_writer(lock_file: Path, of: object) -> Iterator[None]:
+def sole_writer(lock_file: Path, of: object, wait: bool = False) -> Iterator[None]:
     """Hold an OS lock. It dies with its process, so a kill leaves nothing to clean up."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file, blocking=False)
+    lock = FileLock(lock_file, blocking=wait)
     try:
         lock.acquire()
     except Timeout:

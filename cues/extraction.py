@@ -56,19 +56,27 @@ def extract_cues(
 
 
 def ensure_cues(
-    dataset: Dataset, cues: list[Cue], frames: Frames, report: Report, cluster: Cluster = AUTOMATIC
+    dataset: Dataset,
+    cues: list[Cue],
+    frames: Frames,
+    report: Report,
+    cluster: Cluster = AUTOMATIC,
+    wait: bool = False,
 ) -> None:
-    """Extract exactly these variants for these frames. With nothing missing, it only reads."""
+    """Extract exactly these variants for these frames. With nothing missing, it only reads.
+
+    With `wait`, another writer of these cues is waited for, and not an error.
+    """
     lacking = [cue for cue in cues if not storage.is_extracted(dataset, cue, frames)]
-    with _locked(dataset, lacking):
+    with _locked(dataset, lacking, wait):
         _add_missing(dataset, lacking, frames, cluster, report)
 
 
 @contextmanager
-def _locked(dataset: Dataset, cues: list[Cue]) -> Iterator[None]:
+def _locked(dataset: Dataset, cues: list[Cue], wait: bool = False) -> Iterator[None]:
     with ExitStack() as locks:
         for letter in {each.letter for cue in cues for each in [cue, *cue.stages]}:
-            locks.enter_context(lock(dataset.location, f"cue-{letter}"))
+            locks.enter_context(lock(dataset.location, f"cue-{letter}", wait))
         yield
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.arrays import Depth
 from ..core.cluster import AUTOMATIC, Cluster, run_shards
 from ..core.depth_files import write_depth_png, write_ply
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint, owning, write_file
 from ..core.images import write_png
-from ..core.progress import Report, silent
+from ..core.progress import Report, Status, silent
 from ..core.settings import look_up
 from .frames import Frame, Frames
 from .store import Location, open_dataset
@@ -57,6 +58,8 @@ def export_dataset(
         for sequence, rows in frames.rows.items()
         for i in range(0, len(rows), _FRAMES_A_TASK)
     ]
+    if not frames.is_metric:
+        report(Status("Depth of unknown scale stays so: these files do not hold metres."))
     with owning(out, _MARKER, "an export"):
         _mark(out, {"dataset": dataset.location, "contents": fingerprint(dataset.catalogue)})
         run_shards(
@@ -102,13 +105,21 @@ def _line(frame: Frame) -> str:
     return f"{image} {depth if _has_depth(frame) else None} {focal:.4f}\n"
 
 
+def _in_png_range(frame: Frame) -> Depth:
+    """Depth of unknown scale may have any magnitude, so it is stretched over the 16 bits."""
+    depth = frame.depth
+    if frame.sequence.info.is_metric:
+        return depth
+    return depth * (255 / (np.max(depth, where=np.isfinite(depth), initial=0) or 1))
+
+
 def _write_pngs(task: _Task) -> int:
     for frame in task.frames:
         image, depth = _names(frame)
         if not (path := task.out / "raw" / image).exists():
             write_png(path, frame.rgb)
         if _has_depth(frame) and not (path := task.out / "depth" / depth).exists():
-            write_depth_png(path, frame.depth)
+            write_depth_png(path, _in_png_range(frame))
     return len(task.frames)
 
 

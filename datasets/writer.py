@@ -198,11 +198,11 @@ def write_dataset(location: Location) -> Iterator[DatasetWriter]:
         yield DatasetWriter(location, catalogue)
 
 
-def lock(location: str, part: str) -> AbstractContextManager[None]:
+def lock(location: str, part: str, wait: bool = False) -> AbstractContextManager[None]:
     """Be the only writer of a part of a data set. Object stores have no locks."""
     if is_url(location):
         return nullcontext()
-    return sole_writer(Path(location, "locks", part), of=f"the {part} of {location}")
+    return sole_writer(Path(location, "locks", part), of=f"the {part} of {location}", wait=wait)
 
 
 def _record(split: Split | Subset) -> dict[str, Any]:

@@ -69,6 +69,28 @@ def counted_pixels(
     prediction: Array, truth: Array, protocol: Protocol, frame: str
 ) -> tuple[Array, Array]:
     """The predicted and the true values that count. A prediction may be of the window alone."""
+    prediction, truth = scored_maps(prediction, truth, protocol, frame)
+    limits = truth.dtype.type(protocol.nearest), truth.dtype.type(protocol.farthest)
+    crop = protocol.crop((truth.shape[0], truth.shape[1]))
+    predicted, true = _gather(*map(np.ascontiguousarray, (prediction, truth)), *crop, *limits)
+    if np.isnan(predicted).any():
+        raise DepthcueError(
+            f"The prediction for {frame} holds NaN.", "Mend the model: NaN cannot be scored."
+        )
+    return predicted, true
+
+
+def counted_mask(truth: Array, protocol: Protocol) -> Array:
+    """Where, in a map from `scored_maps`, the values of `counted_pixels` lie."""
+    crop, mask = protocol.crop((truth.shape[0], truth.shape[1])), np.zeros(truth.shape, bool)
+    crop.of(mask)[:] = crop.of((truth > protocol.nearest) & (truth < protocol.farthest))
+    return mask
+
+
+def scored_maps(
+    prediction: Array, truth: Array, protocol: Protocol, frame: str
+) -> tuple[Array, Array]:
+    """Both, of the protocol's window and at its size."""
     shape, shapes = prediction.shape, [truth.shape]
     if truth.ndim == 2:
         window = protocol.window((truth.shape[0], truth.shape[1]))
@@ -85,14 +107,7 @@ def counted_pixels(
         prediction, truth = resize(prediction, protocol.resized), resample(truth, protocol.resized)
     if protocol.counts_sky:
         truth = np.minimum(truth, np.nextafter(kind.type(protocol.farthest), 0))
-    limits = kind.type(protocol.nearest), kind.type(protocol.farthest)
-    crop = protocol.crop((truth.shape[0], truth.shape[1]))
-    predicted, true = _gather(*map(np.ascontiguousarray, (prediction, truth)), *crop, *limits)
-    if np.isnan(predicted).any():
-        raise DepthcueError(
-            f"The prediction for {frame} holds NaN.", "Mend the model: NaN cannot be scored."
-        )
-    return predicted, true
+    return prediction, truth
 
 
 def error_sums(predicted: Array, true: Array, protocol: Protocol) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Depth
+from ..core.arrays import Array, Depth, Estimate
 from ..core.cluster import Cluster
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint
@@ -25,9 +25,11 @@ from ..datasets.splits import role_of
 from ..datasets.store import Location
 from . import predictors
 from .alignment import ALIGNMENTS
+from .baseline import mean_depth_map
 from .metrics import Tally, counted_pixels, error_sums, require_scored
 from .predictors import Predictor
 from .protocols import Protocol, protocol_for
+from .structure import Structure
 
 _WORST = 8
 _BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
@@ -69,6 +71,10 @@ class Evaluation:
     by: dict[str, dict[str, dict[str, float]]] = field(repr=False)  # distance, sequence, condition
     worst: dict[str, float] = field(repr=False)  # abs_rel, by frame
     scene_totals: dict[str, list[float]] = field(repr=False)  # for resampling
+    boundary_f1: float | None = None  # where the truth is dense
+    temporal_error: float | None = None  # where consecutive frames have poses
+    baseline: dict[str, float] = field(default_factory=dict)  # the metrics of a trivial predictor
+    baseline_name: str = ""
 
     @property
     def method(self) -> dict[str, Any]:
@@ -101,9 +107,8 @@ def evaluate(
 ) -> Evaluation:
     """Score a run. Its own variants of the cues are extracted where the data set lacks them."""
     store, frames, protocol = choose_frames(dataset, rules)
-    return evaluate_predictor(
-        run_predictor(run, store, frames, rules, device, report), frames, protocol, rules, report
-    )
+    predictor = run_predictor(run, store, frames, rules, device, report)
+    return evaluate_predictor(predictor, store, frames, protocol, rules, report)
 
 
 def choose_frames(dataset: Location, rules: Rules) -> tuple[Dataset, Frames, Protocol]:
@@ -136,7 +141,12 @@ def run_predictor(
 
 
 def evaluate_predictor(
-    predictor: Predictor, frames: Frames, protocol: Protocol, rules: Rules, report: Report = silent
+    predictor: Predictor,
+    store: Dataset,
+    frames: Frames,
+    protocol: Protocol,
+    rules: Rules,
+    report: Report = silent,
 ) -> Evaluation:
     alignment = choose_alignment(predictor, protocol, rules.align)
     seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, rules.split)
@@ -145,10 +155,16 @@ def evaluate_predictor(
     )
     whole, peaks, scored = Tally(protocol.pooled), 0.0, ""
     worst: list[tuple[float, str]] = []
+    trivial, of_trivial = mean_depth_map(store, rules.split, frames), Tally(protocol.pooled)
+    structure = Structure(protocol, ALIGNMENTS[alignment])
     for done, frame in enumerate(frames, start=1):
-        predicted, true, peak = _aligned_pixels(predictor, frame, protocol, alignment)
-        if len(true):
-            info = frame.sequence.info
+        if scored_frame := _score_frame(predictor, frame, protocol, alignment):
+            (predicted, true, truth, (depth, peak)), info = scored_frame, frame.sequence.info
+            guessed = counted_pixels(trivial.estimate(frame).depth, truth, protocol, frame.id)[0]
+            # Its values are depth, whatever form the model's have.
+            guessed = ALIGNMENTS["none" if alignment == "none" else "median"](guessed, true)
+            of_trivial.add(error_sums(guessed, true, protocol))
+            structure.add(frame, depth, truth, predicted)
             sums = error_sums(predicted, true, protocol)
             groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
             for tally in [whole, *(parts[kind][name] for kind, name in groups.items() if name)]:
@@ -184,6 +200,10 @@ def evaluate_predictor(
             for kind, tallies in sorted(parts.items())
         },
         worst={id_: float(error) for error, id_ in worst},
+        boundary_f1=structure.boundary_f1(),
+        temporal_error=structure.temporal.result(),
+        baseline=of_trivial.metrics,
+        baseline_name=trivial.name,
     )
 
 
@@ -191,8 +211,8 @@ def tally_frames(predictor: Predictor, frames: Iterable[Frame], protocol: Protoc
     """The metrics alone, for snapshots during training."""
     tally, alignment = Tally(protocol.pooled), choose_alignment(predictor, protocol, None)
     for frame in frames:
-        predicted, true, _ = _aligned_pixels(predictor, frame, protocol, alignment)
-        tally.add(error_sums(predicted, true, protocol))
+        if scored := _score_frame(predictor, frame, protocol, alignment):
+            tally.add(error_sums(*scored[:2], protocol))
     return tally
 
 
@@ -219,15 +239,15 @@ def counted_truth(frame: Frame, protocol: Protocol) -> Depth:
     return frame.depth if protocol.is_metric else with_median(frame.depth, 1)
 
 
-def _aligned_pixels(
+def _score_frame(
     predictor: Predictor, frame: Frame, protocol: Protocol, alignment: str
-) -> tuple[Array, Array, float]:
-    """The predicted and the true values that count, and the farthest prediction."""
+) -> tuple[Array, Array, Depth, Estimate] | None:
+    """The aligned and the true values that count, if there are any, and the maps they are from."""
     if not (truth := counted_truth(frame, protocol)).any():
-        return np.empty(0, np.float32), np.empty(0, np.float32), 0
-    depth, peak = predictor.estimate(frame)
-    predicted, true = counted_pixels(depth, truth, protocol, frame.id)
-    return ALIGNMENTS[alignment](predicted, true) if len(true) else predicted, true, peak
+        return None
+    estimate = predictor.estimate(frame)
+    predicted, true = counted_pixels(estimate.depth, truth, protocol, frame.id)
+    return (ALIGNMENTS[alignment](predicted, true), true, truth, estimate) if len(true) else None
 
 
 def _seen_in(

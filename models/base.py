@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 if TYPE_CHECKING:
     from .live import LiveCues
+    from .vit import PartlyFrozenVit
 
 Layout = dict[str, int]  # how many channels each input's letter has, in order
 Terms = dict[str, Tensor]  # of a loss, by name
@@ -36,6 +37,7 @@ class Prediction(NamedTuple):
     earlier: tuple[Tensor, ...] = ()  # depth after earlier layers
     centres: Tensor | None = None  # of each image's bins
     scene_logits: tuple[Tensor, ...] = ()
+    sky: Tensor | None = None  # each pixel's logit. A network that gives it learns no depth there
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> Prediction:
         """With every depth in it changed."""
@@ -82,6 +84,8 @@ class Architecture:
 
     name: ClassVar[str]
     has_unused_parameters: ClassVar[bool] = False  # or may have, being another's code
+    has_ceiling: ClassVar[bool] = True  # its predictions are clamped to the training range
+    gives_sky: ClassVar[bool] = False  # as a map of its own, which only the loss "sky" teaches
 
     def resolved(self) -> Self:
         """Before training: with whatever its settings name loaded."""
@@ -107,6 +111,14 @@ class Architecture:
 
     def start_on(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
         """Whatever else a new network takes from the training frames."""
+
+    def frozen_part(self, body: nn.Module) -> PartlyFrozenVit | None:
+        """An encoder whose frozen blocks' output can be stored, and handed to the body."""
+        return None
+
+    def finished(self, found: Prediction, image: Tensor, farthest: float) -> Tensor:
+        """The depth at the size of the image, B x 3 x H x W. `farthest` ends the training range."""
+        return F.interpolate(found.depth, image.shape[2:], mode="bilinear")
 
     @property
     def default_loss(self) -> str:
@@ -155,12 +167,16 @@ class DepthNetwork(Normaliser):
         self._built_for = depth.built_for
         self.stretch = nn.Parameter(torch.zeros(())) if depth.built_for else None
 
-    def forward(self, inputs: Tensor, zoom: Tensor | None = None) -> Prediction:
+    def forward(
+        self, inputs: Tensor, zoom: Tensor | None = None, features: Tensor | None = None
+    ) -> Prediction:
         """`zoom` is each image's focal length over the training camera's.
 
         Through a longer lens, the same picture shows things that are that much farther away.
+        `features` are what the architecture's `frozen_part` gave for these inputs.
         """
-        found: Prediction = self.body(self.prepared(inputs))
+        stored = () if features is None else (features,)
+        found: Prediction = self.body(self.prepared(inputs), *stored)
         if self.stretch is not None:
             found = found.mapped(self._stretched)
         return found if zoom is None else found.scaled(zoom)

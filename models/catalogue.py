@@ -1,11 +1,12 @@
 """The models by name. A new model needs one line in `MODELS`."""
 
-from . import adabins, binsformer, bts, custom, dpt, pix2pix, released
+from . import adabins, binsformer, bts, custom, dino, dpt, pix2pix, released
 from .base import Architecture
 from .presets import Preset
 
-DEFAULT_MODEL = "dpt"
+DEFAULT_MODEL = "dino"
 MODELS: dict[str, tuple[Architecture, dict[str, Preset]]] = {
+    "dino": (dino.Dino(), dino.PRESETS),
     "dpt": (dpt.Dpt(), dpt.PRESETS),
     "pix2pix": (pix2pix.Pix2pix(), pix2pix.PRESETS),
     "bts": (bts.Bts(), bts.PRESETS),

@@ -78,6 +78,8 @@ class _Adapter(nn.Module):
         try:
             depth = self.network(inputs.contiguous())  # many networks call .view on it
         except (RuntimeError, ValueError, TypeError) as error:
+            if "memory" in str(error):
+                raise  # the training loop knows what to advise
             raise DepthcueError(
                 f"{self._name} fails on inputs of shape {shape}: {first_line(error)}", _FORM
             ) from error

@@ -13,8 +13,8 @@ from .base import DepthRange, Layout, Prediction, depth_factor, in_float32, padd
 from .encoders import Encoder, WithEncoder
 from .fusion import Fusion, silent_head
 from .presets import SMALL, published
+from .vit import BASE_DINO, SMALL_DINO
 
-SMALL_DINO = "vit_small_patch14_dinov2.lvd142m"
 # No paper trains this network on one data set, so these are our own.
 PRESETS = published(
     {
@@ -45,7 +45,7 @@ PRESETS["small"] = SMALL | {
 class Dpt(WithEncoder):
     name = "dpt"
 
-    encoder: str = setting("vit_base_patch14_dinov2.lvd142m", "A plain ViT from timm.")
+    encoder: str = setting(BASE_DINO, "A plain ViT from timm.")
     width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = setting(
         128, "The decoder's channels."
     )
@@ -85,7 +85,8 @@ class DptNetwork(nn.Module):
         )
         self.narrow = nn.Conv2d(n, n // 2, 1)
         self.finish = nn.Sequential(*_convolution(n, n // 2), *_convolution(n // 2, n // 2))
-        self.head = silent_head(n // 2, 1)
+        # Not at zero: after a ReLU all its weights could then take one sign, and cap the depth.
+        self.head = nn.Conv2d(n // 2, 1, 1)
 
     def forward(self, inputs: Tensor) -> Prediction:
         x = padded(inputs, self.encoder.patch)

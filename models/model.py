@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.nn import functional as F
+from torch import Tensor
 
 from ..core.arrays import Depth, Estimate, Rgb
 from ..core.errors import DepthcueError
 from ..core.geometry import Window
 from ..cues.base import Stored, encode_cues
 from ..cues.inputs import Inputs, Sampler, window_view
-from .base import NEAREST, Architecture, DepthNetwork, DepthRange
+from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
 from .optics import Optics
 
 
@@ -40,11 +40,6 @@ class Model:
             )
         return self.estimate(rgb, encode_cues(self.inputs.cues, rgb), focal, flip).depth
 
-    @property
-    def ceiling(self) -> float:
-        """Predictions are clamped to it. Limits in metres do not apply to relative depth."""
-        return self.depth.maximum if self.depth.is_metric else torch.finfo(torch.float16).max
-
     @torch.inference_mode()
     def estimate(
         self,
@@ -56,18 +51,28 @@ class Model:
     ) -> Estimate:
         """From cues that are already computed; of a window, if the network is to see no more."""
         frame = rgb.shape[0], rgb.shape[1]
-        top, left, height, width = window or Window.whole(frame)
+        window = window or Window.whole(frame)
+        device = self.network.mean.device
         size = self.optics.size_for(frame)
-        seen = max(1, round(height * size[0] / frame[0])), max(1, round(width * size[1] / frame[1]))
-        sampler = Sampler(
-            window_view(frame, top, left, (height, width)), seen, self.network.mean.device
-        )
+        seen = tuple(max(1, round(n * size[k] / frame[k])) for k, n in enumerate(window[2:]))
+        sampler = Sampler(window_view(frame, *window[:2], window[2:]), (seen[0], seen[1]), device)
         channels = sampler.expand(self.inputs.layers(self.optics.resized(rgb, size), stored, frame))
         inputs = self.inputs.select(channels.permute(2, 0, 1)[None])
-        depth = self.network.eval()(inputs).depth
+        image = torch.from_numpy(window.of(rgb).transpose(2, 0, 1).copy()).to(device)[None].float()
+        depth, peak = self.depth_of(inputs, image, self.optics.zoom(frame, focal), flip)
+        return Estimate(depth[0, 0].cpu().numpy(), peak.item())
+
+    def depth_of(
+        self, inputs: Tensor, image: Tensor, zoom: float = 1, flip: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """From the network's inputs to depth at the image's size, and its peak before clamping."""
+        found: Prediction = self.network.eval()(inputs)
         if flip:
-            depth = (depth + self.network(inputs.flip(3)).depth.flip(3)) / 2
-        zoom = self.optics.zoom(frame, focal)
-        metres = (depth * zoom).clamp(NEAREST, self.ceiling * max(1, zoom))
-        whole = F.interpolate(metres, (height, width), mode="bilinear")[0, 0]
-        return Estimate(np.asarray(whole.cpu()), depth.max().item() * zoom)
+            other = self.network(inputs.flip(3))
+            sky = None if found.sky is None else (found.sky + other.sky.flip(3)) / 2
+            found = Prediction((found.depth + other.depth.flip(3)) / 2, sky=sky)
+        depth, farthest = found.depth * zoom, self.depth.maximum * max(1, zoom)
+        # Limits in metres do not apply to relative depth.
+        has_ceiling = self.architecture.has_ceiling and self.depth.is_metric
+        clamped = Prediction(depth.clamp(NEAREST, farthest if has_ceiling else None), sky=found.sky)
+        return self.architecture.finished(clamped, image, farthest), depth.max()

@@ -1,7 +1,8 @@
 """The size at which a network sees a frame, and the correction for the frame's focal length."""
 
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -17,7 +18,7 @@ _WIDEST = 16  # times the height
 
 @dataclass(frozen=True)
 class Optics:
-    """Frames are resized to `height`, unless `processor` says otherwise."""
+    """Frames are resized to `height`, unless `processor` or `patches` says otherwise."""
 
     height: int
     focal: float | None  # in pixels of the resized frame: the one for which it gives metres
@@ -25,6 +26,14 @@ class Optics:
     frame: Size  # the commonest size among them
     usual_focal: float | None = None  # of those frames, resized, if it is not `focal`
     processor: str | None = None  # a transformers image processor, as JSON
+    patches: int | None = None  # about so many, whatever the frame's shape
+    # Sizes whose metres it learned without intrinsics, and so for their assumed focal length.
+    uncalibrated: list[str] = field(default_factory=list)
+    patch: int = 1  # a patch's side, in pixels
+
+    def is_calibrated(self, size: Size) -> bool:
+        """Whether depth can be corrected for the focal length of a frame of that size."""
+        return self.focal is not None and f"{size[1]}x{size[0]}" not in self.uncalibrated
 
     def size_for(self, frame: Size) -> Size:
         if frame[1] > _WIDEST * frame[0]:
@@ -34,6 +43,11 @@ class Optics:
             )
         if self.processor:
             return _processed_size(self.processor, frame)
+        if self.patch > 1:
+            ratio = frame[0] / frame[1]
+            rows = math.sqrt(self.patches * ratio) if self.patches else self.height / self.patch
+            rows = min(max(1, round(rows)), self.patches or self.height)
+            return self.patch * rows, self.patch * max(1, round(rows / ratio))
         if abs(frame[0] - self.height) <= 0.05 * self.height:
             return frame  # it is close already, and stays sharp
         return self.height, max(1, round(frame[1] * self.height / frame[0]))
@@ -52,7 +66,7 @@ class Optics:
 
     def zoom(self, size: Size, focal: float | None) -> float:
         """What turns the network's metres into those of a frame with that focal length."""
-        focal = focal or self.assumed_focal(size)
+        focal = (self.is_calibrated(size) and focal) or self.assumed_focal(size)
         if not (focal and self.focal):
             return 1.0
         return focal * self.size_for(size)[0] / size[0] / self.focal

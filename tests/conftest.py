@@ -178,7 +178,10 @@ def small_recipe():
     from depthcue.training import make_recipe
 
     def recipe(model, **changes):
-        encoder = {"encoder": "test_vit" if model == "dpt" else "test_resnet", "pretrained": False}
+        encoder = {
+            "encoder": "test_vit" if model in ("dpt", "dino") else "test_resnet",
+            "pretrained": False,
+        }
         tiny = {"width": 4} if model == "pix2pix" else encoder
         return make_recipe(model, "small", tiny | changes)
 

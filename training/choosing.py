@@ -56,8 +56,9 @@ def choose_recipe(
 
 
 def default_recipe(model: str, device: str | None) -> str:
-    # A paper's recipe would take weeks without a CUDA GPU.
-    return "paper" if pick_device(device).type == "cuda" else "small"
+    """A paper's recipe would take weeks without a CUDA GPU. Ours is for any device."""
+    is_ours = model.lower() == DEFAULT_MODEL
+    return "paper" if pick_device(device).type == "cuda" and not is_ours else "small"
 
 
 def benchmark_of(splits: Iterable[Frames]) -> str:

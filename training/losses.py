@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..core.errors import DepthcueError, first_line
 from ..core.user_code import names_code, read_code
@@ -146,6 +147,15 @@ def layered_silog(prediction: Prediction, target: Target) -> Tensor:
     return torch.stack([loss / 2**k for k, loss in enumerate(losses)]).sum()
 
 
+def sky(prediction: Prediction, target: Target) -> Tensor:
+    """Cross-entropy of sky against measured depth. Holes could be either, and do not count."""
+    if prediction.sky is None:
+        raise DepthcueError("The sky loss needs the model dino.", "Leave it out of the loss.")
+    is_sky = target.depth.isinf().float()
+    errors = F.binary_cross_entropy_with_logits(prediction.sky, is_sky, reduction="none")
+    return mean_of_each(errors, target.depth > 0).mean()
+
+
 def l1(prediction: Prediction, target: Target, in_logs: bool = False) -> Tensor:
     depth, truth = target.within_range(prediction.depth)
     if in_logs:
@@ -188,6 +198,7 @@ LOSSES: dict[str, LossTerm] = {
     "scale-invariant": scale_invariant,
     "scale": scale,
     "gradient": gradient_matching,
+    "sky": sky,
     "l1": l1,
     "log-l1": partial(l1, in_logs=True),
     "chamfer": bin_chamfer,

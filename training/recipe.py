@@ -13,6 +13,7 @@ from ..core.user_code import names_code
 from ..models import live, masked
 from ..models.base import Architecture
 from ..models.catalogue import MODELS
+from .losses import parse_loss
 
 SECTIONS = "loss", "optimiser", "augmentation"  # of a recipe file
 
@@ -45,6 +46,7 @@ class Optimiser:
     frozen_norms: Literal["encoder-weights", "all"] | None = setting(
         None, "Freeze the encoder-weights of batch normalisation, or all of it."
     )
+    muon: bool = setting(False, "Update the weight matrices outside the encoder with Muon.")
     sync_norms: bool = setting(False, "Take batch statistics over all GPUs.")
 
 
@@ -64,6 +66,18 @@ class Augmentation:
     brightness: Annotated[float, Field(ge=0, lt=1)] | None = setting(
         None, "Brightness varies by this share, and gamma and each colour by 0.1."
     )
+    saturation: Annotated[float, Field(ge=0, le=1)] = setting(
+        0, "Saturation varies by this share, and contrast by half of it."
+    )
+    blur: Annotated[float, Field(ge=0, le=10)] = setting(
+        0, "Gaussian blur's largest deviation, in pixels."
+    )
+    noise: Annotated[float, Field(ge=0, le=100)] = setting(
+        0, "Noise's largest deviation, out of 255."
+    )
+    aspect: Annotated[float, Field(ge=1, le=4)] = setting(
+        1, "For dino: some views are wider or taller by this factor."
+    )
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,9 @@ class Recipe:
     snapshot_every: PositiveInt | None = setting(None, "Steps between validations; a tenth of all.")
     keep: Literal["best", "last"] = setting("best", "Keep the best on validation, or the last.")
     seed: Annotated[int, Field(ge=0, lt=2**31)] = setting(0, "For weights, order and augmentation.")
+    stored_views: Annotated[int, Field(ge=0, le=32)] = setting(
+        0, "For dino: the most views of a frame to store encoder features of."
+    )
     live: str | None = setting(None, "The folder of `cues fit live`, which gives R, F and O.")
     encoder_from: str | None = setting(None, "The folder of `pretrain`, to take its encoder.")
 
@@ -91,7 +108,10 @@ class Recipe:
 
     @property
     def loss(self) -> str:
-        return self.objective.loss or self.architecture.default_loss
+        formula = self.objective.loss or self.architecture.default_loss
+        return formula + " + sky" * (
+            self.architecture.gives_sky and "sky" not in parse_loss(formula)
+        )
 
     @property
     def declared(self) -> dict[DataclassField[Any], Any]:
@@ -127,7 +147,7 @@ def make_recipe(
     if names_code(model):  # which is not loaded yet
         model, changes = "custom", {"code": model, **(changes or {})}
     architecture, presets = look_up(MODELS, model, "model")
-    paper = presets.get(source) or presets["kitti"] | {"window": "whole", "nearest": 0}
+    paper = presets.get(source) or presets.get("kitti", {}) | {"window": "whole", "nearest": 0}
     preset = look_up({"paper": paper} | presets, name, f"{model} recipe")
     unasked = replace(Recipe(architecture=architecture).changed(preset), asked=frozenset())
     return unasked.changed(changes)

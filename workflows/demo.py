@@ -3,60 +3,63 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from ..capture import city_plan, record
+from ..capture import record
+from ..capture.presets import street_plan
 from ..core.arrays import Rgb
 from ..core.images import write_png
 from ..core.progress import Report, Status, silent
-from ..cues import extract_cues
-from ..datasets import Frame, Frames, open_dataset
+from ..cues import configure_cues, extract_cues
+from ..datasets import Frame, open_dataset
 from ..evaluation import evaluate
 from ..evaluation.pictures import colour_cue, colour_depth, sheet, with_depth_scale
 from ..evaluation.scoring import Evaluation
 from ..models import Model, load_model
+from ..models.catalogue import DEFAULT_MODEL
 from ..training import make_recipe, train
 
 CUES = "RLB"
 INPUTS = {"N": "a blank input", "I": "the image", f"I{CUES}": "the image and its cues"}
+MODEL_FOLDER = "model"
+_COMPARISON_STEPS, _MODEL_STEPS = 300, 700
+_R_PATCHES = 144  # enough for networks that see 48 rows
+_SHOWN_FRAMES = 4
 
 
 @dataclass(frozen=True)
 class DemoResult:
-    scores: list[Evaluation]
+    scores: list[Evaluation]  # of the small networks that compare the inputs
+    model: Path
+    model_scores: Evaluation
     picture: Path
 
 
-def run_demo(out: Path, steps: int, spacing: float, report: Report = silent) -> DemoResult:
+def run_demo(out: Path, steps: int | None, spacing: float, report: Report = silent) -> DemoResult:
     """Every stage resumes, so a second call does only what is left."""
-    dataset, picture = out / "city.zarr", out / "demo.png"
-    recipe = make_recipe("pix2pix", "small", {"steps": steps, "snapshot_every": -(-steps // 4)})
+    dataset, picture, model = out / "city.zarr", out / "demo.png", out / MODEL_FOLDER
 
-    report(Status("1. Recording the built-in city by day, by night and in fog."))
-    record(city_plan(spacing=spacing), dataset, report=report)
+    def trained(run: Path, name: str, usual_steps: int, inputs: str) -> Evaluation:
+        changes = dict.fromkeys(["steps", "snapshot_every"], steps or usual_steps)
+        train(dataset, run, make_recipe(name, "small", changes), inputs, report=report)
+        return evaluate(run, dataset, report=report)
+
+    report(Status("1. Recording the built-in city, through many cameras and in many lights."))
+    record(street_plan(spacing=spacing), dataset, report=report)
     report(Status("2. Extracting cues from RGB: relative size (R), perspective (L), blur (B)."))
-    extract_cues(dataset, CUES, report=report)
+    extract_cues(dataset, configure_cues(CUES, {"R.patches": _R_PATCHES}), report=report)
+    scores = []
     for number, (inputs, meaning) in enumerate(INPUTS.items(), start=3):
-        report(Status(f"{number}. Training on {meaning} ({inputs})."))
-        train(dataset, out / inputs, recipe, inputs, report=report)
-    report(Status("6. Scoring on the test path, which no model has seen."))
-    scores = [evaluate(out / inputs, dataset, report=report) for inputs in INPUTS]
+        report(Status(f"{number}. Training and scoring a small network on {meaning} ({inputs})."))
+        scores.append(trained(out / inputs, "pix2pix", _COMPARISON_STEPS, inputs))
+    report(Status("6. Training and scoring the default model, for real street photos."))
+    model_scores = trained(model, DEFAULT_MODEL, _MODEL_STEPS, "I")
 
-    frames = _one_of_each_condition(open_dataset(dataset).frames("test"))
+    frames = open_dataset(dataset).frames("test").spread(2 * _SHOWN_FRAMES + 1)[1::2]
     _, *seeing = (load_model(out / inputs) for inputs in INPUTS)
-    write_png(picture, _gallery(frames, seeing))
-    return DemoResult(scores, picture)
+    write_png(picture, _gallery(frames, seeing, load_model(model)))
+    return DemoResult(scores, model, model_scores, picture)
 
 
-def _one_of_each_condition(frames: Frames) -> list[Frame]:
-    sequences = {each.info.condition: each for each in reversed(frames.sequences)}
-    return [
-        Frame(sequence, int(np.quantile(frames.rows[sequence], place, method="nearest")))
-        for place, (_, sequence) in zip((0.1, 0.9, 0.7), sorted(sequences.items()), strict=True)
-    ]
-
-
-def _gallery(frames: list[Frame], models: list[Model]) -> Rgb:
+def _gallery(frames: list[Frame], models: list[Model], default: Model) -> Rgb:
     cues = models[-1].inputs.cues
     titles = [cue.title for cue in cues]
     titles += [f"predicted from {model.inputs.letters}" for model in models]
@@ -64,9 +67,9 @@ def _gallery(frames: list[Frame], models: list[Model]) -> Rgb:
         [
             frame.rgb,
             *(colour_cue(cue(frame.rgb)) for cue in cues),
-            *(colour_depth(model.predict(frame.rgb)) for model in models),
+            *(colour_depth(each.predict(frame.rgb, frame.focal)) for each in (*models, default)),
             colour_depth(frame.depth),
         ]
         for frame in frames
     ]
-    return with_depth_scale(sheet(["image", *titles, "truth"], rows))
+    return with_depth_scale(sheet(["image", *titles, "the default model", "truth"], rows))

@@ -52,8 +52,8 @@ def _models() -> dict[str, str]:
     from ..cues.class_labels import SceneLabels
     from ..cues.relative_size import RelativeSize
     from ..cues.segmenters import DETECTOR, SAM
-    from ..models.dpt import SMALL_DINO
     from ..models.encoders import WithEncoder
+    from ..models.vit import SMALL_DINO
 
     return {
         "R": RelativeSize.backbone,
@@ -61,7 +61,7 @@ def _models() -> dict[str, str]:
         "masks": SAM,
         "S": SceneLabels.segmenter,
         "class names": SceneLabels.text_encoder,
-        "small dpt": f"timm/{SMALL_DINO}",
+        "the default model": f"timm/{SMALL_DINO}",
         "other small models": f"timm/{WithEncoder.encoder}",
     }
 

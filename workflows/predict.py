@@ -140,7 +140,8 @@ def _depth_of(item: _Item, model: Model, wanted: Wanted) -> tuple[Depth, float |
         if focal is None:
             raise DepthcueError("A point cloud needs the focal length.", "Give --focal or --fov.")
         camera = Intrinsics(focal, focal, (depth.shape[1] - 1) / 2, (depth.shape[0] - 1) / 2)
-        write_ply(path, rgb, np.where(depth < 0.99 * model.ceiling, depth, 0), camera)
+        sky = max(model.depth.maximum, float(depth.max()))
+        write_ply(path, rgb, np.where(depth < 0.99 * sky, depth, 0), camera)
     if wanted.npy:  # depth comes last, as the sign that it is done
         with replacing(depth_file, keep_suffix=True) as scratch:
             np.save(scratch, depth)
@@ -168,8 +169,8 @@ def choose_focal(
         if f"{size[1]}x{size[0]}" in model.optics.cameras:
             origin = "that of the training camera of this size"
         return model.optics.assumed_focal(size), f"ASSUMED: {origin}"
-    unused = ", but NOT corrected for: this model has no reference camera"
-    return focal, origin + unused * (model.optics.focal is None)
+    unused = ", but NOT corrected for: the model learned such frames without intrinsics"
+    return focal, origin + unused * (not model.optics.is_calibrated(size))
 
 
 def _frames(video: Video, out: Path) -> list[_Item]:

@@ -62,7 +62,9 @@ def score_any(
             predictor = predictors.of_folder(predictions, frames, depth_scale)
         else:
             predictor = predictors.of_transformers(str(model), rules.flip, device)
-        results.append(result := evaluate_predictor(predictor, frames, protocol, rules, report))
+        results.append(
+            result := evaluate_predictor(predictor, store, frames, protocol, rules, report)
+        )
         if scores_file:
             save_evaluation(result, scores_file)
         if picture_file:

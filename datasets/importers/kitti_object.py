@@ -10,6 +10,7 @@ from ...core.files import files_under, fingerprint
 from ...core.geometry import Intrinsics
 from ...core.images import read_header, read_rgb
 from ..frames import SequenceInfo
+from ..protocols import protocol_facts
 from . import kitti_sensors
 from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
 
@@ -58,7 +59,15 @@ def find_object_frames(folder: Path, ground_truth: str) -> Found:
         groups[f"{part}_{fingerprint([size, setup])}", size, camera].append(frame)
     sequences = [
         SequenceSources(
-            SequenceInfo(name, name, size, "kitti", camera, ground_truth=ground_truth),
+            SequenceInfo(
+                name,
+                name,
+                size,
+                "kitti",
+                camera,
+                ground_truth=ground_truth,
+                **protocol_facts("kitti-eigen", size, farthest=80),
+            ),
             frames,
             "test",
         )

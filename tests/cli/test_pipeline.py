@@ -85,12 +85,13 @@ def test_a_mistake_gets_two_lines_and_changes_nothing(depthcue, trained, streets
 
 
 def test_the_demo_ends_with_scores_and_a_picture(depthcue):
-    done = depthcue("demo", "--steps", 4, "--spacing", 200, "--json")
+    done = depthcue("demo", "--steps", 4, "--spacing", 900, "--json")
     assert done.code == 0, done.err
     result = json.loads(done.out)
     assert [each["inputs"] for each in result["scores"]] == ["N", "I", "IRLB"]
     assert {each["seen_in"] for each in result["scores"]} == {None}
-    assert Image.open(result["picture"]).width == 7 * 260
+    assert Image.open(result["picture"]).width == 8 * 260
+    assert load_model("demo/model").depth.is_metric and result["model_scores"]["baseline"]
 
 
 def test_the_doctor_asks_the_engine_and_gives_each_problem_its_fix(depthcue, monkeypatch):

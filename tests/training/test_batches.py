@@ -10,8 +10,9 @@ from depthcue.core.geometry import Intrinsics, Window
 from depthcue.cues import load_cue
 from depthcue.cues.inputs import Inputs, Layer, Sampler, window_view
 from depthcue.training import make_recipe
-from depthcue.training.data.augmentation import camera_in_view, random_view, scaled_window
-from depthcue.training.data.batches import Batches, Sample, assemble
+from depthcue.training.data.augmentation import random_view, scaled_window
+from depthcue.training.data.batches import Batches
+from depthcue.training.data.samples import Sample, assemble
 from depthcue.training.data.sources import open_sources, stored_cues
 
 CPU = torch.device("cpu")
@@ -37,7 +38,7 @@ def test_a_window_is_the_same_as_enlarging_and_then_cropping(top, left, channels
 
 
 @given(st.integers(0, 1000))
-def test_a_marker_stays_together_in_image_depth_cues_and_intrinsics(seed):
+def test_a_marker_stays_together_in_image_depth_cues_and_intrinsics(camera_in_view, seed):
     size, crop, camera = (64, 96), (48, 64), Intrinsics(50, 50, 41.5, 29.5)
     marker = torch.zeros(size)
     marker[28:32, 40:44] = 1  # around the principal point
@@ -68,7 +69,9 @@ def test_a_marker_stays_together_in_image_depth_cues_and_intrinsics(seed):
     assert torch.equal(batch.inputs[:, 35:] == 7, batch.depth == 5)
 
 
-def test_a_zoom_is_a_longer_lens_that_keeps_the_horizon_and_the_frames_sharpness(city):
+def test_a_zoom_is_a_longer_lens_that_keeps_the_horizon_and_the_frames_sharpness(
+    camera_in_view, city
+):
     batches = batches_of(city, "I", zoom=4, mirror=False)
     samples = [batches.draw(number) for number in range(20)]
     for sample in samples:  # 144 rows at 90 degrees, shrunk to 48

@@ -6,15 +6,17 @@ import torch
 from depthcue.core.devices import mixed_precision
 from depthcue.cues.inputs import Inputs
 from depthcue.models.catalogue import MODELS
-from depthcue.training.data.batches import Batches, assemble
+from depthcue.training.data.batches import Batches
+from depthcue.training.data.samples import assemble, by_size
 from depthcue.training.data.sources import open_sources, stored_cues
+from depthcue.training.data.whole_frames import WholeFrames
 from depthcue.training.losses import LOSSES
 from depthcue.training.tasks import starting
 from depthcue.training.tasks.depth import DepthTask
 from depthcue.training.tasks.validation import Validation
 
 OURS = [name for name in MODELS if name not in ("transformers", "custom")]
-CASES = [*((model, None) for model in OURS), ("adabins", "+".join(LOSSES))]
+CASES = [*((model, None) for model in OURS), ("adabins", "+".join(LOSSES.keys() - {"sky"}))]
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +34,15 @@ def task(request, sources, small_recipe, monkeypatch):
     model, loss = request.param
     recipe = small_recipe(model, loss=loss, rotation=2, brightness=0.2)
     inputs = Inputs.of_dataset("IB", sources[0].dataset)
-    data = Batches(sources, inputs, stored_cues(sources, inputs.cues), recipe)
+    data = (WholeFrames if model == "dino" else Batches)(
+        sources, inputs, stored_cues(sources, inputs.cues), recipe
+    )
     model = starting.new_model(data, starting.Start(), [], [])
     return DepthTask(model, data, Validation(model, sources, [], None))
 
 
 def samples_of(task):
-    return [task.data.draw(number) for number in range(4)]
+    return by_size(task.data.draw(number) for number in range(4))[0]
 
 
 def test_a_batch_and_its_loss_stay_on_the_gpu(task, fake_gpu):

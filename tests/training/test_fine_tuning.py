@@ -36,6 +36,19 @@ def test_another_camera_size_and_range_change_no_prediction(
     assert np.allclose(tuned.predict(frame.rgb), tuned.predict(frame.rgb, frame.focal))
 
 
+def test_a_camera_that_was_learned_without_intrinsics_is_not_corrected_later(
+    folder_set, rooms, small_recipe, tmp_path
+):
+    sets = folder_set(tmp_path / "a", rooms(), fov=90), folder_set(tmp_path / "b", rooms((60, 90)))
+    train(sets, tmp_path / "run", small_recipe("pix2pix", steps=1))
+    model, known, unknown = (
+        load_model(tmp_path / "run"),
+        *(open_dataset(s).frames()[0].rgb for s in sets),
+    )
+    assert np.array_equal(model.predict(unknown, 500), model.predict(unknown))
+    assert np.median(model.predict(known, 64) / model.predict(known, 32)) == pytest.approx(2)
+
+
 def test_a_ceiling_below_the_new_frames_can_be_passed(folder_set, rooms, small_recipe, tmp_path):
     recipe = small_recipe("auty", steps=1, batch_size=2)
     train(folder_set(tmp_path / "a", rooms()), tmp_path / "parent", recipe)

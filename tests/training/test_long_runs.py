@@ -43,6 +43,11 @@ def test_an_unfinished_run_can_be_scored_and_started_from(trained, recipe, tmp_p
     still = recipe.changed({"steps": 1, "learning_rate": 1e-12})
     train(trained.dataset, tmp_path / "tuned", still, start_from=tmp_path / "run")
     assert torch.allclose(weights(tmp_path / "tuned"), weights(tmp_path / "short"))
+    train(trained.dataset, tmp_path / "run", recipe, "IR")  # the parent moves on
+    longer = replace(still, steps=2)
+    assert (
+        train(trained.dataset, tmp_path / "tuned", longer, start_from=tmp_path / "run").steps == 2
+    )
 
 
 def test_an_extended_run_ends_as_a_long_one_even_if_it_is_killed(streets, recipe, tmp_path):

@@ -10,7 +10,8 @@ from depthcue.training.engine.run_folder import read_log
 
 # The mean loss of steps 1 to 10 and of steps 11 to 20, then AbsRel on the validation frames.
 CURVES = {
-    "dpt": [6.441, 6.471, 0.886],
+    "dino": [3.807, 3.183, 0.400],
+    "dpt": [3.923, 3.203, 0.731],
     "pix2pix": [61.891, 63.581, 0.846],
     "bts": [6.697, 4.219, 0.166],
     "adabins": [6.275, 3.953, 1.06],

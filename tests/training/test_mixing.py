@@ -74,7 +74,9 @@ def test_one_command_trains_on_both_with_cues_and_scores_each_in_its_own_way(
         ("nyu", "median"),
     ]
     street, room = (each["abs_rel"] for each in scores)
-    assert trained["val_by_dataset"] == pytest.approx({"streets.zarr": street, "set.zarr": room})
+    assert trained["val_by_dataset"] == pytest.approx(
+        {"streets.zarr": street, "set.zarr (aligned)": room}
+    )
     assert trained["val_abs_rel"] == pytest.approx(0.75 * street + 0.25 * room)
 
 

@@ -52,7 +52,8 @@ def test_the_model_is_the_checkpoint_that_was_best_on_validation(trained, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("model", "changes"), [("pix2pix", {"levels": 6}), ("adabins", {"batch_size": 2})]
+    ("model", "changes"),
+    [("pix2pix", {"levels": 6}), ("adabins", {"batch_size": 2}), ("dino", {"width": 32})],
 )
 def test_a_resumed_run_ends_with_the_same_weights(
     trained, small_recipe, tmp_path, monkeypatch, model, changes

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from depthcue.core.errors import DepthcueError
-from depthcue.core.images import write_png
+from depthcue.core.images import read_unchanged, write_png
 from depthcue.datasets import open_dataset
 from depthcue.evaluation import Rules, evaluate
 from depthcue.models import load_model
@@ -81,3 +81,15 @@ def test_losses_that_ignore_scale_give_relative_depth_too(streets, small_recipe,
         streets, tmp_path / "run", small_recipe("pix2pix", steps=1, loss="scale-invariant+gradient")
     )
     assert not load_model(tmp_path / "run").depth.is_metric
+
+
+def test_an_export_keeps_their_shape_at_any_magnitude(depthcue, folder_set, rooms, tmp_path):
+    dataset = folder_set(
+        tmp_path, {"a": rooms(factors=(1e-3, 1e3))["test/d"]}, depth_scale="unknown"
+    )
+    assert "not hold metres" in depthcue("dataset", "export", dataset, "--out=out").err
+    for frame, file in zip(
+        open_dataset(dataset).frames(), sorted(Path("out/depth").rglob("*.png")), strict=True
+    ):
+        found = read_unchanged(file)
+        assert np.allclose(found / found.max(), frame.depth / frame.depth.max(), rtol=1e-3)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 from torch import Tensor
 
-from ...core.arrays import Array, Size
-from ...core.geometry import Intrinsics, Window
+from ...core.arrays import Array, Rgb, Size
+from ...core.geometry import Window
 from ...datasets.protocols import nyu_window
 from ...evaluation.protocols import centre_square, kb_crop
 from ..recipe import Augmentation
@@ -19,6 +20,7 @@ WINDOWS: dict[str, Callable[[Size], Window]] = {
     "square": centre_square,
 }
 _COLOUR_SPREAD = 0.1
+_DEGRADED = 0.6
 
 
 def scaled_window(
@@ -54,21 +56,27 @@ def zoomed(view: Array, most: float, random: np.random.Generator) -> tuple[Array
     return view @ [[1 / zoom, 0, aside], [0, 1 / zoom, 0], [0, 0, 1]], zoom
 
 
-def camera_in_view(camera: Intrinsics, frame: Size, view: Array, crop: Size) -> Intrinsics:
-    """A turn about the crop's centre counts as a roll of the camera, which moves its centre."""
-    sides, crop_sides = np.array(frame[::-1]), np.array(crop[::-1])
-    centre = (2 * np.array([camera.cx, camera.cy]) + 1) / sides - 1
-    cx, cy = ((np.linalg.solve(view[:, :2], centre - view[:, 2]) + 1) * crop_sides - 1) / 2
-    across, down = np.linalg.norm(view[:, :2] * sides[:, None], axis=0) / crop_sides
-    return Intrinsics(camera.fx / across, camera.fy / down, cx, cy)
-
-
 def random_colours(settings: Augmentation, random: np.random.Generator) -> Array | None:
     """Gamma and a gain for each colour, for every other sample."""
     if settings.brightness is None or random.random() < 0.5:
         return None
     gamma, *gains = 1 + _COLOUR_SPREAD * random.uniform(-1, 1, 4)
     return np.array([gamma, *np.multiply(gains, 1 + settings.brightness * random.uniform(-1, 1))])
+
+
+def degraded(rgb: Rgb, settings: Augmentation, random: np.random.Generator) -> Rgb:
+    """As another camera might have taken it. Each change is made to some of the samples."""
+    if settings.saturation and random.random() < _DEGRADED:
+        grey = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        colour, contrast = 1 + settings.saturation * random.uniform(-1, 1, 2) * (1, 0.5)
+        level = (1 - contrast) * cv2.mean(grey)[0]
+        rgb = cv2.addWeighted(rgb, colour * contrast, grey, (1 - colour) * contrast, level)  # type: ignore[assignment]
+    if settings.blur and random.random() < _DEGRADED / 2:
+        rgb = cv2.GaussianBlur(rgb, (0, 0), settings.blur * random.uniform(0.3, 1))  # type: ignore[assignment]
+    if settings.noise and random.random() < _DEGRADED / 2:
+        noise = settings.noise * random.random() * random.standard_normal(rgb.shape, np.float32)
+        rgb = cv2.add(rgb, noise, dtype=cv2.CV_8U)  # type: ignore[assignment]
+    return rgb
 
 
 def recoloured(image: Tensor, colours: Array) -> Tensor:

@@ -1,52 +1,25 @@
 """From stored frames to augmented batches. Every draw follows from the seed and the step."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ...core.arrays import Array, Size
-from ...cues.inputs import Inputs, Layer, Sampler
+from ...core.arrays import Size
+from ...cues.inputs import Inputs
 from ...datasets import Frame
 from ...datasets.frames import SequenceInfo
 from ...models.optics import Optics
-from ..engine.processes import summed
 from ..recipe import Recipe
 from . import augmentation
 from .cameras import optics_of
 from .mixing import Mixture
+from .samples import Batch, Sample, assemble, by_size
 from .sources import ReadCues, Source, together
 
 _GPU_READERS = 8  # decompressing and resizing let other threads run
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A frame's maps, still small, and the part of it to train on."""
-
-    frame: Frame
-    layers: list[Layer]
-    depth: Tensor
-    view: Array
-    size: Size
-    colours: Array | None
-    zoom: float
-
-
-@dataclass(frozen=True)
-class Batch:
-    """On the training device; the maps are B x channels x H x W."""
-
-    frames: list[Frame]
-    image: Tensor  # 0 to 255
-    inputs: Tensor
-    depth: Tensor
-    zoom: Tensor  # each frame's focal length over the model's
-    pool: Callable[[Tensor], Tensor] = summed  # adds sums over the processes that share the batch
 
 
 class Batches:
@@ -86,6 +59,7 @@ class Batches:
         most = min(self._settings.zoom or 1, info.size[0] / size[0])
         view, zoom = augmentation.zoomed(view, most, random)
         sharp = self.optics.resized(frame.rgb, (round(size[0] * zoom), round(size[1] * zoom)))
+        sharp = augmentation.degraded(sharp, self._settings, random)
         return Sample(
             frame,
             self.inputs.layers(sharp, self.cues(frame), info.size),
@@ -109,25 +83,13 @@ class Batches:
                     ahead.append([readers.submit(self.draw, number) for number in numbers])
                 if step > steps.start:
                     samples = [each.result() for each in ahead.popleft()]
-                    yield [assemble(samples[k::parts], self.inputs, device) for k in range(parts)]
+                    groups = [some for k in range(parts) for some in by_size(samples[k::parts])]
+                    yield [self._batch(some, device) for some in groups]
+
+    def _batch(self, samples: Sequence[Sample], device: torch.device) -> Batch:
+        return assemble(samples, self.inputs, device)
 
     def _own_crop(self, info: SequenceInfo) -> Size:
         settings, size = self._settings, self.optics.size_for(info.size)
         *_, height, width = augmentation.scaled_window(settings, info.size, size, info.valid_window)
         return min(height, settings.crop_height or height), min(width, settings.crop_width or width)
-
-
-def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:
-    size, channels = samples[0].size, inputs.channels + 3 * (not inputs.image)
-    expanded = torch.empty(len(samples), *size, channels, device=device)
-    depths = []
-    for sample, target in zip(samples, expanded, strict=True):
-        sampler = Sampler(sample.view, size, device)
-        sampler.expand(sample.layers, out=target)
-        depths.append(sampler.nearest(sample.depth))
-        if sample.colours is not None:
-            target[..., :3] = augmentation.recoloured(target[..., :3].contiguous(), sample.colours)
-    planes = expanded.permute(0, 3, 1, 2)
-    zoom = torch.tensor([sample.zoom for sample in samples], device=device)
-    frames = [sample.frame for sample in samples]
-    return Batch(frames, planes[:, :3], inputs.select(planes), torch.stack(depths)[:, None], zoom)

@@ -15,13 +15,18 @@ _HEADROOM = 1.25
 _READERS = 8
 
 
+def metric_part(frames: Frames) -> Frames:
+    """Those of the frames that have depth in metres."""
+    kinds = frames.grouped(lambda info: info.is_metric and info.depth_type is not None)
+    return kinds.get(True, Frames({}))
+
+
 def depth_range(frames: Frames, optics: Optics, sampled: Tensor) -> DepthRange:
     """`sampled` is measured depth from some of the frames that have it in metres."""
-    kinds = frames.grouped(lambda info: info.depth_type and info.is_metric)
-    if True in kinds and len(sampled):
-        farthest = _farthest_depth(kinds[True], optics)
+    if len(sampled):
+        farthest = _farthest_depth(metric_part(frames), optics)
         return DepthRange(sampled.clamp(max=farthest).mean().item(), farthest)
-    if False in kinds:
+    if not frames.is_metric:
         return UNSCALED
     raise DepthcueError("The training frames have no depth.", "Import them with their depth.")
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...core.errors import DepthcueError
 from ...core.files import replacing
 from ...core.progress import Report, Status
 from ...core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
@@ -76,7 +77,13 @@ class State:
     def _restore(self, tensors: dict[str, Tensor], saved: dict[str, Any]) -> None:
         self.step, self.log, self.skipped = saved["step"], saved["log"], saved.get("skipped", 0)
         self.best_weights, optimiser = under("best", tensors), self.stepper.optimiser
-        self.stepper.task.load_state_dict(under("modules", tensors))
+        try:
+            self.stepper.task.load_state_dict(under("modules", tensors))
+        except RuntimeError as error:
+            raise DepthcueError(
+                f"The run's checkpoint does not fit the network's code: {str(error)[:300]}",
+                "Restore that code, or train into a new --out.",
+            ) from None
         if saved.get("scaler"):  # a device that needs none saves none
             self.stepper.scaler.load_state_dict(saved["scaler"])
         parameters = [each for group in optimiser.param_groups for each in group["params"]]

@@ -24,7 +24,7 @@ from .task import Task
 CHECKPOINT_SECONDS = 60.0
 _LOG_ENTRIES = 1000  # at most, so that a checkpoint can carry the log
 _MOST_SKIPS = 20  # in a row; a loss scaler may need 16 to find its level
-_MOVABLE = "live", "encoder_from"  # settings that name folders
+_MAY_CHANGE = "live", "encoder_from", "digest"  # folders may move, and a user's code be mended
 
 
 def fit(task: Task[Any], run: Path, process: Process, report: Report) -> Trained:
@@ -37,7 +37,7 @@ def fit(task: Task[Any], run: Path, process: Process, report: Report) -> Trained
             f"Choose a multiple of {parts}: --set batch_size=N.",
         )
     settings = task.settings | recipe.settings
-    notes = task.notes | {name: settings.pop(name) for name in _MOVABLE}
+    notes = task.notes | {name: settings.pop(name) for name in _MAY_CHANGE if name in settings}
     defaults = {each.name: each.default for each in recipe.declared}
     claim = run_folder.claimed(run, settings, defaults, notes | {"length": task.steps})
     with claim if process.is_first else nullcontext():

@@ -8,14 +8,16 @@ import torch
 from torch import nn
 
 from ..recipe import Optimiser
+from .muon import AdamWithMuon
 from .task import Task
 
+_NARROWEST = 8  # Muon is not for heads
 _WARM_UP = 0.05
 _RISE = 0.3  # of a single cycle
 
 
 def make_optimiser(task: Task[Any], settings: Optimiser) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
+    groups: dict[tuple[float, bool, bool], list[nn.Parameter]] = defaultdict(list)
     encoder = set((task.encoder() or nn.Module()).parameters())
     # By class, since timm, transformers and torch all have their own, under any attribute's name.
     norms = (layer for layer in task.modules() if "Norm" in type(layer).__name__)
@@ -24,13 +26,20 @@ def make_optimiser(task: Task[Any], settings: Optimiser) -> torch.optim.Optimize
         in_encoder = parameter in encoder
         is_exempt = parameter in of_norms or "relative_position" in name  # as BinsFormer has it
         decays = {"all": True, "encoder": in_encoder, "not-norms": not is_exempt}[settings.decayed]
+        is_matrix = parameter.ndim > 1 and min(parameter.flatten(1).shape) >= _NARROWEST
+        muon = settings.muon and is_matrix and not in_encoder
         if parameter.requires_grad:
-            groups[settings.encoder_rate if in_encoder else 1, decays].append(parameter)
+            groups[settings.encoder_rate if in_encoder else 1, decays, muon].append(parameter)
     options = [
-        {"params": members, "factor": factor, "weight_decay": settings.weight_decay * decays}
-        for (factor, decays), members in groups.items()
+        {
+            "params": members,
+            "factor": factor,
+            "weight_decay": settings.weight_decay * decays,
+            "muon": muon,
+        }
+        for (factor, decays, muon), members in groups.items()
     ]
-    return torch.optim.AdamW(options, eps=settings.epsilon, fused=True)
+    return AdamWithMuon(options, eps=settings.epsilon, fused=True)
 
 
 def freeze_norms(task: Task[Any], settings: Optimiser) -> list[nn.Module]:

@@ -32,7 +32,9 @@ class Trained:
     last_loss: float
     kept_step: int  # the best on validation frames, or the last
     val_abs_rel: float | None
-    val_by_dataset: dict[str, float]  # AbsRel at that step, where there are several
+    val_by_dataset: dict[
+        str, float
+    ]  # AbsRel at that step, where there are several, or it is aligned
     skipped_steps: int  # whose loss or gradient was not finite
     waiting_share: float  # of the steps' time, spent waiting for data
 

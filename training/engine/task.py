@@ -30,7 +30,7 @@ class Task[Batch](nn.Module):
         return None
 
     def prepare(self, report: Report) -> None:
-        """Long work that only a run with steps left needs. The first process does it."""
+        """Long work that only a run with steps left needs. The first process goes first."""
 
     def batches(self, steps: range, process: Process) -> Iterator[list[Batch]]:
         """This process's parts of each step."""

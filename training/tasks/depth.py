@@ -22,9 +22,11 @@ from ...datasets.store import Location
 from ...models import Model
 from ...models.base import Terms
 from ...models.live import LIVE_LAYOUT
-from ...models.saving import MODEL_FILE, describe_model
-from ..data.batches import Batch, Batches, assemble
+from ...models.saving import MODEL_FILE, SETTINGS_FILE, describe_model
+from ..data.batches import Batches
+from ..data.samples import Batch, assemble
 from ..data.sources import Source, open_sources, scenes_learned, stored_cues, together
+from ..data.whole_frames import WholeFrames
 from ..engine import Process, Trained, fit, joined, run_folder
 from ..engine.run_folder import Entry
 from ..losses import WeightedLoss
@@ -34,17 +36,23 @@ from .frames import FrameTask
 from .targets import as_compared
 from .validation import Validation
 
+_UNFINISHED = "an unfinished run"
+_HERE = Cluster(workers=1)
+
 
 class DepthTask(FrameTask):
     result_file = MODEL_FILE
 
-    def __init__(self, model: Model, data: Batches, validation: Validation) -> None:
+    def __init__(
+        self, model: Model, data: Batches, validation: Validation, cluster: Cluster = _HERE
+    ) -> None:
         super().__init__(model.network, data, validation.frames)
         self.title, self.model, self._validation = (
             f"Training {model.inputs.label}",
             model,
             validation,
         )
+        self._cluster = cluster
         own = model.architecture.own_losses(model.depth, data.frames.scenes)
         self.loss = WeightedLoss(self.recipe.loss, own)
 
@@ -52,13 +60,20 @@ class DepthTask(FrameTask):
         return self.model.architecture.encoder_of(self.model.network.body)
 
     def forward(self, batch: Batch) -> Terms:
-        prediction, nearest = self.network(batch.inputs, batch.zoom), self.recipe.objective.nearest
+        prediction = self.network(batch.inputs, batch.zoom, batch.features)
+        nearest = self.recipe.objective.nearest
         return self.loss(*as_compared(prediction, batch, self.model.depth, nearest))
+
+    def prepare(self, report: Report) -> None:
+        encoder = self.model.architecture.frozen_part(self.model.network.body)
+        if encoder and isinstance(self.data, WholeFrames):
+            self.data.store_features(encoder, self.model.network, self._cluster, report)
 
     def try_loss(self) -> None:
         """A mistake in a loss that the user chose shows before anything is written."""
         if self.recipe.objective.loss:
-            self.eval()(assemble([self.data.draw(0)], self.data.inputs, torch.device("cpu")))
+            batch = assemble([self.data.draw(0)], self.data.inputs, torch.device("cpu"))
+            self.eval()(replace(batch, pool=torch.clone))
 
     def validate(self, process: Process) -> list[Entry]:
         return self._validation.score(process)
@@ -83,13 +98,14 @@ def train(
     protocol: str | None = None,
     device: str | None = None,
     compile: bool = False,
+    cluster: Cluster | None = None,
     report: Report = silent,
 ) -> Trained:
     """Train into the folder `out`. The same call resumes it, and with more steps extends it.
 
     `dataset` may be a list, whose members are drawn by `weights`. `start_from` names a run, or a
     transformers depth model. `watch_test` logs scores on the test split at each snapshot; they
-    choose nothing.
+    choose nothing. `cluster` extracts what is missing of the cues and the encoder's features.
     """
     sources, run = open_sources(dataset, split, weights), Path(out)
     recipe = replace(recipe, architecture=recipe.architecture.resolved())
@@ -101,7 +117,7 @@ def train(
     learned_from = scenes_learned(sources, seen.cues, start.learned_from, chosen_on)
     roles = ["val", "test"] if watch_test else ["val"]
     with joined(device) as process:
-        report, cluster = process.own(report), Cluster(device=device)
+        report, cluster = process.own(report), replace(cluster or _HERE, device=device)
         seen = replace(seen, cues=[cue.on(device) for cue in seen.cues])
         with process.first_goes_first():
             # One data set's variant of a cue must serve them all.
@@ -109,22 +125,32 @@ def train(
                 wanted = together([source.frames, *(source.held_out[role] for role in roles)])
                 ensure_cues(source.dataset, seen.cues, wanted, report, cluster)
         parent = start.parent.optics if start.parent else None
-        data = Batches(sources, seen, stored_cues(sources, seen.cues), recipe, parent)
+        kind = WholeFrames if "patches" in recipe.architecture.resizing else Batches
+        data = kind(sources, seen, stored_cues(sources, seen.cues), recipe, parent)
         model = starting.new_model(data, start, learned_from, sorted(chosen_on))
-        task = DepthTask(model, data, Validation(model, sources, roles, protocol))
+        task = DepthTask(model, data, Validation(model, sources, roles, protocol), cluster)
         task.try_loss()
         if compile:
             model.network.body.compile()
-        origin = (
-            model.architecture.encoder_of(model.network.body) if start.released else start.network
-        )
         task.settings |= {
             "model": model.architecture.name,
-            "started_from": origin and weights_digest(origin),
+            "started_from": _origin(start, model, run),
             "split": split,
             "protocol": protocol,
         }
         return fit(task, run, process, report)
+
+
+def _origin(start: starting.Start, model: Model, run: Path) -> str | None:
+    """Names the weights that it starts from. An unfinished parent's may have moved on since."""
+    is_begun = (run / SETTINGS_FILE).exists()
+    was_unfinished = (
+        is_begun and run_folder.read_run_settings(run).get("started_from") == _UNFINISHED
+    )
+    if start.parent and (start.parent.unfinished_at is not None or was_unfinished):
+        return _UNFINISHED
+    origin = model.architecture.encoder_of(model.network.body) if start.released else start.network
+    return weights_digest(origin) if origin else None
 
 
 def split_live(letters: str) -> tuple[str, str]:

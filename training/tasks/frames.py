@@ -8,7 +8,8 @@ from torch import nn
 from ...core.arrays import Rgb
 from ...core.files import fingerprint
 from ...datasets import Frames
-from ..data.batches import Batch, Batches, assemble
+from ..data.batches import Batches
+from ..data.samples import Batch, assemble
 from ..engine import Process, Task
 
 

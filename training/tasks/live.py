@@ -18,7 +18,8 @@ from ...evaluation.pictures import colour_cue, sheet
 from ...models.base import Terms, by_letter
 from ...models.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
 from ...models.saving import LIVE_FILE, describe_live
-from ..data.batches import Batch, Batches
+from ..data.batches import Batches
+from ..data.samples import Batch
 from ..data.sources import open_sources, scenes_learned
 from ..engine import Trained, fit, joined
 from ..recipe import Recipe

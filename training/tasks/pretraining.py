@@ -17,7 +17,8 @@ from ...models.base import Layout, Terms, by_letter
 from ...models.masked import MaskedNetwork
 from ...models.parts import Pretrained, describe_pretrained, pretrainable
 from ...models.saving import ENCODER_FILE
-from ..data.batches import Batch, Batches
+from ..data.batches import Batches
+from ..data.samples import Batch
 from ..data.sources import open_sources, scenes_learned, stored_cues
 from ..engine import Trained, fit, joined, run_folder
 from ..recipe import Recipe

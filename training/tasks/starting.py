@@ -19,8 +19,9 @@ from ...models.live import LiveCues, LiveNetwork
 from ...models.parts import Pretrained, load_live, load_pretrained
 from ...models.released import Released, describe_released
 from ...models.saving import is_run
-from ..data.batches import Batch, Batches, assemble
-from ..data.ranges import depth_range
+from ..data.batches import Batches
+from ..data.ranges import depth_range, metric_part
+from ..data.samples import Batch, assemble
 from ..losses import teaches_scale
 from ..recipe import Recipe
 
@@ -118,13 +119,13 @@ def new_model(data: Batches, start: Start, learned_from: list[str], chosen_on: l
 
 def measure(data: Batches, live: LiveCues | None = None) -> Statistics:
     moments, depths = [], [torch.empty(0)]
-    metric = data.frames.grouped(lambda info: info.is_metric and bool(info.depth_type)).get(True)
+    metric = metric_part(data.frames)
     for batch in _some_batches(data, data.frames):
         channels = with_live(batch.inputs, live)
         moments.append(torch.stack(torch.var_mean(channels, dim=(0, 2, 3), correction=0)))
         depths.append(batch.depth)
-    if not metric or len(metric) < len(data.frames):
-        depths[1:] = [batch.depth for batch in _some_batches(data, metric or Frames({}))]
+    if len(metric) < len(data.frames):
+        depths[1:] = [batch.depth for batch in _some_batches(data, metric)]
     variances, means = torch.stack(moments, dim=1)
     deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
     measured = [each[(each > 0) & each.isfinite()] for each in depths]
@@ -139,13 +140,12 @@ def _some_batches(data: Batches, frames: Frames) -> Iterator[Batch]:
 
 def _examples(data: Batches, depth: DepthRange) -> Iterator[Example]:
     """Of metric frames, if there are any, and from all over them even if only a few are taken."""
-    kinds = data.frames.grouped(lambda info: info.is_metric and bool(info.depth_type))
-    frames, random = kinds.get(True, data.frames), np.random.default_rng(0)
+    frames, random = metric_part(data.frames) or data.frames, np.random.default_rng(0)
     for index in random.permutation(len(frames)):
         batch = assemble([data.sample(frames[index], random)], data.inputs, torch.device("cpu"))
         scaled = with_median(batch.depth.numpy(), depth.mean)
         yield Example(
-            batch.inputs, batch.depth / batch.zoom if True in kinds else torch.tensor(scaled)
+            batch.inputs, batch.depth / batch.zoom if frames.is_metric else torch.tensor(scaled)
         )
 
 

@@ -62,7 +62,7 @@ class Validation:
                 for name in METRICS:
                     entry[name] += tally.metrics[name] * (part.share / sum(p.share for p in parts))
                 entry["frames"] += tally.frames
-                if len(parts) > 1:
+                if len(parts) > 1 or part.name.endswith("(aligned)"):
                     entry[f"abs_rel/{part.name}"] = tally.metrics["abs_rel"]
             entries += [{f"{role}_{name}": value for name, value in entry.items()}] * bool(parts)
         return entries
@@ -97,6 +97,7 @@ class Validation:
                     f"No {role} frame has depth that the protocol {protocol.name} counts.",
                     "Choose another --protocol, or hold out other scenes.",
                 )
-            label = source.name + f" ({name}{', unscaled' * (not is_metric)})" * (len(kinds) > 1)
+            is_aligned = not (is_metric and self._model.depth.is_metric)
+            label = source.name + f", {name}" * (len(kinds) > 1) + " (aligned)" * is_aligned
             cues = CueReader(source.dataset, self._model.inputs.cues, frames)
             yield _Part(label, source.share * len(frames) / len(whole), frames, cues, protocol)

@@ -229,7 +229,7 @@ def _train_and_score(task: _Task) -> int:
     model, training = load_model(task.run, device), dataset.frames(task.split)
     cues, stored = model.inputs.cues, CueReader(dataset, model.inputs.cues, frames)
     predictor = predictors.of_model(task.run.name, model, stored, protocol, task.rules.flip)
-    evaluation = evaluate_predictor(predictor, frames, protocol, task.rules)
+    evaluation = evaluate_predictor(predictor, dataset, frames, protocol, task.rules)
     shown = frames.spread(2 * _GALLERY_FRAMES + 1)[1::2] or frames.spread(1)
     picture = gallery(shown, predictor, protocol, evaluation.alignment, cues=cues, stored=stored)
     write_file(task.run / GALLERY_FILE, encode(picture, ".jpg"))

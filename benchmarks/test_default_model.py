@@ -1,0 +1,170 @@
+"""The default model: its speed against a plain loop and YOLO26-depth, and its edges."""
+
+import time
+from itertools import cycle
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from depthcue.capture import record
+from depthcue.capture.presets import street_plan
+from depthcue.core.devices import mixed_precision
+from depthcue.core.images import read_rgb
+from depthcue.datasets import open_dataset
+from depthcue.datasets.importers import FolderSettings, import_folder, import_middlebury
+from depthcue.evaluation import Rules, evaluate
+from depthcue.evaluation.predictors import of_model
+from depthcue.evaluation.protocols import protocol_for
+from depthcue.evaluation.scoring import tally_frames
+from depthcue.models import Model, load_model
+from depthcue.models.base import DepthNetwork, Target
+from depthcue.models.dino import Dino
+from depthcue.models.vit import PartlyFrozenVit
+from depthcue.training import make_recipe, train
+from depthcue.training.losses import WeightedLoss
+
+PREDICTION = "a 640x480 array to its depth map, in float32 (peer: YOLO26n-depth, random weights)"
+LEARNING = "training to a δ1 of 0.87 on NYU's validation rooms (peer: a plain loop, end to end)"
+LENGTHS = 70, 100, 140, 200, 280, 400, 560, 800  # in steps; the shortest that gets there counts
+
+
+@pytest.fixture(scope="module")
+def nyu(sample_data, tmp_path_factory):
+    location = tmp_path_factory.mktemp("nyu")
+    import_folder(
+        sample_data / "nyu_unscaled/train",
+        location,
+        FolderSettings(depth_scale="unknown", protocol="nyu"),
+    )
+    return location
+
+
+@pytest.fixture(scope="module")
+def untrained(nyu, tmp_path_factory):
+    train(nyu, run := tmp_path_factory.mktemp("run"), make_recipe("dino", "small", {"steps": 1}))
+    return load_model(run, "cpu")
+
+
+@pytest.fixture
+def photos(sample_data):
+    return cycle([read_rgb(path) for path in sorted(sample_data.glob("nyu/dense*/*/*colors.png"))])
+
+
+def test_peer_prediction(benchmark, photos):
+    benchmark.group = PREDICTION
+    yolo = pytest.importorskip("ultralytics").YOLO(
+        "yolo26n-depth.yaml"
+    )  # AGPL: install it yourself
+    options = {"imgsz": 768, "device": "cpu", "verbose": False}
+    benchmark.pedantic(lambda: yolo.predict(next(photos), **options), rounds=40, warmup_rounds=3)
+
+
+def test_prediction(benchmark, untrained, photos):
+    benchmark.group = PREDICTION
+    depth = benchmark.pedantic(lambda: untrained.predict(next(photos)), rounds=40, warmup_rounds=3)
+    assert depth.shape == (480, 640)
+
+
+def time_shortest_that_learns(benchmark, nyu, learn):
+    """`learn` trains for so many steps, and gives the model and its seconds without validation."""
+    frames, clock = open_dataset(nyu).frames("val"), [0.0]
+    protocol = protocol_for(frames, None)
+
+    def search():
+        for steps in LENGTHS:
+            model, seconds = learn(steps)
+            predictor = of_model("", model, lambda _: [], protocol)
+            if (delta1 := tally_frames(predictor, frames, protocol).metrics["delta1"]) >= 0.87:
+                break
+        clock[0] += seconds
+        benchmark.extra_info.update(steps=steps, delta1=f"{delta1:.3f}")
+        assert delta1 >= 0.87
+
+    benchmark.group, benchmark._timer = LEARNING, lambda: clock[0]
+    benchmark.pedantic(search)
+
+
+def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
+    """The same network, loss, precision, rates and schedule; timm's attention, and files."""
+    monkeypatch.setattr(PartlyFrozenVit, "_choose_attention", lambda *_: None)
+    ids = [frame.id.partition("/")[2] for frame in open_dataset(nyu).frames("train")]
+    files = [sample_data / f"nyu_unscaled/{each}.jpg" for each in ids]
+    architecture, random = Dino(tuned_blocks=None), np.random.default_rng(0)
+    loss, settings = (
+        WeightedLoss("scale-invariant+2*gradient", {}),
+        make_recipe("dino", "small").optimiser,
+    )
+
+    def read(path):
+        depth = cv2.imread(str(path).replace("rgb.jpg", "depth.png"), cv2.IMREAD_GRAYSCALE)
+        depth = np.pad(depth[45:472, 43:608], ((45, 8), (43, 32)))
+        image = cv2.resize(read_rgb(path), (280, 210), interpolation=cv2.INTER_AREA)
+        both = np.dstack(
+            [image, cv2.resize(depth, (280, 210), interpolation=cv2.INTER_NEAREST_EXACT)]
+        )
+        return torch.from_numpy(both[:, :: random.choice([-1, 1])].copy()).permute(2, 0, 1).float()
+
+    def learn(steps):
+        start = time.perf_counter()
+        network = DepthNetwork(architecture, {"I": 3}, untrained.depth)
+        network.normalise_by(*architecture.load_pretrained(network.body))
+        encoder = set(network.body.encoder.parameters())
+        groups = [
+            {"params": [p for p in network.parameters() if (p in encoder) == k]}
+            for k in (True, False)
+        ]
+        optimiser = torch.optim.AdamW(groups)
+        rates = [settings.learning_rate * settings.encoder_rate, settings.learning_rate]
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, steps, pct_start=0.05)
+        for chosen in np.resize(random.permutation(len(files)), (steps, 4)):
+            image, depth = torch.stack([read(files[k]) for k in chosen]).split(3, 1)
+            with mixed_precision(image.device):
+                found = network(image)
+            depth = F.interpolate(depth, found.depth.shape[2:], mode="nearest-exact")
+            target = Target(depth, depth > 0, torch.tensor(1e9), image, [], torch.clone)
+            optimiser.zero_grad()
+            loss(found, target)["loss"].backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+            optimiser.step()
+            schedule.step()
+        network.body.head.bias.data[1] = -99  # it has not learned that there is no sky
+        model = Model(
+            architecture, untrained.inputs, untrained.depth, untrained.optics, network, [], []
+        )
+        return model, time.perf_counter() - start
+
+    time_shortest_that_learns(benchmark, nyu, learn)
+
+
+def test_learning(benchmark, nyu, tmp_path, monkeypatch):
+    monkeypatch.setattr("depthcue.training.tasks.depth.DepthTask.validate", lambda *_: [])
+
+    def learn(steps):
+        start = time.perf_counter()
+        train(nyu, tmp_path / str(steps), make_recipe("dino", "small", {"steps": steps}))
+        return load_model(tmp_path / str(steps)), time.perf_counter() - start
+
+    time_shortest_that_learns(benchmark, nyu, learn)
+
+
+def test_edges(benchmark, sample_data, tmp_path, monkeypatch):
+    benchmark.group = "learning the city for 700 steps; boundary F1 against bilinear upsampling"
+    record(street_plan(), tmp_path / "city")
+    import_middlebury(sample_data / "rgbd/middlebury", tmp_path / "middlebury")
+    recipe = make_recipe("dino", "small", {"steps": 700})
+    benchmark.pedantic(train, (tmp_path / "city", tmp_path / "run", recipe))
+    for name in "city", "middlebury":
+        arguments = tmp_path / "run", tmp_path / name, Rules(align="median")
+        ours = evaluate(*arguments).boundary_f1
+        with monkeypatch.context() as patch:
+            patch.setattr("depthcue.models.dino.guided_upsampling", bilinear)
+            benchmark.extra_info[name] = (
+                f"{ours:.3f} against {evaluate(*arguments).boundary_f1:.3f}"
+            )
+
+
+def bilinear(depth, image):
+    return F.interpolate(depth, image.shape[2:], mode="bilinear")

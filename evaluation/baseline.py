@@ -1,0 +1,54 @@
+"""What no skill scores: the mean depth map, which never looks at the image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array, Estimate
+from ..core.geometry import with_median
+from ..core.images import resize
+from ..datasets import Dataset, Frame, Frames
+from ..datasets.splits import sibling
+from .predictors import Predictor
+
+_FRAMES = 100
+_GRID = 48, 64
+_PRIOR = 1e-3  # the weight of its row's mean in a cell, which fills those that are never measured
+
+
+@dataclass(frozen=True)
+class _MeanMap:
+    totals: Array  # of depth, and of the share that is measured
+    members: set[Frame]
+    is_metric: bool
+
+    def estimate(self, frame: Frame) -> Estimate:
+        is_among_others = frame in self.members and len(self.members) > 1
+        own = _totals(frame, self.is_metric) if is_among_others else 0
+        sums, counts = np.maximum(self.totals - own, 0)
+        overall = sums.sum() / max(counts.sum(), 1e-9) or 1
+        of_rows = (sums.mean(1) + _PRIOR * overall) / (counts.mean(1) + _PRIOR)
+        mean = ((sums + _PRIOR * of_rows[:, None]) / (counts + _PRIOR)).astype(np.float32)
+        return Estimate(resize(mean, frame.sequence.info.size), float(mean.max()))
+
+
+def mean_depth_map(dataset: Dataset, split: str, scored: Frames) -> Predictor:
+    """Of the data set's training frames; or without any, of the scored frames but the one asked."""
+    name = sibling(split, "train")
+    training = dataset.frames(name) if name in dataset.splits else Frames({})
+    is_metric = scored.is_metric
+    usable = training.grouped(
+        lambda info: bool(info.depth_type) and (info.is_metric or not is_metric)
+    )
+    frames = usable.get(True, scored).spread(_FRAMES)
+    totals = sum((_totals(frame, is_metric) for frame in frames), np.zeros((2, *_GRID)))
+    whose = "training frames" if True in usable else "other frames"
+    mean = _MeanMap(totals, set(frames), is_metric)
+    return Predictor(f"mean depth map of the {whose}", mean.estimate)
+
+
+def _totals(frame: Frame, is_metric: bool) -> Array:
+    depth = frame.depth if is_metric else with_median(frame.depth, 1)
+    measured = (depth > 0) & np.isfinite(depth)
+    maps = np.where(measured, depth, 0), measured.astype(np.float32)
+    return np.array([resize(each, _GRID) for each in maps], np.float64)

@@ -1,0 +1,72 @@
+"""One view of a frame, and a batch of them on the training device."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import batched
+
+import torch
+from torch import Tensor
+
+from ...core.arrays import Array, Size
+from ...cues.inputs import Inputs, Layer, Sampler
+from ...datasets import Frame
+from ..engine.processes import summed
+from . import augmentation
+from .packing import unpack
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A frame's maps, still small, and the part of it to train on."""
+
+    frame: Frame
+    layers: list[Layer]
+    depth: Tensor
+    view: Array
+    size: Size
+    colours: Array | None
+    zoom: float
+    features: Tensor | None = None  # of the encoder's frozen part, packed, if they are stored
+
+
+@dataclass(frozen=True)
+class Batch:
+    """On the training device; the maps are B x channels x H x W."""
+
+    frames: list[Frame]
+    image: Tensor  # 0 to 255
+    inputs: Tensor
+    depth: Tensor
+    zoom: Tensor  # each frame's focal length over the model's
+    features: Tensor | None = None
+    pool: Callable[[Tensor], Tensor] = summed  # adds sums over the processes that share the batch
+
+
+def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:
+    size, channels = samples[0].size, inputs.channels + 3 * (not inputs.image)
+    expanded = torch.empty(len(samples), *size, channels, device=device)
+    depths = []
+    for sample, target in zip(samples, expanded, strict=True):
+        sampler = Sampler(sample.view, size, device)
+        sampler.expand(sample.layers, out=target)
+        depths.append(sampler.nearest(sample.depth))
+        if sample.colours is not None:
+            target[..., :3] = augmentation.recoloured(target[..., :3].contiguous(), sample.colours)
+    planes = expanded.permute(0, 3, 1, 2)
+    zoom = torch.tensor([sample.zoom for sample in samples], device=device)
+    frames = [sample.frame for sample in samples]
+    stored = [sample.features for sample in samples if sample.features is not None]
+    features = unpack(torch.stack(stored).to(device)) if stored else None
+    depth = torch.stack(depths)[:, None]
+    return Batch(frames, planes[:, :3], inputs.select(planes), depth, zoom, features)
+
+
+def by_size(samples: Iterable[Sample], most: int | None = None) -> list[Sequence[Sample]]:
+    """In groups that can each be a batch."""
+    groups = defaultdict[object, list[Sample]](list)
+    for sample in samples:
+        groups[sample.size, sample.features is None].append(sample)
+    return [
+        some for each in groups.values() for some in batched(each, most or len(each), strict=False)
+    ]

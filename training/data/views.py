@@ -1,0 +1,77 @@
+"""Views of a whole frame with a fixed number of patches, as a vision transformer takes them."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from ...core.arrays import Size
+from ...cues.base import Stored
+from ...cues.inputs import Inputs
+from ...datasets import Frame
+from ...models.optics import Optics
+from ..recipe import Augmentation
+from . import augmentation
+from .samples import Sample
+
+_PLAIN = 0.3  # the share of views that show the whole frame, as a prediction does
+_WIDER, _TALLER = 0.2, 0.05  # the shares that have another shape
+_TILT = 0.5  # of the room that a zoom leaves above and below, so that the horizon moves less
+
+
+@dataclass(frozen=True)
+class Viewer:
+    optics: Optics
+    settings: Augmentation
+
+    def sizes(self, frame: Size) -> list[Size]:
+        """That a view of such a frame can have: its own shape's, a wider one and a taller one."""
+        return [self.optics.size_for(shape) for shape in self._shapes(frame)]
+
+    def sample(
+        self,
+        frame: Frame,
+        inputs: Inputs,
+        stored: list[Stored],
+        random: np.random.Generator,
+        mirrored: bool,
+    ) -> Sample:
+        settings, original = self.settings, frame.sequence.info.size
+        shape = self._shapes(original)[random.choice(3, p=[1 - _WIDER - _TALLER, _WIDER, _TALLER])]
+        size, is_plain = self.optics.size_for(shape), random.random() < _PLAIN
+        # Only as far as the frame has pixels, or blur would give the zoom away.
+        most = 1 if is_plain else max(1, min(settings.zoom or 1, shape[0] / size[0]))
+        shown = np.divide(shape, most ** random.random())  # rows and columns of the frame
+        down, across = (1 - shown / original) * random.uniform(-1, 1, 2) * (_TILT, 1)
+        angle = math.radians(random.uniform(-1, 1) * settings.rotation)
+        angle *= not is_plain and random.random() < settings.rotation_chance
+        turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+        flip = -1 if mirrored and settings.mirror else 1
+        linear = turn * (flip * shown[1], shown[0]) / [[original[1]], [original[0]]]
+
+        rows, columns = np.rint(np.multiply(size, original) / shown).astype(int).tolist()
+        image = augmentation.degraded(
+            self.optics.resized(frame.rgb, (rows, columns)), settings, random
+        )
+        if (colours := augmentation.random_colours(settings, random)) is not None:
+            levels = torch.arange(256.0).view(1, 256, 1)  # a table is faster than a power a pixel
+            image = cv2.LUT(image, augmentation.recoloured(levels, colours).round().byte().numpy())  # type: ignore[assignment]
+        lens = size[0] / shown[0] * original[0] / self.optics.size_for(original)[0]
+        return Sample(
+            frame,
+            inputs.layers(image, stored, original),
+            torch.from_numpy(frame.valid_depth),
+            np.c_[linear, (across, down)],
+            size,
+            None,
+            self.optics.zoom(original, frame.focal) * float(lens),
+        )
+
+    def _shapes(self, frame: Size) -> list[Size]:
+        """No view is made wider than the widest common camera's, or taller than it is wide."""
+        (height, width), most = frame, self.settings.aspect
+        lower = min(height, max(round(height / most), round(width / 3.5)))
+        narrower = min(width, max(round(width / most), height))
+        return [frame, (lower, width), (height, narrower)]
