@@ -35,7 +35,7 @@ endif
 
 $(INSTALLED): pyproject.toml .venv/python-$(VERSION)
 ifdef UV
-	uv pip install --python .venv --editable ".[dev]"
+	uv pip install --python .venv --compile-bytecode --editable ".[dev]"
 else
 	"$(BIN)/python" -m pip install --editable ".[dev]"
 endif
