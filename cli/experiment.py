@@ -10,13 +10,14 @@ from .options import (
     Changes,
     DatasetArgument,
     Device,
+    Format,
     Overwrite,
     Plugins,
     Scheduler,
     Workers,
     settings,
 )
-from .output import JsonFlag, print_json, print_records, print_table, reporting, say
+from .output import JsonFlag, check_format, print_json, print_records, print_scores, reporting, say
 
 app = Typer(help="Run grids of trainings, such as the papers', and report.", no_args_is_help=True)
 
@@ -78,19 +79,22 @@ def run(
 def report(
     experiment: Annotated[Path, Argument(help="Its folder.")],
     out: Annotated[Path | None, Option(help="By default, report.html in that folder.")] = None,
+    form: Format = "table",
     overwrite: Overwrite = False,
     json: JsonFlag = False,
 ) -> None:
     """Write one HTML page with tables, curves and a gallery, of the runs that have finished."""
+    from ..evaluation.tables import SCORES
     from ..workflows.experiments.report import write_report
     from ..workflows.experiments.results import read_results
 
+    check_format(form)
     page, results = write_report(experiment, out, overwrite), read_results(experiment)
     rows = [results.row(arm) for arm in results.arms]
-    if json:
+    if json or form.lower() == "json":
         plain = [{k: asdict(v) if is_dataclass(v) else v for k, v in row.items()} for row in rows]
         print_json({"method": results.caption, "runs": plain, "page": str(page)})
     else:
-        columns = ["run", "seeds", "abs_rel", "rmse", "delta1", "exp", "val abs_rel"]
-        print_table(results.caption, columns, [[row[name] for name in columns] for row in rows])
+        scores = ["abs_rel", "delta1", "rmse"] if form.lower() == "table" else SCORES
+        print_scores(results.table("run", "seeds", *scores, "exp", "val abs_rel"), form)
     say(f"The report is {page}.")

@@ -28,6 +28,7 @@ for command in (
     training.pretrain,
     scores.evaluate,
     scores.compare,
+    runs.calibrate,
     runs.predict,
     runs.export,
 ):

@@ -12,6 +12,12 @@ from ..core.errors import DepthcueError
 
 DatasetArgument = Annotated[str, Argument(help="The data set: a folder or an fsspec URL.")]
 RunArgument = Annotated[Path, Argument(help="A run's folder, as `train --out` made it.")]
+ModelArgument = Annotated[
+    str,
+    Argument(
+        help="A run, an ONNX file from `export`, or a transformers depth model's name or folder."
+    ),
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use this dask scheduler, not a local cluster.")
 ]
@@ -21,7 +27,7 @@ Workers = Annotated[
 
 
 def _check_device(name: str | None) -> str | None:
-    if name:
+    if name and name != "cpu":  # an ONNX file on the CPU needs no torch
         from ..core.devices import pick_device
 
         pick_device(name)
@@ -85,6 +91,7 @@ Protocol = Annotated[
         "By default, the data set's."
     ),
 ]
+Format = Annotated[str, Option("--format", help="table, json, csv, markdown or latex.")]
 Flip = Annotated[bool, Option("--flip", help="Average with the mirrored image's prediction.")]
 
 

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich import box, progress
@@ -13,6 +13,9 @@ from rich.console import Console
 from rich.table import Table
 
 from ..core.progress import Report, Status
+
+if TYPE_CHECKING:
+    from ..evaluation.tables import Table as ScoreTable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 
@@ -47,6 +50,22 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     # A long line may wrap, but a cell cut short would lose digits.
     console.width = console.measure(table, options=console.options.update_width(1000)).maximum
     console.print(table)
+
+
+def check_format(form: str) -> None:
+    from ..core.settings import look_up
+    from ..evaluation.tables import FORMATS
+
+    look_up({"table": None, "json": None, **FORMATS}, form, "format")
+
+
+def print_scores(table: ScoreTable, form: str) -> None:
+    """For the terminal, or in one of the formats for a paper."""
+    from ..evaluation.tables import FORMATS
+
+    if form.lower() in FORMATS:
+        return typer.echo(FORMATS[form.lower()](table), nl=False)
+    print_table(table.caption, table.titles, [list(row.values()) for row in table.rows])
 
 
 def print_records(title: str, records: Sequence[dict[str, Any]]) -> None:

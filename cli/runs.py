@@ -1,4 +1,4 @@
-"""The commands that use a finished run."""
+"""The commands that use a trained model."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,8 +7,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .options import (
+    DatasetArgument,
     Device,
     Flip,
+    ModelArgument,
     Overwrite,
     Plugins,
     RunArgument,
@@ -17,20 +19,25 @@ from .options import (
 from .output import (
     JsonFlag,
     print_json,
-    print_records,
     print_table,
     reporting,
     say,
 )
 
+_SHOWN_FILES = 20
+
 
 def predict(
-    run: RunArgument,
+    model: ModelArgument,
     source: Annotated[Path, Argument(help="An image, a folder of images, or a video.")],
     out: Annotated[Path, Option(help="The folder for the results.")],
     focal: Annotated[float | None, Option(help="In pixels. By default, from EXIF.")] = None,
     fov: Annotated[
         float | None, Option(help="Or the horizontal field of view, in degrees.")
+    ] = None,
+    depth_scale: Annotated[
+        float | None,
+        Option(help="The PNG's units per metre: 1000 gives millimetres, for ROS and Open3D."),
     ] = None,
     npy: Annotated[bool, Option("--npy", help="Write float32 metres, not PNG.")] = False,
     cloud: Annotated[bool, Option("--cloud", help="Write a point cloud too, as PLY.")] = False,
@@ -40,28 +47,64 @@ def predict(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Write each image's depth as a 16-bit PNG (256 units a metre), and in colours."""
-    from ..workflows.predict import Wanted, predict_files
+    """Write each image's depth as a 16-bit PNG, usually at 256 units a metre, and in colours."""
+    from ..core.depth_files import PNG_UNITS
+    from ..workflows.prediction import PredictOptions, predict_files
 
-    wanted = Wanted(focal, fov, npy, cloud, flip)
+    options = PredictOptions(focal, fov, npy, cloud, flip, depth_scale)
     with reporting() as report:
-        results = predict_files(run, source, out, wanted, overwrite, device, report)
-    median = "median_metres" if results[0].is_metric else "median_relative"
+        results = predict_files(model, source, out, options, overwrite, device, report)
+    is_metric = results[0].is_metric
+    median = "median_metres" if is_metric else "median_relative"
     if json:
-        print_json(
-            [{median if k == "median" else k: v for k, v in asdict(e).items()} for e in results]
-        )
+        names = {"median": median, "focal_source": "assumed"}
+        print_json([{names.get(k, k): v for k, v in asdict(each).items()} for each in results])
     else:
-        rows = [(each.depth, each.median, each.focal) for each in results[:20]]
-        header = ["depth", median.replace("_", " "), "focal"]
+        rows = [(e.depth, e.median, e.focal, e.focal_source) for e in results[:_SHOWN_FILES]]
+        header = ["depth", median.replace("_", " "), "focal", "its source"]
         print_table(f"Predicted {len(results)} images", header, rows)
-    if not results[0].is_metric:
-        return say("The depth is relative: this model learned it only up to a scale.")
-    for assumed in dict.fromkeys(each.assumed for each in results):
-        fix = " If that is wrong, so are the metres: give --focal or --fov." * (
-            "ASSUMED" in assumed
+    if unusual := [
+        e for e in results if e.units_per_metre != (1 if npy else depth_scale or PNG_UNITS)
+    ]:
+        say(
+            f"The depth of {len(unusual)} images does not fit {PNG_UNITS} units a metre, so "
+            f"{unusual[0].depth} has {unusual[0].units_per_metre:g}. Each .depth.json gives the unit."
         )
-        say(f"The focal length is {assumed}.{fix}")
+    if not is_metric:
+        say("The depth is relative, and not in metres. `depthcue calibrate` can fit it to metres.")
+    elif assumed := sum("ASSUMED" in each.focal_source for each in results):
+        say(
+            f"The focal length of {assumed} of {len(results)} images is ASSUMED. "
+            "If it is wrong, so are the metres: give --focal or --fov."
+        )
+
+
+def calibrate(
+    model: ModelArgument,
+    dataset: DatasetArgument,
+    out: Annotated[Path, Option(help="The folder for the new run.")],
+    split: Annotated[str, Option(help="The training split whose frames are used.")] = "train",
+    frames: Annotated[int, Option(min=1, max=1000, help="At most this many of them.")] = 32,
+    plugins: Plugins = None,
+    device: Device = None,
+    json: JsonFlag = False,
+) -> None:
+    """Fit any model to a few frames with measured depth, and save a run that predicts metres."""
+    from ..workflows.calibration import calibrate
+
+    with reporting() as report:
+        fit = calibrate(model, dataset, out, split, frames, device, report)
+    if json:
+        return print_json(asdict(fit))
+    title = (
+        f"Wrote {out}: metres = {fit.factor:.4g} x depth^{fit.power:.3g}, from {fit.frames} frames"
+    )
+    rows = [
+        ("before", fit.abs_rel_before),
+        ("after, on frames left out of the fit", fit.abs_rel_after),
+        ("a constant depth", fit.abs_rel_constant),
+    ]
+    print_table(title, ["", "AbsRel"], rows)
 
 
 def export(
@@ -69,15 +112,18 @@ def export(
     onnx: Annotated[Path, Option(help="The file to write.")],
     size: Annotated[
         str | None,
-        Option(metavar="WIDTHxHEIGHT", help="By default, as it saw its training frames."),
+        Option(metavar="WIDTHxHEIGHT", help="Make the graph for this one size of image."),
     ] = None,
+    int8: Annotated[
+        bool, Option("--int8", help="Use 8-bit weights: smaller, and faster on a CPU.")
+    ] = False,
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     json: JsonFlag = False,
 ) -> None:
-    """Write the network, from image and cue channels to metres, and check it in onnxruntime."""
+    """Write one ONNX graph from a camera's image to metres, and check it against `predict`."""
     from ..models import load_model
-    from ..models.onnx_export import export_onnx
+    from ..models.onnx.export import export_onnx
 
     sides = (
         [round(side) for side in numbers(size.lower().replace("x", ","), "--size", 2)]
@@ -85,6 +131,11 @@ def export(
         else None
     )
     exported = export_onnx(
-        load_model(run, "cpu"), onnx, (sides[1], sides[0]) if sides else None, overwrite
+        load_model(run, "cpu"), onnx, (sides[1], sides[0]) if sides else None, overwrite, int8
     )
-    print_json(asdict(exported)) if json else print_records(f"Wrote {onnx}", [asdict(exported)])
+    facts = asdict(exported)
+    if json:
+        return print_json(facts)
+    facts |= {"checked_at": ", ".join(exported.checked_at)}
+    facts |= {"largest_difference": f"{exported.largest_difference:.2%}"}
+    print_table(f"Wrote {onnx}", ["", ""], [(k.replace("_", " "), v) for k, v in facts.items()])

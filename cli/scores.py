@@ -4,10 +4,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, echo
+from typer import Argument, Option
 
-from .options import Device, Flip, Overwrite, Plugins, Protocol
-from .output import SHOWN_METRICS, JsonFlag, print_json, print_table, reporting
+from .options import Device, Flip, Format, Overwrite, Plugins, Protocol
+from .output import (
+    SHOWN_METRICS,
+    JsonFlag,
+    check_format,
+    print_json,
+    print_scores,
+    print_table,
+    reporting,
+)
 
 if TYPE_CHECKING:
     from ..evaluation.scoring import Evaluation
@@ -24,13 +32,17 @@ Align = Annotated[
 
 def evaluate(
     names: Annotated[
-        list[str], Argument(metavar="[RUN] DATASET...", help="A run, and one or more data sets.")
+        list[str],
+        Argument(
+            metavar="[MODEL] DATASET...",
+            help="A run, an ONNX file or a transformers model, and one or more data sets.",
+        ),
     ],
     predictions: Annotated[
-        Path | None, Option(help="Score this folder of maps, not a run.")
+        Path | None, Option(help="Score this folder of maps, not a model.")
     ] = None,
     depth_scale: Annotated[float | None, Option(min=1e-6, help="Their units per metre.")] = None,
-    model: Annotated[str | None, Option(help="Or a transformers model, by name or folder.")] = None,
+    model: Annotated[str | None, Option(help="The model, if it is not named first.")] = None,
     split: Split = "test",
     protocol: Protocol = None,
     pooled: Pooled = None,
@@ -48,17 +60,16 @@ def evaluate(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Score a run, saved predictions or another's model, on frames that it has not seen."""
+    """Score a model or saved predictions, on frames that it has not seen."""
     from ..evaluation import Rules
     from ..workflows.scores import score_any
 
-    has_run = not (predictions or model) and len(names) > 1
-    run, datasets = (Path(names[0]), names[1:]) if has_run else (None, names)
+    is_named_first = not (predictions or model) and len(names) > 1
+    model, datasets = (names[0], names[1:]) if is_named_first else (model, names)
     with reporting() as report:
         results = score_any(
             datasets,
             Rules(split, protocol, pooled, flip, align),
-            run=run,
             predictions=predictions,
             depth_scale=depth_scale,
             model=model,
@@ -97,7 +108,7 @@ def _print_scores(title: str, result: Evaluation, details: bool) -> None:
 
 def compare(
     runs: Annotated[
-        list[Path], Argument(help="Runs, or files from `evaluate --save`; the baseline first.")
+        list[str], Argument(help="Models, or files from `evaluate --save`; the baseline first.")
     ],
     dataset: Annotated[str | None, Option(help="By default, the first run's own.")] = None,
     split: Split = "test",
@@ -105,38 +116,21 @@ def compare(
     pooled: Pooled = None,
     flip: Flip = False,
     align: Align = None,
-    form: Annotated[str, Option("--format", help="table, json, csv, markdown or latex.")] = "table",
+    form: Format = "table",
     plugins: Plugins = None,
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Set scores side by side, with exp and its 95% interval over scenes."""
-    from ..core.settings import look_up
+    """Set scores side by side. Runs that differ only in their seed share a row."""
     from ..evaluation import Rules
-    from ..evaluation.tables import FORMATS
-    from ..evaluation.thesis import THESIS_METRICS
     from ..workflows.scores import compare_any
 
-    as_text = look_up({"table": None, "json": None, **FORMATS}, form, "format")
+    check_format(form)
     with reporting() as report:
-        caption, compared = compare_any(
+        table, compared = compare_any(
             runs, dataset, Rules(split, protocol, pooled, flip, align), device, report
         )
-    header = ["run", "inputs", *THESIS_METRICS, "exp", "low", "high", "verdict"]
-    rows: list[list[object]] = [
-        [
-            c.name,
-            c.inputs,
-            *(c.metrics[m] for m in THESIS_METRICS),
-            c.exp,
-            *(c.interval or [None, None]),
-            c.verdict,
-        ]
-        for c in compared
-    ]
     if json or form.lower() == "json":
-        print_json({"method": caption, "runs": [asdict(each) for each in compared]})
-    elif as_text:
-        echo(as_text(caption, [header, *rows]), nl=False)
+        print_json({"method": table.caption, "runs": [asdict(each) for each in compared]})
     else:
-        print_table(caption, header, rows)
+        print_scores(table, form)

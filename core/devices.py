@@ -55,11 +55,15 @@ def half_on_cuda(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
 
 
+def batch_size_on(device: torch.device, on_a_gpu: int = 8) -> int:
+    """A CPU gains nothing from more than one image at a time."""
+    return 1 if device.type == "cpu" else on_a_gpu
+
+
 def batches_for[Item](
     device: torch.device, items: Sequence[Item], size: int
 ) -> list[Sequence[Item]]:
-    """A CPU gains nothing from more than one image at a time."""
-    step = 1 if device.type == "cpu" else size
+    step = batch_size_on(device, size)
     return [items[start : start + step] for start in range(0, len(items), step)]
 
 

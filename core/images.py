@@ -10,13 +10,14 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from .arrays import Array, Rgb, Size
 from .errors import DepthcueError
 from .files import require_file, write_file
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+_HEIF_SUFFIXES = ".heic", ".heif"
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", *_HEIF_SUFFIXES)
 MOST_PIXELS = 80_000_000
 NPY_ERRORS = ValueError, EOFError, SyntaxError, TypeError, TokenError  # from a damaged header
 
@@ -35,7 +36,7 @@ def read_header(path: Path) -> Header:
     require_file(path)
     too_large = DepthcueError(f"{path} has more than {MOST_PIXELS:,} pixels.", "Shrink it.")
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        with warnings.catch_warnings(action="ignore"), _opened(path) as image:
             # Pillow's own method for PNG decodes the whole picture, in search of a late tag.
             exif, (width, height), mode = Image.Image.getexif(image), image.size, image.mode
             focal = _exif_focal(exif.get_ifd(ExifTags.IFD.Exif), width, height)
@@ -52,7 +53,14 @@ def read_header(path: Path) -> Header:
 
 def read_rgb(path: Path) -> Rgb:
     """Any picture as 8-bit RGB, turned as its EXIF tag says."""
-    return _decode(path, cv2.IMREAD_COLOR_RGB)
+    if path.suffix.lower() not in _HEIF_SUFFIXES:
+        return _decode(path, cv2.IMREAD_COLOR_RGB)
+    require_file(path)
+    try:
+        with _opened(path) as image:
+            return np.array(ImageOps.exif_transpose(image).convert("RGB"))
+    except OSError, ValueError, EOFError, SyntaxError, RuntimeError:
+        raise unreadable(path) from None
 
 
 def read_unchanged(path: Path) -> Array:
@@ -109,12 +117,18 @@ def resample(values: Array, size: Size) -> Array:
 
 
 def unreadable(path: Path) -> DepthcueError:
-    if path.suffix.lower() in (".heic", ".heif"):
-        return DepthcueError(f"{path} is a HEIC photo.", "Convert it to JPEG.")
     return DepthcueError(
         f"{path} is cut short, damaged or not a picture.",
         "Replace it with a whole copy, or remove it, and run the command again.",
     )
+
+
+def _opened(path: Path) -> Image.Image:
+    if path.suffix.lower() in _HEIF_SUFFIXES:  # OpenCV cannot read what phones save
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+    return Image.open(path)
 
 
 def _exif_focal(tags: Mapping[int, Any], width: int, height: int) -> float | None:

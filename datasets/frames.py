@@ -181,6 +181,13 @@ class Frames(abc.Sequence[Frame]):
         """At most `count` frames, evenly spaced from first to last."""
         return [self[round(i)] for i in np.linspace(0, len(self) - 1, min(count, len(self)))]
 
+    def thinned(self, count: int) -> Frames:
+        """The frames of `spread`, as a collection of the same kind."""
+        rows = defaultdict(list)
+        for frame in self.spread(count):
+            rows[frame.sequence].append(frame.row)
+        return Frames({sequence: np.array(each) for sequence, each in rows.items()})
+
     def __len__(self) -> int:
         return int(self._starts[-1])
 

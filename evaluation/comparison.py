@@ -12,6 +12,7 @@ from ..core.files import write_json
 from ..core.text import read_text
 from .metrics import METRICS, from_totals
 from .scoring import Evaluation
+from .tables import SCORES, Spread, Table
 from .thesis import exp
 
 _RESAMPLES = 2000
@@ -20,9 +21,13 @@ _FEWEST_SCENES = 5  # a bootstrap of fewer is too narrow to be believed
 
 @dataclass(frozen=True)
 class Compared:
+    """One model, or the runs of one recipe that differ only in their seed."""
+
     name: str
     inputs: str
-    metrics: dict[str, float]
+    seeds: int
+    metrics: dict[str, float]  # means over the seeds
+    deviations: dict[str, float | None]
     exp: float  # against the first
     interval: tuple[float, float] | None  # 95% of exp, over scenes
     verdict: str
@@ -37,27 +42,72 @@ def compare(evaluations: Sequence[Evaluation]) -> list[Compared]:
                 f"{first.name} and {other.name} differ in their {', '.join(differing)}.",
                 "Score both on the same frames with the same options.",
             )
-    scenes = sorted(first.scene_totals)
+    scenes, groups = sorted(first.scene_totals), _by_recipe(evaluations)
     draws = np.random.default_rng(0).multinomial(
         len(scenes), [1 / len(scenes)] * len(scenes), _RESAMPLES
     )
 
-    def resampled(each: Evaluation) -> dict[str, np.ndarray]:
-        totals = draws @ np.array([each.scene_totals[scene] for scene in scenes])
-        return dict(zip(METRICS, from_totals(totals, each.averaging == "pooled").T, strict=True))
+    def resampled(group: list[Evaluation]) -> dict[str, np.ndarray]:
+        totals = [
+            draws @ np.array([each.scene_totals[scene] for scene in scenes]) for each in group
+        ]
+        means = from_totals(np.array(totals), first.averaging == "pooled").mean(0)
+        return dict(zip(METRICS, means.T, strict=True))
 
-    rows = []
-    for each in evaluations:
-        interval, verdict = None, "baseline" if each is first else "too few scenes"
-        if each is not first and len(scenes) >= _FEWEST_SCENES:
-            low, high = np.percentile(exp(resampled(each), resampled(first)), [2.5, 97.5]).tolist()
-            interval, verdict = (
-                (low, high),
-                "better" if low > 1 else "worse" if high < 1 else "unclear",
-            )
-        gain = float(exp(each.metrics, first.metrics))
-        rows.append(Compared(each.name, each.inputs, each.metrics, gain, interval, verdict))
+    rows: list[Compared] = []
+    for group in groups:
+        spreads = {name: Spread.of([each.metrics[name] for each in group]) for name in METRICS}
+        means = {name: each.mean for name, each in spreads.items() if each}
+        baseline = rows[0].metrics if rows else means
+        interval, verdict = None, "too few scenes" if rows else "baseline"
+        if rows and len(scenes) >= _FEWEST_SCENES:
+            gains = exp(resampled(group), resampled(groups[0]))
+            low, high = np.percentile(gains, [2.5, 97.5]).tolist()
+            interval, verdict = (low, high), _verdict(low, high, means, baseline)
+        deviations = {name: each.deviation for name, each in spreads.items() if each}
+        name, gain = ", ".join(each.name for each in group), float(exp(means, baseline))
+        rows.append(
+            Compared(name, group[0].inputs, len(group), means, deviations, gain, interval, verdict)
+        )
     return rows
+
+
+def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[Compared]) -> Table:
+    caption = " | ".join(dict.fromkeys(each.caption for each in evaluations))
+    caption += "; mean ± standard deviation over seeds" * any(c.seeds > 1 for c in compared)
+    rows: list[dict[str, object]] = [
+        {"run": each.name, "inputs": each.inputs, "seeds": each.seeds}
+        | {name: Spread(each.metrics[name], each.deviations[name]) for name in SCORES}
+        | dict(zip(("exp", "low", "high"), (each.exp, *(each.interval or [None] * 2)), strict=True))
+        | {"verdict": each.verdict}
+        for each in compared
+    ]
+    return Table(caption, rows, evaluations[0].in_metres)
+
+
+def _by_recipe(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
+    groups: list[list[Evaluation]] = []
+    for each in evaluations:
+        siblings = (
+            group
+            for group in groups
+            if each.recipe and all(k.recipe == each.recipe and k.seed != each.seed for k in group)
+        )
+        if group := next(siblings, None):
+            group.append(each)
+        else:
+            groups.append([each])
+    return groups
+
+
+def _verdict(low: float, high: float, ours: dict[str, float], theirs: dict[str, float]) -> str:
+    """One metric can carry exp, so AbsRel and δ1 must not disagree with it."""
+    if low <= 1 <= high:
+        return "unclear"
+    gains = theirs["abs_rel"] - ours["abs_rel"], ours["delta1"] - theirs["delta1"]
+    if low > 1:
+        return "better" if min(gains) >= 0 else "mixed"
+    return "worse" if max(gains) <= 0 else "mixed"
 
 
 def save_evaluation(evaluation: Evaluation, path: Path) -> None:

@@ -1,30 +1,31 @@
 """Depth and cues in colours, and sheets of such pictures."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from ..core.arrays import Array, Depth, Rgb
+from ..core.colours import GAP, PAPER, ColourScale, text_strip
 from ..core.geometry import with_median
 from ..core.images import resize
 from ..datasets import Frame
 
-_NEAREST, _FARTHEST = 0.5, 256  # one scale for all pictures, so that they can be compared
-_INK, _PAPER = (30, 30, 30), 255
 _TOO_NEAR, _TOO_FAR = (178, 24, 43), (33, 102, 172)
-_GAP, _LINE = 4, 24
 
 
-def colour_depth(depth: Depth, shown_width: int | None = None) -> Rgb:
-    """Red is near and blue is far, on a log scale. Black is no measurement."""
-    depth = _grown(depth, shown_width)
-    near = np.log(_FARTHEST / depth.clip(_NEAREST, _FARTHEST)) / np.log(_FARTHEST / _NEAREST)
-    colours = cv2.applyColorMap(np.rint(near * 255).astype(np.uint8), cv2.COLORMAP_TURBO)
-    return np.where(depth[..., None] > 0, colours[..., ::-1], 0).astype(np.uint8)
+def colour_depth(depth: Depth, scale: ColourScale, shown_width: int | None = None) -> Rgb:
+    return scale.colour(_grown(depth, shown_width))
 
 
-def colour_truth(frame: Frame, shown_width: int | None = None) -> Rgb:
-    is_metric = frame.sequence.info.is_metric
-    return colour_depth(frame.depth if is_metric else with_median(frame.depth, 10), shown_width)
+def shown_truth(frame: Frame) -> Depth:
+    """Depth of unknown scale gets a common median, so that one colour scale serves all frames."""
+    return frame.depth if frame.sequence.info.is_metric else with_median(frame.depth, 10)
+
+
+def scale_for(frames: Sequence[Frame]) -> ColourScale:
+    is_metric = all(frame.sequence.info.is_metric for frame in frames)
+    return ColourScale.spanning(map(shown_truth, frames), is_metric)
 
 
 def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None) -> Rgb:
@@ -33,9 +34,7 @@ def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None
     known = (truth > 0) & np.isfinite(truth)
     errors = np.log2(prediction.clip(1e-3) / np.where(known, truth, 1)).clip(-1, 1)[..., None]
     tint = np.where(errors < 0, _TOO_NEAR, _TOO_FAR)
-    return np.where(known[..., None], _PAPER + np.abs(errors) * (tint - _PAPER), 170).astype(
-        np.uint8
-    )
+    return np.where(known[..., None], PAPER + np.abs(errors) * (tint - PAPER), 170).astype(np.uint8)
 
 
 def _grown(depth: Depth, shown_width: int | None) -> Depth:
@@ -54,35 +53,12 @@ def colour_cue(cue: Array) -> Rgb:
     return np.asarray(np.rint(stretched.clip(0, 1) * 255), np.uint8)
 
 
-def with_depth_scale(picture: Rgb, is_metric: bool = True) -> Rgb:
-    if not is_metric:
-        return picture
-    """The picture above the scale of `colour_depth`."""
-    width = picture.shape[1]
-    metres = np.geomspace(_NEAREST, _FARTHEST, width, dtype=np.float32)
-    ticks = np.geomspace(_NEAREST, _FARTHEST, 10 if width > 500 else 4)
-    labels = [(f"{m:.3g} m", i / (len(ticks) - 1)) for i, m in enumerate(ticks)]
-    gap = np.full((_GAP, width, 3), _PAPER, np.uint8)
-    return np.vstack([picture, gap, colour_depth(np.tile(metres, (10, 1))), _text(labels, width)])
-
-
 def sheet(titles: list[str], rows: list[list[Rgb]], tile_width: int = 256) -> Rgb:
     """Rows of pictures under their columns' titles."""
-    lines = [[_text([(title, 0.5)], tile_width) for title in titles]]
+    lines = [[text_strip([(title, 0.5)], tile_width) for title in titles]]
     for row in rows:
         height = max(1, round(tile_width * row[0].shape[0] / row[0].shape[1]))
         lines.append([resize(picture, (height, tile_width)) for picture in row])
-    border = ((0, _GAP), (_GAP // 2, _GAP // 2), (0, 0))
-    tiles = [[np.pad(tile, border, constant_values=_PAPER) for tile in line] for line in lines]
+    border = ((0, GAP), (GAP // 2, GAP // 2), (0, 0))
+    tiles = [[np.pad(tile, border, constant_values=PAPER) for tile in line] for line in lines]
     return np.vstack([np.hstack(line) for line in tiles])
-
-
-def _text(labels: list[tuple[str, float]], width: int) -> Rgb:
-    """A strip of labels, each placed from 0 (flush left) to 1 (flush right)."""
-    strip = np.full((_LINE, width, 3), _PAPER, np.uint8)
-    font = cv2.FONT_HERSHEY_SIMPLEX, 0.5
-    for label, place in labels:
-        (length, _), _ = cv2.getTextSize(label, *font, 1)
-        left = np.clip(place * width - length / 2, 0, max(0, width - length))
-        cv2.putText(strip, label, (int(left), _LINE - 7), *font, _INK, 1, cv2.LINE_AA)
-    return strip

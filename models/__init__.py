@@ -1,7 +1,22 @@
 """Networks, saved models and prediction."""
 
-from .custom import load_network
-from .model import Model
-from .saving import load_model
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Model", "load_model", "load_network"]
+from .interface import DepthModel
+from .opening import open_model
+
+if TYPE_CHECKING:
+    from .custom import load_network
+    from .model import Model
+    from .saving import load_model
+
+__all__ = ["DepthModel", "Model", "load_model", "load_network", "open_model"]
+_NEEDING_TORCH = {"load_network": ".custom", "Model": ".model", "load_model": ".saving"}
+
+
+def __getattr__(name: str) -> Any:
+    """These are imported when first used, so that an ONNX file does not wait for torch."""
+    if name not in _NEEDING_TORCH:
+        raise AttributeError(name)
+    return getattr(import_module(_NEEDING_TORCH[name], __name__), name)

@@ -1,6 +1,5 @@
 """What every model is: settings that build a network, inside one that normalises its inputs."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -27,7 +26,19 @@ class DepthRange:
     mean: float
     maximum: float
     is_metric: bool = True  # otherwise the network gives relative depth, in no unit
-    built_for: float | None = None  # the maximum of the run that it started from, if that is less
+    built_for: float | None = None  # the maximum that it had before fine-tuning or calibration
+    # Calibration: depth is the factor times the network's own, raised to the power.
+    factor: float = 1
+    power: float = 1
+
+    def calibrated(self, factor: float, power: float) -> DepthRange:
+        return DepthRange(
+            mean=self.mean,
+            maximum=factor * self.maximum**power,
+            built_for=self.built_for or self.maximum,
+            factor=factor * self.factor**power,
+            power=power * self.power,
+        )
 
 
 class Prediction(NamedTuple):
@@ -86,6 +97,7 @@ class Architecture:
     has_unused_parameters: ClassVar[bool] = False  # or may have, being another's code
     has_ceiling: ClassVar[bool] = True  # its predictions are clamped to the training range
     gives_sky: ClassVar[bool] = False  # as a map of its own, which only the loss "sky" teaches
+    exports_any_size: ClassVar[bool] = False  # otherwise its ONNX graph is for one size of image
 
     def resolved(self) -> Self:
         """Before training: with whatever its settings name loaded."""
@@ -116,7 +128,7 @@ class Architecture:
         """An encoder whose frozen blocks' output can be stored, and handed to the body."""
         return None
 
-    def finished(self, found: Prediction, image: Tensor, farthest: float) -> Tensor:
+    def finished(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
         """The depth at the size of the image, B x 3 x H x W. `farthest` ends the training range."""
         return F.interpolate(found.depth, image.shape[2:], mode="bilinear")
 
@@ -164,7 +176,7 @@ class DepthNetwork(Normaliser):
         super().__init__(sum(layout.values()))
         built_for = replace(depth, maximum=depth.built_for or depth.maximum)
         self.live, self.body = live, architecture.build(layout, built_for)
-        self._built_for = depth.built_for
+        self._built_for, self._factor, self._power = depth.built_for, depth.factor, depth.power
         self.stretch = nn.Parameter(torch.zeros(())) if depth.built_for else None
 
     def forward(
@@ -179,6 +191,8 @@ class DepthNetwork(Normaliser):
         found: Prediction = self.body(self.prepared(inputs), *stored)
         if self.stretch is not None:
             found = found.mapped(self._stretched)
+        if (self._factor, self._power) != (1, 1):
+            found = found.mapped(lambda depth: self._factor * depth.clamp(min=1e-6) ** self._power)
         return found if zoom is None else found.scaled(zoom)
 
     def prepared(self, inputs: Tensor) -> Tensor:
@@ -207,8 +221,13 @@ def in_float32(like: Tensor) -> torch.autocast:
 
 def padded(inputs: Tensor, multiple: int, smallest: int = _SMALLEST_SIDE) -> Tensor:
     """With its edge repeated below and to the right, to a size that an encoder can halve."""
-    below, right = (math.ceil(max(n, smallest) / multiple) * multiple - n for n in inputs.shape[2:])
-    return F.pad(inputs, (0, right, 0, below), "replicate") if below or right else inputs
+    below, right = (
+        (torch.sym_max(n, smallest) + multiple - 1) // multiple * multiple - n
+        for n in inputs.shape[2:]
+    )
+    # An exported graph must not decide this by the size that it was traced at.
+    is_needed = torch.compiler.is_exporting() or below or right
+    return F.pad(inputs, (0, right, 0, below), "replicate") if is_needed else inputs
 
 
 def depth_factor(change: Tensor, log_depth: bool) -> Tensor:

@@ -53,6 +53,7 @@ class Dino(WithVit):
     name = "dino"
     has_ceiling = False
     gives_sky = True
+    exports_any_size = True
 
     patches: Annotated[int, Field(ge=4, le=10_000)] = setting(
         300, "Frames are resized to about this many patches, whatever their shape."
@@ -75,10 +76,10 @@ class Dino(WithVit):
     def frozen_part(self, body: Any) -> PartlyFrozenVit | None:
         return body.encoder if body.encoder.frozen_taps else None
 
-    def finished(self, found: Prediction, image: Tensor, farthest: float) -> Tensor:
+    def finished(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
         """Sky lies at the end of the range, and behind all else. No pixel is a blend of the two."""
         assert found.sky is not None
-        sky = found.depth.amax((1, 2, 3), keepdim=True).clamp(min=farthest)
+        sky = found.depth.amax((1, 2, 3), keepdim=True).maximum(farthest)
         return guided_upsampling(found.depth.where(found.sky < _SKY_FROM, sky), image)
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ..core.settings import setting
 from .base import DepthRange, Layout, Prediction, depth_factor, in_float32, padded
-from .encoders import Encoder, WithEncoder
+from .encoders import Encoder, WithEncoder, from_timm
 from .fusion import Fusion, silent_head
 from .presets import SMALL, published
 from .vit import BASE_DINO, SMALL_DINO
@@ -131,6 +131,6 @@ class Transformer(Encoder):
 
     def _create(self, channels: int, pretrained: bool) -> Any:
         options = {"dynamic_img_size": True, "num_classes": 0}
-        network = self._from_timm(channels, pretrained, **options)
+        network = from_timm(self.settings, channels, pretrained, **options)
         network.blocks = network.blocks[: self.settings.blocks]
         return network

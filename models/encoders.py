@@ -66,39 +66,41 @@ class Encoder(nn.Module):
     def _create(self, channels: int, pretrained: bool) -> Any:
         raise NotImplementedError
 
-    def _from_timm(self, channels: int, pretrained: bool, **options: Any) -> Any:
-        import timm
 
-        name = self.settings.encoder.removeprefix("timm/")
-        if not timm.is_model(name):
-            raise self._unsuitable("timm has no model of that name")
-        if self.settings.drop_path:
-            options["drop_path_rate"] = self.settings.drop_path
-        if pretrained and self.settings.weights:
-            options["pretrained_cfg_overlay"] = {"file": self.settings.weights}
-        try:
-            return timm.create_model(name, pretrained, in_chans=channels, **options)
-        except (OSError, RuntimeError, TypeError, ValueError, AssertionError) as error:
-            if not pretrained:
-                raise self._unsuitable(first_line(error)) from None
-            if self.settings.weights:
-                raise DepthcueError(
-                    f"{self.settings.weights} cannot be read, or its keys do not fit {name}: "
-                    f"{first_line(error)}",
-                    "Give the weights of that network, or name theirs with --set encoder=NAME.",
-                ) from None
+def from_timm(settings: WithEncoder, channels: int, pretrained: bool, **options: Any) -> Any:
+    import timm
+
+    name = settings.encoder.removeprefix("timm/")
+    if not timm.is_model(name):
+        raise unsuitable(settings, "timm has no model of that name")
+    if settings.drop_path:
+        options["drop_path_rate"] = settings.drop_path
+    if pretrained and settings.weights:
+        options["pretrained_cfg_overlay"] = {"file": settings.weights}
+    try:
+        return timm.create_model(name, pretrained, in_chans=channels, **options)
+    except (OSError, RuntimeError, TypeError, ValueError, AssertionError) as error:
+        if not pretrained:
+            raise unsuitable(settings, first_line(error)) from None
+        if settings.weights:
             raise DepthcueError(
-                f"Cannot load the pretrained weights of {name}: {first_line(error)}",
-                "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "
-                "or choose another encoder (--set encoder=NAME).",
+                f"{settings.weights} cannot be read, or its keys do not fit {name}: "
+                f"{first_line(error)}",
+                "Give the weights of that network, or name theirs with --set encoder=NAME.",
             ) from None
+        raise DepthcueError(
+            f"Cannot load the pretrained weights of {name}: {first_line(error)}",
+            "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "
+            "or choose another encoder (--set encoder=NAME).",
+        ) from None
 
-    def _unsuitable(self, why: str) -> DepthcueError:
-        return DepthcueError(
-            f"{self.settings.encoder} cannot be the encoder: {why}.",
-            "From timm, choose a plain ViT such as DINOv2 for dpt, and a ResNet, DenseNet, "
-            "EfficientNet, ConvNeXt, Swin or the like for the others.",
-        )
+
+def unsuitable(settings: WithEncoder, why: str) -> DepthcueError:
+    return DepthcueError(
+        f"{settings.encoder} cannot be the encoder: {why}.",
+        "From timm, choose a plain ViT such as DINOv2 for dino and dpt, and a ResNet, DenseNet, "
+        "EfficientNet, ConvNeXt, Swin or the like for the others.",
+    )
 
 
 class Pyramid(Encoder):
@@ -115,7 +117,7 @@ class Pyramid(Encoder):
         except RuntimeError, AssertionError:
             is_pyramid = False
         if not is_pyramid:
-            raise self._unsuitable("it has no maps at strides 4 to 32 for any image size")
+            raise unsuitable(self.settings, "it has no maps at strides 4 to 32 for any image size")
         self.widths = [each.shape[1] for each in maps]
         self.train()
 
@@ -133,8 +135,8 @@ class Pyramid(Encoder):
             options = {"strict_img_size": False, "always_partition": True}
         taps = next((taps for family, taps in _TAPS.items() if family in name), None)
         if taps is None:
-            return self._from_timm(channels, pretrained, features_only=True, **options)
-        whole = self._from_timm(channels, pretrained)
+            return from_timm(self.settings, channels, pretrained, features_only=True, **options)
+        whole = from_timm(self.settings, channels, pretrained)
         whole.feature_info = [
             {"module": module, "reduction": stride, "num_chs": 1}  # we measure the widths
             for module, stride in zip(taps, STRIDES, strict=True)

@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.arrays import Depth, Estimate, Rgb
-from ..core.errors import DepthcueError
+from ..core.arrays import Estimate
+from ..core.devices import batch_size_on
 from ..core.geometry import Window
-from ..cues.base import Stored, encode_cues
+from ..cues.base import encode_cues
 from ..cues.inputs import Inputs, Sampler, window_view
 from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
+from .interface import DepthModel, ModelCard, Shot
 from .optics import Optics
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(DepthModel):
     architecture: Architecture
     inputs: Inputs
     depth: DepthRange
@@ -27,52 +28,63 @@ class Model:
     chosen_on: list[str]  # scenes whose score picked the checkpoint
     unfinished_at: int | None = None  # the step of the checkpoint, if its run has not finished
 
-    def predict(self, rgb: Rgb, focal: float | None = None, flip: bool = False) -> Depth:
-        """Metres for each pixel, or relative depth unless `depth.is_metric`.
+    @property
+    def card(self) -> ModelCard:
+        return ModelCard(
+            "metres" if self.depth.is_metric else "relative depth",
+            self.depth.maximum,
+            self.optics,
+            self.inputs.label,
+            self.unfinished_at,
+        )
 
-        `focal` is in pixels; without it, see `Optics.assumed_focal`.
-        """
-        is_rgb = isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,)
-        if not (is_rgb and rgb.size):
-            raise DepthcueError(
-                "The image is not a uint8 array of height x width x 3.",
-                "Read it with depthcue.core.images.read_rgb, or convert it.",
-            )
-        return self.estimate(rgb, encode_cues(self.inputs.cues, rgb), focal, flip).depth
+    def history(self) -> tuple[Seen, Seen]:
+        return self.learned_from, self.chosen_on
+
+    @property
+    def batch_size(self) -> int:
+        return batch_size_on(self.network.mean.device)
 
     @torch.inference_mode()
-    def estimate(
-        self,
-        rgb: Rgb,
-        stored: Sequence[Stored],
-        focal: float | None = None,
-        flip: bool = False,
-        window: Window | None = None,
-    ) -> Estimate:
-        """From cues that are already computed; of a window, if the network is to see no more."""
-        frame = rgb.shape[0], rgb.shape[1]
-        window = window or Window.whole(frame)
-        device = self.network.mean.device
-        size = self.optics.size_for(frame)
-        seen = tuple(max(1, round(n * size[k] / frame[k])) for k, n in enumerate(window[2:]))
-        sampler = Sampler(window_view(frame, *window[:2], window[2:]), (seen[0], seen[1]), device)
-        channels = sampler.expand(self.inputs.layers(self.optics.resized(rgb, size), stored, frame))
-        inputs = self.inputs.select(channels.permute(2, 0, 1)[None])
-        image = torch.from_numpy(window.of(rgb).transpose(2, 0, 1).copy()).to(device)[None].float()
-        depth, peak = self.depth_of(inputs, image, self.optics.zoom(frame, focal), flip)
-        return Estimate(depth[0, 0].cpu().numpy(), peak.item())
+    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+        device, estimates = self.network.mean.device, []
+        for (size, _), group in groupby(shots, lambda shot: (shot.rgb.shape[:2], shot.window)):
+            alike = list(group)
+            inputs = torch.stack([self._inputs_for(shot) for shot in alike]).permute(0, 3, 1, 2)
+            planes = [torch.from_numpy(shot.seen.transpose(2, 0, 1).copy()) for shot in alike]
+            zoom = torch.tensor([self.optics.zoom(size, each.focal) for each in alike]).to(device)
+            depths, peaks = self.depth_of(
+                self.inputs.select(inputs), torch.stack(planes).to(device).float(), zoom, flip
+            )
+            estimates += map(Estimate, depths[:, 0].cpu().numpy(), peaks.tolist())
+        return estimates
 
     def depth_of(
-        self, inputs: Tensor, image: Tensor, zoom: float = 1, flip: bool = False
+        self, inputs: Tensor, image: Tensor, zoom: Tensor, flip: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """From the network's inputs to depth at the image's size, and its peak before clamping."""
+        """From the network's inputs to depth at the images' size, and its peaks before clamping.
+
+        `image` is B x 3 x H x W, from 0 to 255, and `zoom` has each one's `Optics.zoom`.
+        """
         found: Prediction = self.network.eval()(inputs)
         if flip:
             other = self.network(inputs.flip(3))
             sky = None if found.sky is None else (found.sky + other.sky.flip(3)) / 2
             found = Prediction((found.depth + other.depth.flip(3)) / 2, sky=sky)
-        depth, farthest = found.depth * zoom, self.depth.maximum * max(1, zoom)
+        zoom = zoom.view(-1, 1, 1, 1)
+        depth, farthest = found.depth * zoom, self.depth.maximum * zoom.clamp(min=1)
         # Limits in metres do not apply to relative depth.
         has_ceiling = self.architecture.has_ceiling and self.depth.is_metric
-        clamped = Prediction(depth.clamp(NEAREST, farthest if has_ceiling else None), sky=found.sky)
-        return self.architecture.finished(clamped, image, farthest), depth.max()
+        clamped = (depth.minimum(farthest) if has_ceiling else depth).clamp(min=NEAREST)
+        finished = self.architecture.finished(Prediction(clamped, sky=found.sky), image, farthest)
+        return finished, depth.amax((1, 2, 3))
+
+    def _inputs_for(self, shot: Shot) -> Tensor:
+        """The image and the cues at the network's size: height x width x channels."""
+        frame = shot.rgb.shape[0], shot.rgb.shape[1]
+        window, size = shot.window or Window.whole(frame), self.optics.size_for(frame)
+        rows, columns = (max(1, round(n * size[k] / frame[k])) for k, n in enumerate(window[2:]))
+        view = window_view(frame, *window[:2], window[2:])
+        cues = encode_cues(self.inputs.cues, shot.rgb) if shot.cues is None else shot.cues
+        layers = self.inputs.layers(self.optics.resized(shot.rgb, size), cues, frame)
+        return Sampler(view, (rows, columns), self.network.mean.device).expand(layers)

@@ -1,9 +1,9 @@
 """The size at which a network sees a frame, and the correction for the frame's focal length."""
 
 import json
-import math
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -31,26 +31,43 @@ class Optics:
     uncalibrated: list[str] = field(default_factory=list)
     patch: int = 1  # a patch's side, in pixels
 
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Optics:
+        return cls(**saved | {"frame": tuple(saved["frame"])})
+
     def is_calibrated(self, size: Size) -> bool:
         """Whether depth can be corrected for the focal length of a frame of that size."""
         return self.focal is not None and f"{size[1]}x{size[0]}" not in self.uncalibrated
 
-    def size_for(self, frame: Size) -> Size:
+    @staticmethod
+    def refuse_too_wide(frame: Size) -> None:
         if frame[1] > _WIDEST * frame[0]:
             raise DepthcueError(
                 f"A {frame[1]}x{frame[0]} image is over {_WIDEST} times as wide as it is high.",
                 "Cut it into parts.",
             )
+
+    def size_for(self, frame: Size) -> Size:
+        """The size at which the network sees such a frame."""
+        self.refuse_too_wide(frame)
         if self.processor:
             return _processed_size(self.processor, frame)
+        rows, columns = self.sides_for(np, *map(np.float64, frame))
+        return int(rows), int(columns)
+
+    def sides_for(self, library: Any, height: Any, width: Any) -> tuple[Any, Any]:
+        """The same in float64 scalars of numpy, or of torch for an exported graph."""
         if self.patch > 1:
-            ratio = frame[0] / frame[1]
-            rows = math.sqrt(self.patches * ratio) if self.patches else self.height / self.patch
-            rows = min(max(1, round(rows)), self.patches or self.height)
-            return self.patch * rows, self.patch * max(1, round(rows / ratio))
-        if abs(frame[0] - self.height) <= 0.05 * self.height:
-            return frame  # it is close already, and stays sharp
-        return self.height, max(1, round(frame[1] * self.height / frame[0]))
+            ratio = height / width
+            rows = library.full_like(ratio, self.height / self.patch)
+            rows = library.sqrt(self.patches * ratio) if self.patches else rows
+            rows = rows.round().clip(1, self.patches or self.height)
+            return self.patch * rows, self.patch * (rows / ratio).round().clip(1)
+        is_close = (
+            20 * abs(height - self.height) <= self.height
+        )  # then it stays as it is, and sharp
+        rows = library.where(is_close, height, self.height)
+        return rows, (width * rows / height).round().clip(1)
 
     def resized(self, rgb: Rgb, size: Size) -> Rgb:
         if not self.processor:

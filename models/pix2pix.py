@@ -184,4 +184,5 @@ def _convolution(inputs: int, outputs: int, *, stride: int = 2, norm: bool = Tru
 def _pad_to_even(x: Tensor) -> Tensor:
     """So that halving rounds up: no pixel is dropped, and no side ever reaches zero."""
     below, right = x.shape[2] % 2, x.shape[3] % 2
-    return F.pad(x, (0, right, 0, below)) if below or right else x
+    is_needed = torch.compiler.is_exporting() or below or right
+    return F.pad(x, (0, right, 0, below)) if is_needed else x

@@ -52,6 +52,7 @@ class Released(Architecture):
 
     name = "transformers"
     has_unused_parameters = True
+    has_ceiling = False  # beyond its own
 
     output: Literal["metres", "disparity"] = setting("disparity", "What the model gives.")
     config: str = setting("", "The model's configuration as JSON, which --from fills in.")

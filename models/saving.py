@@ -13,13 +13,15 @@ from torch import Tensor
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
 from ..core.settings import build, look_up, settings_of
-from ..core.tensor_files import Damaged, read_tensors, under
+from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
 from .base import Architecture, DepthNetwork, DepthRange
 from .catalogue import ARCHITECTURES
 from .live import Live, LiveCues, LiveNetwork
 from .model import Model
+from .opening import SETTINGS_FILE as SETTINGS_FILE
+from .opening import onnx_file_of
 from .optics import Optics
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
@@ -29,7 +31,6 @@ _RESULTS = {
     LIVE_FILE: ("live cues", "cues fit live", "train --live"),
     ENCODER_FILE: ("a pretrained encoder", "pretrain", "train --encoder-from"),
 }
-SETTINGS_FILE = "run.json"
 CHECKPOINT_FILES = "checkpoint.safetensors", "checkpoint-before.safetensors"
 
 
@@ -50,12 +51,18 @@ def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, description
 
 
+def save_model(model: Model, run: Path) -> None:
+    tensors, description = describe_model(model)
+    weights = prefixed("network", model.network.state_dict())
+    write_tensors(run / MODEL_FILE, weights | tensors, description)
+
+
 def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
     """A run's result, or its last checkpoint. It needs nothing of the run's data sets."""
     tensors, saved = read_result(Path(run), MODEL_FILE)
     inputs, depth = restore_inputs(tensors, saved), DepthRange(**saved["depth"])
     architecture = restore_architecture(saved)
-    optics = Optics(**{**saved["optics"], "frame": tuple(saved["optics"]["frame"])})
+    optics = Optics.restored(saved["optics"])
     live = None
     if inputs.live:
         live = LiveCues(restore_live(saved["live_network"]), inputs.live, optics.height)
@@ -122,7 +129,12 @@ def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]
     if (run / "config.json").is_file() and not is_run(run):
         raise DepthcueError(
             f"{run} holds a transformers model, not a run.",
-            "Score it with `evaluate --model`, or make a run of it with `train --from`.",
+            "Make a run of it with `calibrate` or `train --from`. In Python, use open_model.",
+        )
+    if onnx_file_of(run):
+        raise DepthcueError(
+            f"{run} holds an ONNX graph, which can predict but cannot be trained or exported.",
+            "Name the run that it was exported from. In Python, use open_model.",
         )
     if (run / name).is_file():
         return read_tensors(run / name)

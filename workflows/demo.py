@@ -11,7 +11,7 @@ from ..core.progress import Report, Status, silent
 from ..cues import configure_cues, extract_cues
 from ..datasets import Frame, open_dataset
 from ..evaluation import evaluate
-from ..evaluation.pictures import colour_cue, colour_depth, sheet, with_depth_scale
+from ..evaluation.pictures import colour_cue, scale_for, sheet
 from ..evaluation.scoring import Evaluation
 from ..models import Model, load_model
 from ..models.catalogue import DEFAULT_MODEL
@@ -60,16 +60,16 @@ def run_demo(out: Path, steps: int | None, spacing: float, report: Report = sile
 
 
 def _gallery(frames: list[Frame], models: list[Model], default: Model) -> Rgb:
-    cues = models[-1].inputs.cues
+    cues, scale = models[-1].inputs.cues, scale_for(frames)
     titles = [cue.title for cue in cues]
     titles += [f"predicted from {model.inputs.letters}" for model in models]
     rows = [
         [
             frame.rgb,
             *(colour_cue(cue(frame.rgb)) for cue in cues),
-            *(colour_depth(each.predict(frame.rgb, frame.focal)) for each in (*models, default)),
-            colour_depth(frame.depth),
+            *(scale.colour(each.predict(frame.rgb, frame.focal)) for each in (*models, default)),
+            scale.colour(frame.depth),
         ]
         for frame in frames
     ]
-    return with_depth_scale(sheet(["image", *titles, "the default model", "truth"], rows))
+    return scale.with_legend(sheet(["image", *titles, "the default model", "truth"], rows))

@@ -12,7 +12,7 @@ from ..cues.catalogue import cue_kinds
 from ..cues.storage import CueReader, default_variant
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.store import Location
-from ..evaluation.pictures import colour_cue, colour_truth, sheet, with_depth_scale
+from ..evaluation.pictures import colour_cue, colour_depth, scale_for, sheet, shown_truth
 
 _TILE_WIDTH = 416
 _VIDEO_RATE = 10
@@ -41,21 +41,26 @@ def show_dataset(
     shown = [default_variant(dataset, kind) for kind in cue_kinds(cues)]
     stored = CueReader(dataset, shown, frames)
     titles = ["image", "depth", *(cue.title for cue in shown)]
+    scale = scale_for(frames.spread(count))
 
     def row(frame: Frame) -> list[Rgb]:
         size = frame.sequence.info.size
         maps = (cue.spread(form, size) for cue, form in zip(shown, stored(frame), strict=True))
-        return [frame.rgb, colour_truth(frame, _TILE_WIDTH), *map(colour_cue, maps)]
+        return [
+            frame.rgb,
+            colour_depth(shown_truth(frame), scale, _TILE_WIDTH),
+            *map(colour_cue, maps),
+        ]
 
     def video_picture(number: int) -> Rgb:
         report(Status("Drawing", number + 1, len(frames)))
-        return with_depth_scale(sheet(titles, [row(frames[number])], _TILE_WIDTH), frames.is_metric)
+        return scale.with_legend(sheet(titles, [row(frames[number])], _TILE_WIDTH))
 
     if is_video:
         write_video(out, map(video_picture, range(len(frames))), _VIDEO_RATE)
         return
     rows = list(map(row, frames.spread(count)))
-    write_png(out, with_depth_scale(sheet(titles, rows, _TILE_WIDTH), frames.is_metric))
+    write_png(out, scale.with_legend(sheet(titles, rows, _TILE_WIDTH)))
 
 
 def _chosen(dataset: Dataset, split: str | None, name: str | None, only_one: bool) -> Frames:

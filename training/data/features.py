@@ -53,7 +53,7 @@ class EncoderFeatures(Cue):
     ) -> EncoderFeatures:
         _OWN.clear()
         _OWN[weights := _digest(encoder)] = encoder
-        shape = len(encoder.frozen_taps), encoder.network.num_prefix_tokens, encoder.widths[0]
+        shape = len(encoder.frozen_taps), 1, encoder.widths[0]
         normalisation = (
             *network.mean[:3].ravel().tolist(),
             *network.deviation[:3].ravel().tolist(),

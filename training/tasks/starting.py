@@ -163,4 +163,5 @@ def _inherited(ours: DepthRange, theirs: DepthRange) -> DepthRange:
     """The parent's outputs are shares of its range, so its network is built for that one still."""
     if ours.maximum <= theirs.maximum or not ours.is_metric:
         return replace(theirs, is_metric=ours.is_metric)
-    return DepthRange(theirs.mean, ours.maximum, True, theirs.built_for or theirs.maximum)
+    built_for = theirs.built_for or theirs.maximum
+    return replace(theirs, maximum=ours.maximum, is_metric=True, built_for=built_for)

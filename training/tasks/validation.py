@@ -1,15 +1,17 @@
 """Scoring and drawing a depth network while it trains."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...core.arrays import Rgb
 from ...core.errors import DepthcueError
+from ...core.geometry import with_median
 from ...cues.storage import CueReader
 from ...datasets import Frames
 from ...evaluation.metrics import METRICS, Tally, counted_pixels, require_scored
-from ...evaluation.pictures import colour_depth, colour_truth, sheet, with_depth_scale
+from ...evaluation.pictures import colour_depth, scale_for, sheet, shown_truth
 from ...evaluation.predictors import of_model
 from ...evaluation.protocols import Protocol, named_protocol, protocol_for
 from ...evaluation.scoring import counted_truth, tally_frames
@@ -68,12 +70,15 @@ class Validation:
         return entries
 
     def preview(self) -> Rgb:
-        rows = []
+        rows, scale = [], scale_for([frame for frame, _ in self._shown])
         for frame, cues in self._shown:
             depth = of_model("", self._model, cues, named_protocol("full")).estimate(frame).depth
-            rows.append([frame.rgb, colour_depth(depth), colour_truth(frame, 256)])
+            if not (self._model.depth.is_metric and frame.sequence.info.is_metric):
+                depth = with_median(depth, math.sqrt(scale.near * scale.far))
+            truth = colour_depth(shown_truth(frame), scale, 256)
+            rows.append([frame.rgb, scale.colour(depth), truth])
         titles = ["image", f"predicted from {self._model.inputs.label}", "truth"]
-        return with_depth_scale(sheet(titles, rows), self._model.depth.is_metric)
+        return scale.with_legend(sheet(titles, rows))
 
     def _tally(self, part: _Part, role: str, process: Process) -> Tally:
         """Each process takes its own frames, so none is scored twice."""

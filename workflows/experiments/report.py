@@ -30,6 +30,7 @@ def write_report(experiment: Path, page: Path | None = None, overwrite: bool = F
         grid=results.grid,
         caption=results.caption,
         finished=sum(map(len, results.runs.values())),
+        table=results.table(),
         rows=[(results.row(arm), results.grid.published.get(arm.label)) for arm in results.arms],
         matrices=_data_matrices(results),
         figures=[(caption, _embedded(svg, "svg+xml")) for caption, svg in figures(results)],

@@ -1,39 +1,17 @@
 """What an experiment's runs scored, gathered over their seeds."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from ...core.errors import DepthcueError
 from ...core.text import read_text
 from ...evaluation.scoring import Evaluation
-from ...evaluation.thesis import THESIS_METRICS, best_five, exp, flu
+from ...evaluation.tables import SCORES, Spread, Table
+from ...evaluation.thesis import best_five, exp, flu
 from ...training.engine.run_folder import Entry, outcome, read_log, read_snapshots
 from .grids import Arm, Grid
 from .running import SCORE_FILE, read_plan
-
-
-@dataclass(frozen=True)
-class Spread:
-    """Over seeds."""
-
-    mean: float
-    deviation: float | None
-
-    @classmethod
-    def of(cls, values: Sequence[float | None]) -> Spread | None:
-        known = [each for each in values if each is not None]
-        deviation = float(np.std(known, ddof=1)) if len(known) > 1 else None
-        return cls(float(np.mean(known)), deviation) if known else None
-
-    def __str__(self) -> str:
-        digits = 3 if abs(self.mean) < 3 else 2 if abs(self.mean) < 30 else 0
-        return f"{self.mean:.{digits}f}" + (
-            "" if self.deviation is None else f" ± {self.deviation:.{digits}f}"
-        )
 
 
 @dataclass(frozen=True)
@@ -81,21 +59,27 @@ class Results:
             ]
         )
 
-    def row(self, arm: Arm) -> dict[str, str | int | Spread | None]:
+    def row(self, arm: Arm) -> dict[str, object]:
         runs, baseline = list(self.runs[arm.label].values()), self.grid.baseline_of(arm)
         return {
             "run": self.name(arm),
             "seeds": len(runs),
-            **{
-                metric: Spread.of([run.metrics[metric] for run in runs])
-                for metric in THESIS_METRICS
-            },
+            **{metric: Spread.of([run.metrics[metric] for run in runs]) for metric in SCORES},
             "exp": None if baseline == arm else self.gain(arm, baseline),
             "val abs_rel": Spread.of([run.val_abs_rel for run in runs]),
             "flu": Spread.of([flu(run.snapshots) for run in runs]),
             "max": Spread.of([run.evaluation.max for run in runs]),
             "cue dependency": Spread.of([run.cue_dependency for run in runs]),
         }
+
+    def table(self, *columns: str) -> Table:
+        """Of those columns, or of all."""
+        rows = [self.row(arm) for arm in self.arms]
+        rows = [{key: row[key] for key in columns or row} for row in rows]
+        in_metres = all(
+            r.evaluation.in_metres for runs in self.runs.values() for r in runs.values()
+        )
+        return Table(self.caption, rows, in_metres)
 
 
 def read_results(out: Path) -> Results:

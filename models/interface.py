@@ -1,0 +1,95 @@
+"""What every usable model is: a run, a transformers model or an ONNX file. It needs no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, Depth, Estimate, Rgb
+from ..core.errors import DepthcueError
+from ..core.geometry import Window
+from .optics import Optics
+
+if TYPE_CHECKING:  # predicting does not wait for zarr
+    from ..datasets.leaks import Seen
+
+# Relative depth is right up to a scale. Relative disparity is inverse depth, and needs a shift too.
+type Output = Literal["metres", "relative depth", "relative disparity"]
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """What is known of a model, as plain data."""
+
+    output: Output
+    farthest: float  # the end of its range, where it puts the sky
+    optics: Optics
+    inputs: str = "I"
+    unfinished_at: int | None = None
+
+    @property
+    def is_metric(self) -> bool:
+        return self.output == "metres"
+
+    def at_limit(self, depth: Depth, focal: float | None) -> Array:
+        """The pixels of a prediction that mean "at least this far", as the sky's do."""
+        zoom = self.optics.zoom((depth.shape[0], depth.shape[1]), focal)
+        return depth >= 0.99 * max(self.farthest * max(1, zoom), float(depth.max()))
+
+
+class Shot(NamedTuple):
+    """An image to predict from."""
+
+    rgb: Rgb
+    focal: float | None = None  # in pixels
+    cues: Sequence[dict[str, Array]] | None = None  # in their stored form, if they are computed
+    window: Window | None = None  # if the network is to see no more than that
+
+    @property
+    def seen(self) -> Rgb:
+        return self.window.of(self.rgb) if self.window else self.rgb
+
+
+class DepthModel(ABC):
+    @property
+    @abstractmethod
+    def card(self) -> ModelCard: ...
+
+    @abstractmethod
+    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+        """Depth for each shot, or for its window. With `flip`, averaged with its mirror image's."""
+
+    @abstractmethod
+    def history(self) -> tuple[Seen, Seen]:
+        """The frames that it is known to have learned from, and those that chose its checkpoint."""
+
+    @property
+    def batch_size(self) -> int:
+        """How many shots are best given at once."""
+        return 1
+
+    def stream(self, shots: Iterable[Shot], flip: bool = False) -> Iterator[tuple[Shot, Estimate]]:
+        """Each of any number of shots with its estimate, computed in batches."""
+        for batch in batched(shots, self.batch_size, strict=False):
+            yield from zip(batch, self.estimate(batch, flip), strict=True)
+
+    def predict(self, rgb: Rgb, focal: float | None = None, flip: bool = False) -> Depth:
+        """Turn a uint8 image of height x width x 3 into float32 depth of height x width.
+
+        That is in metres if `card.is_metric`, and relative otherwise. `focal` is the focal length
+        in pixels; without it, the training camera's field of view is assumed.
+        """
+        is_rgb = isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,)
+        if not (is_rgb and rgb.size):
+            raise DepthcueError(
+                "The image is not a uint8 array of height x width x 3.",
+                "Read it with depthcue.core.images.read_rgb, or convert it.",
+            )
+        return self.estimate([Shot(rgb, focal)], flip)[0].depth
+
+
+def mirror_averaged(depth: Depth, of_mirrored: Depth) -> Depth:
+    return (depth + of_mirrored[:, ::-1]) / np.float32(2)

@@ -1,0 +1,1 @@
+"""One ONNX graph from a camera's image to metres: making it, and running it."""

@@ -1,0 +1,88 @@
+"""Writing a run as an ONNX file, which is kept only if it agrees with `predict`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from matplotlib import cbook
+
+from ...core.arrays import Size
+from ...core.errors import DepthcueError, first_line
+from ...core.files import refuse_existing, replacing
+from ...core.images import read_rgb, resize
+from ..model import Model
+from .editing import describe, save_quantised
+from .runtime import OnnxModel
+from .tracing import trace
+
+_TOLERANCE, _INT8_TOLERANCE = 0.005, 0.05
+_LONGEST_SIDE = 8192
+_CHECKED_SIZES = (480, 640), (375, 1242), (721, 405), (61, 97)
+
+
+@dataclass(frozen=True)
+class Exported:
+    image: str  # "any size", or the one that it takes
+    output: str
+    megabytes: float
+    checked_at: list[str]
+    largest_difference: float  # from `predict`: the mean relative one, at the worst of those sizes
+
+
+def export_onnx(
+    model: Model,
+    path: Path,
+    size: Size | None = None,
+    overwrite: bool = False,
+    int8: bool = False,
+) -> Exported:
+    """Write the graph of a model that is on the CPU, for images of any size or of `size` only.
+
+    A network that cannot be traced for any size gets that of its training frames.
+    """
+    refuse_existing(path, overwrite=overwrite)
+    if letters := "".join(cue.letter for cue in model.inputs.cues):
+        raise DepthcueError(
+            f"This run needs the cues {letters}, which are computed outside its network, "
+            "so no graph can go from its image to depth.",
+            "Train on the image alone, or on live cues: `cues fit live`, then `train --live`.",
+        )
+    if size and not 0 < min(size) <= max(size) <= _LONGEST_SIDE:
+        raise DepthcueError(
+            f"No graph can be made for images of {size[1]}x{size[0]}.",
+            f"Give --size sides from 1 to {_LONGEST_SIDE}.",
+        )
+    if not (model.architecture.exports_any_size or size):
+        size = model.optics.frame
+    try:
+        graph = trace(model, size)
+    except torch.onnx.OnnxExporterError as error:
+        raise DepthcueError(
+            f"torch cannot export this network: {first_line(error.__cause__ or error)}",
+            "Use the run itself to predict, or leave that operation out of the network.",
+        ) from None
+    describe(graph, model.card, model.history())
+    sizes = [size] if size else list(dict.fromkeys([model.optics.frame, *_CHECKED_SIZES]))
+    with replacing(path) as scratch:
+        save_quantised(graph, scratch) if int8 else onnx.save(graph, scratch, "protobuf")
+        difference = _largest_difference(model, OnnxModel(scratch, "cpu"), sizes)
+        if not difference < (_INT8_TOLERANCE if int8 else _TOLERANCE):
+            raise DepthcueError(
+                f"The graph's depth differs from the run's by {difference:.1%}, so it was not saved.",
+                "Leave out --int8." if int8 else "Give the camera's own size with --size.",
+            )
+    names = [f"{columns}x{rows}" for rows, columns in sizes]
+    image, megabytes = names[0] if size else "any size", path.stat().st_size / 1e6
+    return Exported(image, graph.graph.output[0].name, megabytes, names, difference)
+
+
+def _largest_difference(model: Model, exported: OnnxModel, sizes: list[Size]) -> float:
+    photo = read_rgb(Path(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)))
+    differences = []
+    for number, size in enumerate(sizes):
+        rgb, focal = resize(photo, size), (0.6 + 0.2 * number) * size[1]
+        ratios = exported.predict(rgb, focal) / model.predict(rgb, focal)
+        differences.append(np.abs(np.log(ratios)).mean())
+    return float(np.max(differences))

@@ -1,0 +1,103 @@
+"""Predicting with an exported file. It needs onnxruntime, and no torch."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnxruntime
+
+from ...core.arrays import Depth, Estimate, Rgb
+from ...core.errors import DepthcueError, first_line
+from ...core.files import require_file
+from ..interface import DepthModel, ModelCard, Shot, mirror_averaged
+from ..optics import Optics
+
+if TYPE_CHECKING:
+    from ...datasets.leaks import Seen
+
+CARD_KEY, HISTORY_KEY = "depthcue", "depthcue_frames"  # in the file's metadata
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+class OnnxModel(DepthModel):
+    def __init__(self, path: Path, device: str | None = None) -> None:
+        require_file(path)
+        self.path, options = path, onnxruntime.SessionOptions()
+        # As torch does, and so that a container's or taskset's share of the cores is respected.
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = (
+            int(threads) if threads.isdecimal() else min(8, os.process_cpu_count() or 1)
+        )
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # files get the time
+        providers = _providers(device)
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers)
+        except Exception as error:  # onnxruntime's errors share no base
+            raise DepthcueError(
+                f"onnxruntime cannot load {path}: {first_line(error)}",
+                "Use a whole copy of the file, or export it again.",
+            ) from None
+        try:
+            metadata = self._session.get_modelmeta().custom_metadata_map
+            saved, self._history = json.loads(metadata[CARD_KEY]), metadata[HISTORY_KEY]
+            self._card = ModelCard(**saved | {"optics": Optics.restored(saved["optics"])})
+        except KeyError, ValueError, TypeError:
+            raise DepthcueError(
+                f"{path} lacks the metadata that this version of `depthcue export` writes.",
+                "Export the run again, or name the run itself.",
+            ) from None
+        self._shape = self._session.get_inputs()[0].shape
+
+    @property
+    def card(self) -> ModelCard:
+        return self._card
+
+    @card.setter
+    def card(self, card: ModelCard) -> None:
+        self._card = card
+
+    def history(self) -> tuple[Seen, Seen]:
+        from ...datasets.leaks import Seen
+
+        learned_from, chosen_on = json.loads(self._history)
+        return Seen.from_plain(learned_from), Seen.from_plain(chosen_on)
+
+    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+        estimates = []
+        for shot in shots:
+            focal = shot.focal or self.card.optics.assumed_focal(shot.rgb.shape[:2]) or 0
+            depth = self._run(shot.seen, focal)
+            if flip:
+                depth = mirror_averaged(depth, self._run(shot.seen[:, ::-1], focal))
+            estimates.append(Estimate(depth, float(depth.max())))
+        return estimates
+
+    def _run(self, rgb: Rgb, focal: float) -> Depth:
+        rows, columns, _ = self._shape
+        if isinstance(rows, int) and rgb.shape[:2] != (rows, columns):
+            size = f"{rgb.shape[1]}x{rgb.shape[0]}"
+            raise DepthcueError(
+                f"{self.path} takes images of {columns}x{rows} only, and this one is {size}.",
+                f"Export the run again with --size {size}, or name the run itself.",
+            )
+        self.card.optics.refuse_too_wide(rgb.shape[:2])
+        inputs = {"image": np.ascontiguousarray(rgb), "focal": np.array([focal], np.float32)}
+        depth: Depth = self._session.run(None, inputs)[0]
+        return depth
+
+
+def _providers(device: str | None) -> list[object]:
+    has_cuda = _CUDA in onnxruntime.get_available_providers()
+    name = device or os.environ.get("DEPTHCUE_DEVICE") or ("cuda" if has_cuda else "cpu")
+    kind, _, number = name.partition(":")
+    if kind == "cuda" and has_cuda:
+        return [(_CUDA, {"device_id": number or "0"}), _CPU]
+    if device and kind != "cpu":
+        raise DepthcueError(
+            f"The onnxruntime that is installed cannot use the device {device!r}.",
+            "Leave out --device, or for CUDA install onnxruntime-gpu in its place.",
+        )
+    return [_CPU]

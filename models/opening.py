@@ -1,0 +1,49 @@
+"""Telling what kind of model a name means, and loading only the libraries that it needs."""
+
+import os
+import re
+from os import PathLike
+from pathlib import Path
+
+from ..core.errors import DepthcueError
+from .interface import DepthModel
+
+SETTINGS_FILE = "run.json"
+ONNX_FILE = "model.onnx"  # in the run that calibrating an ONNX file gives
+
+
+def open_model(name: str | PathLike[str], device: str | None = None) -> DepthModel:
+    """Open a run, an ONNX file from `export`, or a transformers depth model by name or folder."""
+    path = Path(name)
+    if file := onnx_file_of(path):
+        from .onnx.runtime import OnnxModel
+
+        return OnnxModel(file, device)
+    if is_transformers_model(name):
+        from .transformers_model import TransformersModel
+
+        return TransformersModel(os.fspath(name), device)
+    if path.is_file():
+        raise DepthcueError(
+            f"{path} is a file, but not an ONNX file.",
+            "Name a run's folder, a .onnx file or a transformers model. The model comes first.",
+        )
+    from .saving import load_model
+
+    return load_model(path, device)
+
+
+def onnx_file_of(path: Path) -> Path | None:
+    if path.suffix.lower() == ".onnx" and not path.is_dir():
+        return path
+    is_calibrated_file = (path / SETTINGS_FILE).is_file() and (path / ONNX_FILE).is_file()
+    has_weights = any(path.glob("*.safetensors"))  # a run may have been exported into its folder
+    return path / ONNX_FILE if is_calibrated_file and not has_weights else None
+
+
+def is_transformers_model(name: str | PathLike[str]) -> bool:
+    """A folder with its configuration, or a name on the hub. A mistyped run is neither."""
+    path = Path(name)
+    if path.exists():
+        return (path / "config.json").is_file() and not (path / SETTINGS_FILE).exists()
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix())) and not path.parent.exists()

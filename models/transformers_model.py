@@ -1,0 +1,67 @@
+"""A depth model from transformers, used as released: with its own steps before and after."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+from PIL import Image
+
+from ..core.arrays import Depth, Estimate, Rgb
+from ..core.devices import batch_size_on, pick_device
+from ..core.images import resize
+from ..core.pretrained import load_weights, loading
+from ..datasets.leaks import Seen
+from .interface import DepthModel, ModelCard, Shot, mirror_averaged
+from .optics import Optics
+from .released import gives_metres
+
+_SPAN = 100  # relative depth runs from 1 to this
+
+
+class TransformersModel(DepthModel):
+    def __init__(self, name: str, device: str | None = None) -> None:
+        with loading(name, "name a run, an ONNX file or a folder that holds the model") as library:
+            processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+            network = load_weights(library.AutoModelForDepthEstimation, name)
+        self._config, self._device = network.config, pick_device(device)
+        self._pipeline = library.pipeline(
+            "depth-estimation", network, image_processor=processor, device=self._device
+        )
+
+    @cached_property
+    def card(self) -> ModelCard:
+        no_camera = Optics(0, None, {}, (0, 0))
+        # Depth Pro's network gives disparity, which its pipeline turns into metres.
+        if gives_metres(self._config) or self._config.model_type == "depth_pro":
+            return ModelCard("metres", getattr(self._config, "max_depth", 10_000), no_camera)
+        return ModelCard("relative disparity", _SPAN, no_camera)
+
+    def history(self) -> tuple[Seen, Seen]:
+        return Seen(), Seen()
+
+    @property
+    def batch_size(self) -> int:
+        return batch_size_on(self._device)
+
+    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+        maps = self._maps([shot.seen for shot in shots])
+        if flip:
+            mirrored = self._maps([shot.seen[:, ::-1] for shot in shots])
+            maps = list(map(mirror_averaged, maps, mirrored))
+        depths = maps if self.card.is_metric else map(_relative_depth, maps)
+        return [Estimate(depth, float(depth.max())) for depth in depths]
+
+    def _maps(self, images: list[Rgb]) -> list[Depth]:
+        maps = []
+        for size, alike in groupby(images, lambda rgb: rgb.shape[:2]):
+            batch = [Image.fromarray(rgb) for rgb in alike]
+            for found in self._pipeline(batch, batch_size=len(batch)):
+                maps.append(resize(found["predicted_depth"].squeeze().float().cpu().numpy(), size))
+        return maps
+
+
+def _relative_depth(disparity: Depth) -> Depth:
+    """Its inverse is linear in the disparity, so that nothing is lost for a later alignment."""
+    share = disparity.clip(0) / (disparity.max().clip(0) or 1)
+    return np.asarray(_SPAN / (1 + (_SPAN - 1) * share), np.float32)
