@@ -1,6 +1,7 @@
 """The default model: its speed against a plain loop and YOLO26-depth, and its edges."""
 
 import time
+from dataclasses import replace
 from itertools import cycle
 
 import cv2
@@ -19,7 +20,7 @@ from depthcue.evaluation import Rules, evaluate
 from depthcue.evaluation.predictors import of_model
 from depthcue.evaluation.protocols import protocol_for
 from depthcue.evaluation.scoring import tally_frames
-from depthcue.models import Model, load_model
+from depthcue.models import load_model
 from depthcue.models.base import DepthNetwork, Target
 from depthcue.models.dino import Dino
 from depthcue.models.vit import PartlyFrozenVit
@@ -131,9 +132,7 @@ def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
             optimiser.step()
             schedule.step()
         network.body.head.bias.data[1] = -99  # it has not learned that there is no sky
-        model = Model(
-            architecture, untrained.inputs, untrained.depth, untrained.optics, network, [], []
-        )
+        model = replace(untrained, architecture=architecture, network=network)
         return model, time.perf_counter() - start
 
     time_shortest_that_learns(benchmark, nyu, learn)

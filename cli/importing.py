@@ -49,7 +49,7 @@ def kitti(
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """KITTI's colour cameras. Without a standard or lists, whole drives are held out."""
+    """KITTI's colour cameras. A complete copy gets Eigen's split; any other, whole drives."""
     from ..datasets.importers import import_kitti
 
     lists = by_role(train_list, val_list, test_list)

@@ -67,11 +67,12 @@ def predict(
         e for e in results if e.units_per_metre != (1 if npy else depth_scale or PNG_UNITS)
     ]:
         say(
-            f"The depth of {len(unusual)} images does not fit {PNG_UNITS} units a metre, so "
-            f"{unusual[0].depth} has {unusual[0].units_per_metre:g}. Each .depth.json gives the unit."
+            f"The depth of {len(unusual)} images does not fit the usual scale of {PNG_UNITS}, so "
+            f"{unusual[0].depth} has {unusual[0].units_per_metre:g}. "
+            "The .depth.json beside each file gives its scale."
         )
     if not is_metric:
-        say("The depth is relative, and not in metres. `depthcue calibrate` can fit it to metres.")
+        say("The depth is relative: it has no unit. `depthcue calibrate` can give it one.")
     elif assumed := sum("ASSUMED" in each.focal_source for each in results):
         say(
             f"The focal length of {assumed} of {len(results)} images is ASSUMED. "

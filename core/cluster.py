@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +24,7 @@ _SMALL_JOB_FRAMES = 100  # done sooner than a cluster would start
 _WORKER_BYTES = 2 * 2**30  # room for a shard and a network
 _MOST_FAILURES = 10
 _CONNECT_SECONDS = 5
+_HOW_TO_RESUME = "Run the same command again to resume: finished shards are kept."
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _has_own_gpu = threading.Event()  # set on a local worker that sees one GPU alone
 
@@ -67,7 +70,7 @@ def run_shards[Task](
         if here
         else _on_workers(work, tasks, cluster, runs_networks, report)
     )
-    with closing(outcomes):
+    with _saying_how_to_resume(report), closing(outcomes):
         for outcome in outcomes:
             if isinstance(outcome, int):
                 done += outcome
@@ -87,6 +90,15 @@ def task_device(name: str | None) -> str | None:
     A local worker sees only its own GPU, whatever number that has in the process that started it.
     """
     return "cuda" if _has_own_gpu.is_set() and (name or "cuda").startswith("cuda") else name
+
+
+@contextmanager
+def _saying_how_to_resume(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        report(Status(f"Stopped. {_HOW_TO_RESUME}"))
+        raise
 
 
 def _attempt[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueError:
@@ -111,6 +123,7 @@ def _on_workers[Task](
     report: Report,
 ) -> Generator[int | DepthcueError]:
     from distributed import KilledWorker, as_completed
+    from distributed.comm import CommClosedError
 
     gpus = _gpus_for(cluster.device) if runs_networks and not cluster.scheduler else []
     with (
@@ -127,6 +140,12 @@ def _on_workers[Task](
                     "Workers died on a shard again and again, most likely for lack of memory.",
                     "Run the command again with fewer --workers: finished shards are kept.",
                 )
+            except CancelledError, CommClosedError:
+                raise DepthcueError(
+                    f"The dask scheduler at {cluster.scheduler or 'this machine'} has stopped, "
+                    "or the connection to it is lost.",
+                    _HOW_TO_RESUME,
+                ) from None
 
 
 def _connect(address: str, report: Report) -> Client:
@@ -158,23 +177,40 @@ def _start(workers: int, gpus: list[str]) -> Iterator[Client]:
     from distributed import Client, LocalCluster
 
     threads = dict.fromkeys(_THREAD_VARIABLES, max(1, CPU_COUNT // workers))
-    with (
-        _restoring_thread_variables(),
-        dask.config.set({"distributed.nanny.pre-spawn-environ": threads}),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,  # there are no results to spill, so pausing a worker frees nothing
-            silence_logs=logging.CRITICAL,
-        ) as local,
-        Client(local, set_as_default=False) as client,
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(_restoring_thread_variables())
+        stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": threads}))
+        with _interrupts_held_back():
+            local = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,  # there are no results to spill, so pausing a worker frees nothing
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(local)
+        client = stack.enter_context(Client(local, set_as_default=False))
         if gpus:
             client.register_plugin(_one_gpu_each(gpus))
         yield client
+
+
+@contextmanager
+def _interrupts_held_back() -> Iterator[None]:
+    """Processes that are started meanwhile never get Ctrl-C, so none prints a traceback for it.
+
+    This process gets it, and stops them. Windows cannot hold a signal back.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

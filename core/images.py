@@ -119,7 +119,7 @@ def resample(values: Array, size: Size) -> Array:
 def unreadable(path: Path) -> DepthcueError:
     return DepthcueError(
         f"{path} is cut short, damaged or not a picture.",
-        "Replace it with a whole copy, or remove it, and run the command again.",
+        "Replace it with a whole copy in a usual format, or move it away, and try again.",
     )
 
 

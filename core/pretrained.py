@@ -46,20 +46,32 @@ def loading(name: str, alternative: str) -> Iterator[Any]:
     try:
         yield transformers
     except (OSError, ValueError) as error:
+        suspect = "the name and the connection to huggingface.co"
+        if Path(name).exists():
+            suspect = "that it is a whole model of the right kind"
         raise DepthcueError(
-            f"Cannot load {name}: {first_line(error)}",
-            f"Check the name and the connection to huggingface.co, or {alternative}.",
+            f"Cannot load {name}: {first_line(error)}", f"Check {suspect}, or {alternative}."
         ) from None
 
 
 def load_weights(kind: Any, name: str, **options: Any) -> Any:
     """Inside `loading`: a frozen float32 network, none of whose weights is left random."""
     network, notes = kind.from_pretrained(
-        name, dtype="float32", trust_remote_code=False, output_loading_info=True, **options
+        name,
+        dtype="float32",
+        trust_remote_code=False,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # they are refused below, by name
+        **options,
     )
     # Many checkpoints come without a pooler, and we use none.
-    if any(not key.startswith("pooler.") for key in notes["missing_keys"]):
-        raise ValueError("some of its weights are missing.")
+    unfit = [key for key in notes["missing_keys"] if not key.startswith("pooler.")]
+    if unfit := sorted([*unfit, *(key for key, *_ in notes["mismatched_keys"])]):
+        raise DepthcueError(
+            f"The keys of {name} do not fit a {type(network).__name__}: "
+            f"{len(unfit)} weights are missing or of another shape, such as {unfit[0]}.",
+            "Name a model of that kind, whose weights belong to its config.json.",
+        )
     if getattr(network, "pooler", None):
         network.pooler = None
     return network.eval().requires_grad_(False)

@@ -14,6 +14,7 @@ from ..core.files import fingerprint
 from ..core.images import resample, resize
 from ..core.progress import Report
 from ..datasets import Frame, Frames
+from ..datasets.leaks import Seen
 
 Stored = dict[str, Array]
 
@@ -40,10 +41,10 @@ class Subject:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What a cue learned or looked up, from which scenes, and on which pretrained weights."""
+    """What a cue learned or looked up, from which frames, and on which pretrained weights."""
 
     arrays: dict[str, Any]
-    scenes: list[str]
+    seen: Seen
     weights: str
 
 
@@ -157,9 +158,13 @@ class Cue(ABC):
         return {each.name: getattr(self, each.name) for each in fields(self) if not each.kw_only}
 
     @property
+    def seen(self) -> Seen:
+        """The frames that it learned from."""
+        return self.fit.seen if self.fit else Seen()
+
+    @property
     def scenes(self) -> set[str]:
-        """The scenes that it learned from."""
-        return set(self.fit.scenes if self.fit else ())
+        return set(self.seen.scenes)
 
     @property
     def deciding_settings(self) -> dict[str, Any]:

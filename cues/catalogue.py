@@ -7,6 +7,7 @@ from typing import Any
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.settings import build
+from ..datasets.leaks import Seen
 from .base import Cue, Fit, StoredAs
 from .blank import Blank
 from .blur import Blur
@@ -100,7 +101,7 @@ def describe_cue(cue: Cue) -> dict[str, Any]:
         "fingerprint": cue.fingerprint,
         "stages": [stage.fingerprint for stage in cue.stages],
         "oracle": cue.is_oracle,
-        "fit": cue.fit and {"scenes": cue.fit.scenes, "weights": cue.fit.weights},
+        "fit": cue.fit and cue.fit.seen.to_plain() | {"weights": cue.fit.weights},
     }
 
 
@@ -132,5 +133,6 @@ def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue
 
 def described_cue(kind: type[Cue], description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
     """Unchecked, and without the name that it was stored under."""
-    fit = description["fit"] and Fit(arrays, **description["fit"])
+    stored = description["fit"]
+    fit = stored and Fit(arrays, Seen.from_plain(stored), stored["weights"])
     return replace(build(kind, description["settings"]), fit=fit)

@@ -16,13 +16,13 @@ def choose_cues(
 ) -> list[Cue]:
     """A cue of which `changes` say nothing stays as the data set has it, unless that would leak."""
     others = {sibling(fit_on, "val"), sibling(fit_on, "test")}.intersection(dataset.splits)
-    held_out = {scene for name in others for scene in dataset.frames(name).scenes}
+    held_out = Frames.joined(dataset.frames(name) for name in others)
     cues = []
     for cue in configure_cues(letters, changes):
         kind = type(cue)
         is_changed = any(has_setting(kind, key) for key in changes)
         own = None if is_changed else storage.find_default(dataset, kind)
-        cues.append(cue if own is None or own.scenes & held_out else own)
+        cues.append(cue if own is None or own.seen.shared_with(held_out) else own)
     return cues
 
 

@@ -14,6 +14,7 @@ from ..core.errors import DepthcueError
 from ..core.pretrained import pinned
 from ..core.progress import Report, Status
 from ..datasets import Frame, Frames
+from ..datasets.leaks import Seen
 from .base import Cue, Fit, Stored, Subject
 from .places import find_again, places
 
@@ -68,7 +69,13 @@ class RelativeSize(Cue):
             return replace(self, fit=earlier.fit)
         return None
 
-    def fitted_on(self, frames: Frames, report: Report, head: Stored | None = None) -> Self:
+    def fitted_on(
+        self,
+        frames: Frames,
+        report: Report,
+        head: Stored | None = None,
+        head_frames: Sequence[Frame] = (),
+    ) -> Self:
         from .stego import read_checkpoint
 
         backbone = self.load_backbone()
@@ -95,7 +102,9 @@ class RelativeSize(Cue):
             "projection": projection.astype(np.float32),
             "patches": np.array([patches]),
         }
-        return replace(self, fit=Fit(arrays | head, sorted(frames.scenes), backbone.weights))
+        # Only the pictures that it read are recorded, since every worker's task carries them.
+        seen = Seen(frozenset(frames.scenes), Seen.of(Frames.of([*sample, *head_frames])).pictures)
+        return replace(self, fit=Fit(arrays | head, seen, backbone.weights))
 
     def patches_for(self, frames: Sequence[Frame]) -> int:
         """Enlarging small frames would cost time and show nothing new."""

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
+from ..datasets.leaks import Seen
 from . import segmenters
 from .base import Cue, Fit, Labelled, Stored, Subject, encode_cues
 from .places import find_again
@@ -103,14 +104,14 @@ class ObjectCue(Cue):
             return self
         cue = replace(self, segmenter=segmenters.pinned_segmenter(self.segmenter))
         segmenter = cue.source.load()
-        return replace(cue, fit=Fit(cue.look_up(segmenter.classes), [], segmenter.weights))
+        return replace(cue, fit=Fit(cue.look_up(segmenter.classes), Seen(), segmenter.weights))
 
     def stand_ins(self) -> dict[str, Any]:
         return self.source.stand_ins()
 
     @cached_property
     def source(self) -> Segmentation:
-        fit = self.fit and Fit({}, [], self.fit.weights)
+        fit = self.fit and Fit({}, Seen(), self.fit.weights)
         return Segmentation(
             self.segmenter,
             self.confidence,

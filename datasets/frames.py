@@ -1,9 +1,12 @@
 """Sequences and their frames. Pixels are read when they are asked for."""
 
+import re
 from collections import abc, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -11,7 +14,9 @@ import zarr
 
 from ..core.arrays import Array, Depth, Pose, Rgb, Size
 from ..core.errors import DepthcueError
+from ..core.files import fingerprint, write_file
 from ..core.geometry import Intrinsics, Window
+from .fingerprints import FINGERPRINT_BYTES
 from .protocols import protocol_facts
 from .spans import Spans, from_spans
 from .table import Table
@@ -21,10 +26,12 @@ SKY = 65535  # how 16-bit depth says "beyond range"
 _FORMAT_1 = {
     "kitti": ("kitti-eigen", 80),
     "vkitti2": ("kitti-eigen", 80),
-    "kitti-cropped": ("full", 80),
+    "kitti-cropped": ("kitti-cropped", 80),
     "nyu": ("nyu", 10),
     "capture": ("full", 256),
 }
+_KITTI_DRIVE = re.compile(r"\d{4}_\d\d_\d\d_drive_\d{4}")
+_READERS = 4
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class SequenceInfo:
     def from_plain(cls, data: dict[str, Any]) -> SequenceInfo:
         camera = data["intrinsics"] and Intrinsics(**data["intrinsics"])
         info = cls(**{**data, "size": tuple(data["size"]), "intrinsics": camera})
-        if "protocol" not in data:
+        if "protocol" not in data or info.source == "kitti-cropped":
             return replace(info, **info._format_1_facts)
         return replace(info, valid_window=info.valid_window and Window(*info.valid_window))
 
@@ -61,6 +68,17 @@ class SequenceInfo:
         """As plain data, which is the same in every format that can hold this sequence."""
         implied = self._format_1_facts
         return {k: v for k, v in asdict(self).items() if k not in implied or implied[k] != v}
+
+    @property
+    def survey(self) -> str:
+        """Names a set of scenes that are known to be different recordings, if it is in one.
+
+        Their pictures are not compared with each other, since they can look alike without being
+        copies: KITTI's car stood in one spot for many drives, and fog hides where a path is.
+        """
+        if self.source == "capture" and "paths" in self.origin:
+            return f"plan {self.origin['paths']}"
+        return "kitti" if _KITTI_DRIVE.fullmatch(self.scene) else ""
 
     @property
     def _format_1_facts(self) -> dict[str, Any]:
@@ -94,8 +112,31 @@ class Sequence:
                 return ids
         raise DepthcueError(
             f"{self.table.location}/frame_id is damaged, or has vanished.",
-            "Restore it from a copy, or delete that sequence's folder and write it again.",
+            "Restore it from a copy, or move that sequence's folder away and write it again.",
         )
+
+    @cached_property
+    def fingerprints(self) -> Array:
+        """Of every row's picture: rows x `FINGERPRINT_BYTES`.
+
+        An older data set stores none, and is left as it is: they are kept in the user's cache.
+        """
+        if self.table.has_fingerprints:
+            return self._gather_fingerprints()
+        import pooch
+
+        name = fingerprint([self.table.location, self.table.listing("rgb")])
+        kept = Path(pooch.os_cache("depthcue"), "fingerprints", name)
+        with suppress(OSError, ValueError):
+            return np.fromfile(kept, np.uint8).reshape(self.table.rows, FINGERPRINT_BYTES)
+        found = self._gather_fingerprints()
+        with suppress(OSError):  # without a cache, it only takes longer
+            write_file(kept, found.tobytes())
+        return found
+
+    def _gather_fingerprints(self) -> Array:
+        with ThreadPoolExecutor(_READERS) as pool:
+            return np.concatenate([*pool.map(self.table.fingerprints, range(self.table.shards))])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sequence, (self.info, self.table)  # every task would carry all the ids
@@ -170,6 +211,29 @@ class Frames(abc.Sequence[Frame]):
     @property
     def is_metric(self) -> bool:
         return all(sequence.info.is_metric for sequence in self.sequences)
+
+    @classmethod
+    def joined(cls, parts: abc.Iterable[Frames]) -> Frames:
+        """The frames of all parts, each once."""
+        rows, missing = dict[Sequence, Array](), 0
+        for part in parts:
+            rows |= {k: np.union1d(rows[k], v) if k in rows else v for k, v in part.rows.items()}
+            missing += part.missing
+        return cls(rows, missing)
+
+    @classmethod
+    def of(cls, frames: abc.Iterable[Frame]) -> Frames:
+        """Single frames, such as those of `spread`, in their sequences' order."""
+        rows = defaultdict(list)
+        for frame in frames:
+            rows[frame.sequence].append(frame.row)
+        return cls({sequence: np.unique(numbers) for sequence, numbers in rows.items()})
+
+    @property
+    def fingerprints(self) -> Array:
+        """Of their pictures, in order: frames x `FINGERPRINT_BYTES`."""
+        parts = (sequence.fingerprints[rows] for sequence, rows in self.rows.items())
+        return np.concatenate([np.zeros((0, FINGERPRINT_BYTES), np.uint8), *parts])
 
     def grouped[Key](self, key: abc.Callable[[SequenceInfo], Key]) -> dict[Key, Frames]:
         groups = defaultdict[Key, dict[Sequence, Array]](dict)

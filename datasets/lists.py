@@ -68,7 +68,9 @@ def gather_lists(standard: str | None, files: Mapping[str, Path]) -> dict[str, F
     return lists
 
 
-def splits_from_lists(lists: Mapping[str, FrameList], inventory: Inventory) -> dict[str, Split]:
+def splits_from_lists(
+    lists: Mapping[str, FrameList], inventory: Inventory, may_be_empty: bool = False
+) -> dict[str, Split]:
     """A listed frame that is not there, or lacks the depth that it should have, is missing."""
     places: dict[str, tuple[str, int, bool]] = {}
     for info, ids in inventory:
@@ -88,7 +90,7 @@ def splits_from_lists(lists: Mapping[str, FrameList], inventory: Inventory) -> d
             else:
                 expected += is_due
         splits[split] = Split(rows, listed.source, expected)
-    if not any(split.rows for split in splits.values()):
+    if not (may_be_empty or any(split.rows for split in splits.values())):
         source = next(iter(lists.values())).source
         raise DepthcueError(
             f"None of the frames in {source} is there with depth.",

@@ -6,7 +6,10 @@ from ..core.arrays import Size
 from ..core.geometry import Window
 from ..core.settings import look_up
 
-PROTOCOL_NAMES = "kitti-eigen", "kitti-adabins", "nyu", "thesis-kitti", "thesis-capture", "full"
+PROTOCOL_NAMES = (
+    *("kitti-eigen", "kitti-adabins", "kitti-marigold", "kitti-cropped"),
+    *("nyu", "thesis-kitti", "thesis-capture", "full"),
+)
 
 
 def nyu_window(size: Size, rows: Size = (45, 472), columns: Size = (43, 608)) -> Window:

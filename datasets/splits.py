@@ -23,6 +23,11 @@ class Split:
     source: str | None = None  # the list or standard that it follows
     expected: int | None = None  # how many frames that has
 
+    @property
+    def missing(self) -> int:
+        """How many of them it lacks."""
+        return max(0, (self.expected or 0) - sum(map(np.size, self.rows.values())))
+
 
 @dataclass(frozen=True)
 class Subset:

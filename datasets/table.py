@@ -16,6 +16,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
+from .fingerprints import FINGERPRINT_BYTES, fingerprint_of
 
 # The values of `status`. Each of its chunks is the completion marker of one shard.
 UNWRITTEN, KEPT, LEFT_OUT = 0, 1, 2
@@ -47,6 +48,7 @@ class Table:
     rows: int
     shard_size: int
     columns: dict[str, Column]
+    has_fingerprints: bool = False  # of the column `rgb`, which are then written with each shard
 
     @classmethod
     def open(cls, location: str) -> Table | None:
@@ -58,7 +60,7 @@ class Table:
         if layout is None:
             return None
         columns = {name: Column(**column) for name, column in layout["columns"].items()}
-        return cls(location, layout["rows"], layout["shard_size"], columns)
+        return cls(location, **{**layout, "columns": columns})
 
     def create(self, attributes: Mapping[str, Any] | None = None) -> None:
         """Make the arrays, then the attributes by which `open` knows that they are all there."""
@@ -87,6 +89,17 @@ class Table:
             attributes={"unwritten": UNWRITTEN, "kept": KEPT, "left_out": LEFT_OUT},
             overwrite=True,
         )
+        if self.has_fingerprints:
+            group.create_array(
+                "fingerprint",
+                shape=(self.rows, FINGERPRINT_BYTES),
+                dtype="uint8",
+                chunks=(self.shard_size, FINGERPRINT_BYTES),
+                compressors=Crc32cCodec(),
+                chunk_key_encoding=_FLAT_KEYS,
+                dimension_names=("frame", "fingerprint_byte"),
+                overwrite=True,
+            )
         layout = {key: value for key, value in asdict(self).items() if key != "location"}
         group.update_attributes({**(attributes or {}), "table": layout})
 
@@ -124,6 +137,8 @@ class Table:
             if (data[name].shape, data[name].dtype) != wanted:  # zarr would cast and broadcast
                 raise ValueError(f"{name} must be {wanted}: {data[name].shape, data[name].dtype}")
         self.unmark(shard)  # or a kill could leave old and new columns marked whole
+        if self.has_fingerprints:
+            self._write_fingerprints(shard, np.array([*map(fingerprint_of, data["rgb"])]))
         status = np.where(np.ones(len(span), bool) if kept is None else kept, KEPT, LEFT_OUT)
         for name, values in [*((name, data[name]) for name in self.columns), ("status", status)]:
             array = zarr.open_array(f"{self.location}/{name}", mode="r+")
@@ -134,6 +149,8 @@ class Table:
         """Into a table of the same layout, checked but not decoded."""
         files, folder = target._files
         target.unmark(shard)
+        if target.has_fingerprints:
+            target._write_fingerprints(shard, self.fingerprints(shard))
         for key, data in self.check_shard(shard).items():  # the marker comes last
             files.pipe_file(f"{folder}/{key}", data)
 
@@ -162,6 +179,20 @@ class Table:
     def read_row(self, row: int) -> dict[str, Array]:
         return {name: self.read(name, row) for name in self.columns}
 
+    def fingerprints(self, shard: int) -> Array:
+        """Of a shard's pictures. Where none are stored, or they are damaged, they are computed."""
+        (files, folder), rows = self._files, self.shard_rows(shard)
+        with suppress(FileNotFoundError, _Damaged):
+            stored = _checked(files.cat_file(f"{folder}/fingerprint/c.{shard}.0"))
+            return np.frombuffer(stored, (np.uint8, FINGERPRINT_BYTES))[: len(rows)]
+        return np.array([fingerprint_of(self.read("rgb", row)) for row in rows])
+
+    def listing(self, name: str) -> list[str]:
+        """Describes the files of a column, in words that change when any of them does."""
+        files, folder = self._files
+        files.invalidate_cache()
+        return sorted(map(str, files.find(f"{folder}/{name}", detail=True).values()))
+
     def check_shard(self, shard: int) -> dict[str, bytes]:
         """The files of a shard, by key, once every checksum in them has held."""
         files, folder = self._files
@@ -175,6 +206,12 @@ class Table:
                 for start, length in spans:
                     _checked(data[start : start + length])
         return contents
+
+    def _write_fingerprints(self, shard: int, fingerprints: Array) -> None:
+        files, folder = self._files
+        chunk = fingerprints.tobytes().ljust(self.shard_size * FINGERPRINT_BYTES, b"\0")
+        checksum = google_crc32c.value(chunk).to_bytes(_CHECKSUM_BYTES, "little")
+        files.pipe_file(f"{folder}/fingerprint/c.{shard}.0", chunk + checksum)
 
     def _key(self, name: str, shard: int) -> str:
         return f"{name}/c.{shard}" + ".0" * len(self.columns[name].shape)

@@ -15,8 +15,9 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from ..core.errors import DepthcueError
 from ..core.files import sole_writer
-from .frames import Sequence, SequenceInfo
-from .spans import to_spans
+from .frames import Frames, Sequence, SequenceInfo
+from .leaks import refuse_shared_pictures
+from .spans import from_spans, to_spans
 from .splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes
 from .store import (
     FORMAT_VERSION,
@@ -44,6 +45,7 @@ class DatasetWriter:
         self.location = location
         self._catalogue = catalogue
         self._scenes: dict[str, str] = {}  # by sequence
+        self._finished: dict[str, Sequence | None] = {}  # kept, with their fingerprints
 
     def add_sequence(
         self, info: SequenceInfo, frame_ids: list[str], columns: Mapping[str, Column] | None = None
@@ -63,6 +65,7 @@ class DatasetWriter:
             rows=len(frame_ids),
             shard_size=min(_SHARD_FRAMES, max(1, _SHARD_PIXELS // (height * width))),
             columns={**own, **(columns or {})},
+            has_fingerprints=True,
         )
         plain = json.loads(json.dumps(asdict(info)))
         if old := open_sequence(self.location, info.name):
@@ -111,7 +114,7 @@ class DatasetWriter:
         """
         sequences = dict(self._catalogue["sequences"])
         for name in names:
-            sequence = open_sequence(self.location, name)
+            sequence = self._finished[name] = open_sequence(self.location, name)
             if sequence is None or sequence.table.missing_shards():
                 raise ValueError(f"sequence {name} is not finished")
             sequences[name] = to_spans(np.flatnonzero(sequence.table.kept()))
@@ -176,9 +179,19 @@ class DatasetWriter:
 
     def _commit(self, sequences: dict[str, Any], splits: dict[str, Any]) -> None:
         refuse_shared_scenes(splits, self.scene_of(sequences))
+        refuse_shared_pictures({k: self._frames_of(v, sequences) for k, v in splits.items()})
         catalogue = self._catalogue | {"sequences": sequences, "splits": splits}
         zarr.open_group(self.location, mode="r+").update_attributes(catalogue)
         self._catalogue = catalogue
+
+    def _frames_of(self, record: Mapping[str, Any], finished: Collection[str]) -> Frames:
+        """Those of a split's own rows that lie in these sequences. A subset has none of its own."""
+        rows = {name: spans for name, spans in record.get("rows", {}).items() if name in finished}
+        for name in rows.keys() - self._finished.keys():
+            self._finished[name] = open_sequence(self.location, name)
+        return Frames(
+            {each: from_spans(rows[name]) for name in rows if (each := self._finished[name])}
+        )
 
     @staticmethod
     def _is_disposable(unpublished: Sequence) -> bool:

@@ -1,6 +1,7 @@
 """What no skill scores: the mean depth map, which never looks at the image."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def mean_depth_map(dataset: Dataset, split: str, scored: Frames) -> Predictor:
     totals = sum((_totals(frame, is_metric) for frame in frames), np.zeros((2, *_GRID)))
     whose = "training frames" if True in usable else "other frames"
     mean = _MeanMap(totals, set(frames), is_metric)
-    return Predictor(f"mean depth map of the {whose}", mean.estimate)
+    return Predictor(f"mean depth map of the {whose}", partial(map, mean.estimate))
 
 
 def _totals(frame: Frame, is_metric: bool) -> Array:

@@ -23,6 +23,7 @@ from ..cues.segmenters.supplied import recorded_objects
 from ..cues.storage import CueReader, default_variant, stored_variants
 from ..datasets import Frame, Frames, open_dataset
 from ..datasets.instances import has_instances
+from ..datasets.leaks import Seen
 from ..datasets.splits import sibling
 from ..datasets.store import Location
 
@@ -67,9 +68,9 @@ def score_cues(
         raise DepthcueError(
             f"The split {split!r} has no frames with depth.", "Choose another --split."
         )
-    if seen := sorted(held_out.scenes & training.scenes.union(*(cue.scenes for cue in cues))):
+    if seen := Seen.of(training, report).union(*(cue.seen for cue in cues)).shared_with(held_out):
         raise DepthcueError(
-            f"Split {split!r} holds scenes that the probe or a cue learns from: {', '.join(seen)}.",
+            f"Split {split!r} holds scenes that the probe or a cue learns from: {seen}.",
             "Choose a held-out --split.",
         )
     stored, frames = CueReader(dataset, cues, held_out), held_out.spread(most)

@@ -24,7 +24,7 @@ def gallery(
     cues: Sequence[Cue] = (),
     stored: CueReader | None = None,
 ) -> Rgb:
-    rows, scale = [], scale_for(frames)
+    rows, scale, predictor = [], scale_for(frames), predictor.in_form_for(alignment)
     for frame in frames:
         size = frame.sequence.info.size
         window, depth = protocol.window(size), predictor.estimate(frame).depth

@@ -1,116 +1,119 @@
-"""What can be scored: our runs, a folder of predictions, or a transformers depth model."""
+"""What can be scored: a model of any kind, or a folder of saved predictions."""
 
+import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from ..core.arrays import Array, Estimate
 from ..core.depth_files import DEPTH_SUFFIXES, PNG_UNITS, read_depth_file
 from ..core.errors import DepthcueError
 from ..core.files import files_under
-from ..core.images import resize
-from ..core.pretrained import load_weights, loading
+from ..core.text import read_text
 from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
 from ..datasets.importers.pairing import words
-from .protocols import KB_SIZE, Protocol, kb_crop
-
-if TYPE_CHECKING:  # scoring saved predictions does not wait for torch
-    from ..models import Model
+from ..datasets.leaks import Seen
+from ..models.interface import DepthModel, Shot
+from .protocols import Protocol
+from .saved_maps import over_frame
 
 _NAME_WORDS = {"depth", "pred", "prediction", "disp", "sync", "rgb", "colors", "image"}
 _KITTI_FOLDERS = re.compile("image_02|proj_depth|groundtruth")  # the left camera goes unsaid
-_SAME_SHAPE = 0.05
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """`estimate` gives a map of the frame, or of the protocol's window in it."""
+    """`estimates` gives a map of each frame, or of the protocol's window in it."""
 
     name: str
-    estimate: Callable[[Frame], Estimate]
+    estimates: Callable[[Sequence[Frame]], Iterator[Estimate]]
     inputs: str = "I"
     flip: bool = False
-    is_relative: bool = False  # it is known not to give metres
-    alignment: str | None = None  # the one that makes up for that, where it is known
-    learned_from: list[str] = field(default_factory=list)
-    chosen_on: list[str] = field(default_factory=list)
+    alignment: str = "none"  # the one that it needs, if it is known not to give metres
+    is_depth: bool = False  # its values are known to be depth; others' files may hold disparity
+    learned_from: Seen = field(default_factory=Seen)
+    chosen_on: Seen = field(default_factory=Seen)
+    recipe: str | None = None  # runs with the same one differ only in their seed
+    seed: int | None = None
+
+    def estimate(self, frame: Frame) -> Estimate:
+        return next(self.estimates([frame]))
+
+    def in_form_for(self, alignment: str) -> Predictor:
+        """The alignment `disparity` takes inverse depth."""
+
+        def inverted(frames: Sequence[Frame]) -> Iterator[Estimate]:
+            return (Estimate(1 / depth.clip(1e-9), peak) for depth, peak in self.estimates(frames))
+
+        is_wrong_form = self.is_depth and alignment == "disparity"
+        return replace(self, estimates=inverted, is_depth=False) if is_wrong_form else self
 
 
 def of_model(
-    name: str, model: Model, cues: CueReader, protocol: Protocol, flip: bool = False
+    name: str, model: DepthModel, cues: CueReader, protocol: Protocol, flip: bool = False
 ) -> Predictor:
-    def estimate(frame: Frame) -> Estimate:
+    def read(frame: Frame) -> Shot:
         window = protocol.window(frame.sequence.info.size)
-        return model.estimate(frame.rgb, cues(frame), frame.focal, flip, window)
+        return Shot(frame.rgb, frame.focal, cues(frame), window)
 
-    if model.unfinished_at is not None:
-        name += f" (unfinished, step {model.unfinished_at})"
-    is_relative, scenes = not model.depth.is_metric, (model.learned_from, model.chosen_on)
-    return Predictor(name, estimate, model.inputs.label, flip, is_relative, "median", *scenes)
+    def estimates(frames: Sequence[Frame]) -> Iterator[Estimate]:
+        with ThreadPoolExecutor(model.batch_size) as readers:
+            shots = readers.map(read, frames, buffersize=2 * model.batch_size)
+            yield from (estimate for _, estimate in model.stream(shots, flip))
+
+    card = model.card
+    if card.unfinished_at is not None:
+        name += f" (unfinished, step {card.unfinished_at})"
+    alignment = {"relative depth": "median", "relative disparity": "disparity"}.get(card.output)
+    return Predictor(name, estimates, card.inputs, flip, alignment or "none", True, *model.history())
 
 
-def of_folder(folder: Path, frames: Frames, depth_scale: float | None) -> Predictor:
+def of_folder(
+    folder: Path, frames: Frames, protocol: Protocol, depth_scale: float | None
+) -> Predictor:
     """Floats are metres, and `predict`'s files are known. Other whole numbers need their scale."""
     files = _match_files(folder, frames)
 
     def estimate(frame: Frame) -> Estimate:
-        path, size = files[frame.id], frame.sequence.info.size
-        values = read_depth_file(path)
-        is_ours = path.name.endswith(".depth.png")
-        scale = depth_scale or (PNG_UNITS if is_ours else 1 if values.dtype.kind == "f" else None)
-        if scale is None:
+        path = files[frame.id]
+        values, record = read_depth_file(path), _record_of(path)
+        usual = PNG_UNITS if path.name.endswith(".depth.png") else int(values.dtype.kind == "f")
+        if not (scale := depth_scale or record.get("units_per_metre", usual)):
             raise DepthcueError(
                 f"The unit of {path} is not known: it holds {values.min()} to {values.max()}.",
                 "Give its units per metre as --depth-scale: 256 for KITTI, 1000 for NYU.",
             )
         depth = np.divide(values, scale, dtype=np.float32)
-        if depth.shape == KB_SIZE != size and (window := kb_crop(size))[2:] == KB_SIZE:
-            whole = np.zeros(size, np.float32)  # pasted back, as BTS does
-            window.of(whole)[:] = depth
-            depth = whole
-        elif abs(depth.shape[1] / depth.shape[0] * size[0] / size[1] - 1) > _SAME_SHAPE:
-            raise DepthcueError(
-                f"{path} is {depth.shape[1]}x{depth.shape[0]}, so it is no view of all of "
-                f"the {size[1]}x{size[0]} frame.",
-                "Save predictions of whole frames, or of KITTI's 1216x352 crop.",
-            )
-        return _estimate(resize(depth, size))
+        if record:  # there, 0 stands for what is too far for the file
+            depth[values == 0] = np.iinfo(np.uint16).max / scale
+        return _estimate(over_frame(depth, frame.sequence.info.size, protocol, path))
 
-    return Predictor(folder.name, estimate)
+    first = _record_of(next(iter(files.values())))
+    alignment = "none" if first.get("is_metric", True) else "median"
+    return Predictor(folder.name, partial(map, estimate), alignment=alignment, is_depth=bool(first))
 
 
-def of_transformers(name: str, flip: bool, device: str | None) -> Predictor:
-    from ..core.devices import pick_device
-    from ..models.released import gives_metres
-
-    with loading(name, "name a folder that holds the model") as library:
-        processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        network = load_weights(library.AutoModelForDepthEstimation, name)
-    pipeline = library.pipeline(
-        "depth-estimation", network, image_processor=processor, device=pick_device(device)
-    )
-
-    def predict(rgb: Array) -> Array:
-        found = pipeline(Image.fromarray(rgb))["predicted_depth"]
-        return resize(found.squeeze().float().cpu().numpy(), (rgb.shape[0], rgb.shape[1]))
-
-    def estimate(frame: Frame) -> Estimate:
-        rgb = frame.rgb
-        return _estimate(
-            (predict(rgb) + predict(rgb[:, ::-1])[:, ::-1]) / 2 if flip else predict(rgb)
-        )
-
-    # Depth Pro's network gives disparity, which its pipeline turns into metres.
-    is_metric = gives_metres(network.config) or network.config.model_type == "depth_pro"
-    return Predictor(name, estimate, flip=flip, is_relative=not is_metric)
+def _record_of(depth_file: Path) -> dict[str, float]:
+    """What `predict` wrote beside it. Others' files have no such record."""
+    path = depth_file.with_suffix(".json")
+    if not (path.name.endswith(".depth.json") and path.exists()):
+        return {}
+    try:
+        record = json.loads(read_text(path))
+        return {key: float(record[key]) for key in ("units_per_metre", "is_metric")}
+    except ValueError, KeyError, TypeError:
+        raise DepthcueError(
+            f"{path} does not give the unit of {depth_file.name}.",
+            "Predict that image again, or move the record away and give --depth-scale.",
+        ) from None
 
 
 def _estimate(depth: Array) -> Estimate:

@@ -26,6 +26,13 @@ def garg_crop(size: Size) -> Window:
     return Window.between(rows, (0.03594771 * width, 0.96405229 * width))
 
 
+def eigen_kitti_crop(size: Size) -> Window:
+    """Eigen's own mask for KITTI, which lies higher than Garg's."""
+    height, width = size
+    rows = 0.3324324 * height, 0.91351351 * height
+    return Window.between(rows, (0.0359477 * width, 0.96405229 * width))
+
+
 def eigen_crop(size: Size) -> Window:
     return nyu_window(size, rows=(45, 471), columns=(41, 601))
 
@@ -49,12 +56,20 @@ class Protocol:
     nearest: float = 0.001
     is_metric: bool = True  # otherwise depth is in units of each frame's median
 
+    def counted(self, size: Size) -> Window:
+        """The part of a frame of that size in which truth counts."""
+        window = self.window(size)
+        crop = self.crop(window[2:])
+        return crop._replace(top=window.top + crop.top, left=window.left + crop.left)
+
 
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in [
         Protocol("kitti-eigen", 80, garg_crop),
         Protocol("kitti-adabins", 80, garg_crop, window=kb_crop),
+        Protocol("kitti-marigold", 80, eigen_kitti_crop, window=kb_crop, nearest=1e-5),
+        Protocol("kitti-cropped", 80, window=kb_crop),
         Protocol("nyu", 10, eigen_crop),
         Protocol("thesis-kitti", 256, pooled=True),
         Protocol(

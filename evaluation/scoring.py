@@ -1,13 +1,15 @@
 """Scoring depth on a split that it has not seen."""
 
 import heapq
+import json
+import os
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,20 +20,27 @@ from ..core.files import fingerprint
 from ..core.geometry import with_median
 from ..core.progress import Report, Status, silent
 from ..core.settings import look_up
+from ..core.text import read_text
 from ..cues.extraction import ensure_cues
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frame, Frames, open_dataset
+from ..datasets.leaks import Seen
 from ..datasets.splits import role_of
+from ..datasets.standards import split_kind, standard_list
 from ..datasets.store import Location
+from ..models.opening import SETTINGS_FILE, open_model
 from . import predictors
 from .alignment import ALIGNMENTS
 from .baseline import mean_depth_map
 from .metrics import Tally, counted_pixels, error_sums, require_scored
 from .predictors import Predictor
 from .protocols import Protocol, protocol_for
+from .result import Evaluation
 from .structure import Structure
 
 _WORST = 8
+_WAITING = 16  # predictions that may wait to be scored
+_NOT_RECIPE = "seed", "versions", "dataset", "datasets"  # in run.json, where "frames" tells the data
 _BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
 
 
@@ -49,55 +58,6 @@ class Rules:
 USUAL = Rules()
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """Scores, with all that it takes to know what they may be compared with."""
-
-    name: str
-    inputs: str
-    metrics: dict[str, float]
-    max: float  # the mean of each frame's farthest prediction
-    split: str
-    protocol: str
-    averaging: str
-    ground_truth: str
-    flip: bool
-    alignment: str
-    frames_scored: int
-    frames_skipped: int  # they have no depth that the protocol counts
-    frames_missing: int  # the split names them, but they are not stored
-    frames: str  # a fingerprint of those scored
-    seen_in: str | None  # "training" or "validation", where the model has met these scenes
-    by: dict[str, dict[str, dict[str, float]]] = field(repr=False)  # distance, sequence, condition
-    worst: dict[str, float] = field(repr=False)  # abs_rel, by frame
-    scene_totals: dict[str, list[float]] = field(repr=False)  # for resampling
-    boundary_f1: float | None = None  # where the truth is dense
-    temporal_error: float | None = None  # where consecutive frames have poses
-    baseline: dict[str, float] = field(default_factory=dict)  # the metrics of a trivial predictor
-    baseline_name: str = ""
-
-    @property
-    def method(self) -> dict[str, Any]:
-        """Two scores can be compared if this is the same."""
-        keys = "protocol", "averaging", "ground_truth", "flip", "alignment", "frames"
-        return {key: getattr(self, key) for key in keys}
-
-    @property
-    def caption(self) -> str:
-        notes = {
-            f", {self.frames_missing} MISSING from the data set": self.frames_missing,
-            f", scenes SEEN in {self.seen_in}": self.seen_in,
-            ", ORACLE masks": "oracle" in self.inputs,
-        }
-        return (
-            f"Split {self.split}: {self.frames_scored} frames scored, {self.frames_skipped} skipped"
-            f"{''.join(note for note, applies in notes.items() if applies)}; "
-            f"protocol {self.protocol}, {self.averaging}, {self.ground_truth} depth, "
-            f"{'flip averaging' if self.flip else 'no flip'}, "
-            f"{'no scaling' if self.alignment == 'none' else f'{self.alignment} ALIGNED to truth'}"
-        )
-
-
 def evaluate(
     run: str | PathLike[str],
     dataset: Location,
@@ -105,9 +65,12 @@ def evaluate(
     device: str | None = None,
     report: Report = silent,
 ) -> Evaluation:
-    """Score a run. Its own variants of the cues are extracted where the data set lacks them."""
+    """Score a run, an ONNX file or a transformers depth model on a split of a data set.
+
+    A run's own variants of the cues are extracted where the data set lacks them.
+    """
     store, frames, protocol = choose_frames(dataset, rules)
-    predictor = run_predictor(run, store, frames, rules, device, report)
+    predictor = model_predictor(run, store, frames, rules, device, report)
     return evaluate_predictor(predictor, store, frames, protocol, rules, report)
 
 
@@ -122,22 +85,25 @@ def choose_frames(dataset: Location, rules: Rules) -> tuple[Dataset, Frames, Pro
     return store, frames, protocol_for(frames, rules.protocol, rules.pooled)
 
 
-def run_predictor(
-    run: str | PathLike[str],
+def model_predictor(
+    name: str | PathLike[str],
     store: Dataset,
     frames: Frames,
     rules: Rules,
     device: str | None,
     report: Report,
 ) -> Predictor:
-    from ..models import load_model
-
-    model = load_model(run, device)
-    _seen_in(model.learned_from, model.chosen_on, frames, rules.split)  # before any long work
-    ensure_cues(store, model.inputs.cues, frames, report, Cluster(device=device))
-    protocol = protocol_for(frames, rules.protocol)
-    cues = CueReader(store, model.inputs.cues, frames)
-    return predictors.of_model(Path(run).resolve().name, model, cues, protocol, rules.flip)
+    model, path = open_model(name, device), Path(name)
+    _seen_in(*model.history(), frames, rules.split)  # before any long work
+    ensure_cues(store, model.cues, frames, report, Cluster(device=device))
+    protocol, cues = protocol_for(frames, rules.protocol), CueReader(store, model.cues, frames)
+    title = path.resolve().name if path.exists() else os.fspath(name)
+    predictor = predictors.of_model(title, model, cues, protocol, rules.flip)
+    if model.card.unfinished_at is not None or not (path / SETTINGS_FILE).is_file():
+        return predictor
+    settings = json.loads(read_text(path / SETTINGS_FILE))
+    recipe = fingerprint({key: each for key, each in settings.items() if key not in _NOT_RECIPE})
+    return replace(predictor, recipe=recipe, seed=settings.get("seed"))
 
 
 def evaluate_predictor(
@@ -150,37 +116,18 @@ def evaluate_predictor(
 ) -> Evaluation:
     alignment = choose_alignment(predictor, protocol, rules.align)
     seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, rules.split)
-    parts: dict[str, dict[str, Tally]] = defaultdict(
-        lambda: defaultdict(lambda: Tally(protocol.pooled))
-    )
-    whole, peaks, scored = Tally(protocol.pooled), 0.0, ""
-    worst: list[tuple[float, str]] = []
-    trivial, of_trivial = mean_depth_map(store, rules.split, frames), Tally(protocol.pooled)
-    structure = Structure(protocol, ALIGNMENTS[alignment])
-    for done, frame in enumerate(frames, start=1):
-        if scored_frame := _score_frame(predictor, frame, protocol, alignment):
-            (predicted, true, truth, (depth, peak)), info = scored_frame, frame.sequence.info
-            guessed = counted_pixels(trivial.estimate(frame).depth, truth, protocol, frame.id)[0]
-            # Its values are depth, whatever form the model's have.
-            guessed = ALIGNMENTS["none" if alignment == "none" else "median"](guessed, true)
-            of_trivial.add(error_sums(guessed, true, protocol))
-            structure.add(frame, depth, truth, predicted)
-            sums = error_sums(predicted, true, protocol)
-            groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
-            for tally in [whole, *(parts[kind][name] for kind, name in groups.items() if name)]:
-                tally.add(sums)
-            for near, far in pairwise(_BAND_EDGES if protocol.is_metric else ()):
-                band = (true >= near) & (true < far)
-                name = f"{near} to {far} m" if far < np.inf else f"over {near} m"
-                parts["distance"][name].add(error_sums(predicted[band], true[band], protocol))
-            worst = heapq.nlargest(_WORST, [*worst, (sums[1] / sums[0], frame.id)])
-            peaks, scored = peaks + peak, fingerprint([scored, frame.scene, frame.id, sums[0]])
-        report(Status("Scoring", done, len(frames)))
+    sheet = _ScoreSheet(protocol, alignment, mean_depth_map(store, rules.split, frames))
+    estimates = predictor.in_form_for(alignment).estimates(frames)
+    with ThreadPoolExecutor(1) as scorer:  # it works while the network does
+        added = scorer.map(sheet.add, frames, estimates, buffersize=_WAITING)
+        for done, _ in enumerate(added, start=1):
+            report(Status("Scoring", done, len(frames)))
+    whole, parts = require_scored(sheet.whole, protocol), sheet.parts
     return Evaluation(
         name=predictor.name,
         inputs=predictor.inputs,
-        metrics=require_scored(whole, protocol).metrics,
-        max=peaks / whole.frames,
+        metrics=whole.metrics,
+        max=sheet.peaks / whole.frames,
         split=rules.split,
         protocol=protocol.name,
         averaging="pooled" if protocol.pooled else "per image",
@@ -190,7 +137,7 @@ def evaluate_predictor(
         frames_scored=whole.frames,
         frames_skipped=len(frames) - whole.frames,
         frames_missing=frames.missing,
-        frames=scored,
+        frames=sheet.fingerprint,
         seen_in=seen_in,
         scene_totals={name: each.totals.tolist() for name, each in parts.pop("scene").items()},
         by={
@@ -199,38 +146,79 @@ def evaluate_predictor(
             }
             for kind, tallies in sorted(parts.items())
         },
-        worst={id_: float(error) for error, id_ in worst},
-        boundary_f1=structure.boundary_f1(),
-        temporal_error=structure.temporal.result(),
-        baseline=of_trivial.metrics,
-        baseline_name=trivial.name,
+        worst={id_: float(error) for error, id_ in sheet.worst},
+        boundary_f1=sheet.structure.boundary_f1(),
+        temporal_error=sheet.structure.temporal.result(),
+        baseline=sheet.of_baseline.metrics,
+        baseline_name=sheet.baseline.name,
+        standard_list=standard_list(sheet.counted),
+        split_kind=split_kind(store, rules.split),
+        in_metres=protocol.is_metric,
+        recipe=predictor.recipe,
+        seed=predictor.seed,
     )
 
 
-def tally_frames(predictor: Predictor, frames: Iterable[Frame], protocol: Protocol) -> Tally:
+class _ScoreSheet:
+    """All that is added up over the frames, which must come in their order."""
+
+    def __init__(self, protocol: Protocol, alignment: str, baseline: Predictor) -> None:
+        self.protocol, self.alignment, self.baseline = protocol, alignment, baseline
+        self.whole, self.of_baseline = Tally(protocol.pooled), Tally(protocol.pooled)
+        self.parts: dict[str, dict[str, Tally]] = defaultdict(
+            lambda: defaultdict(lambda: Tally(protocol.pooled))
+        )
+        self.structure = Structure(protocol, ALIGNMENTS[alignment])
+        self.worst: list[tuple[float, str]] = []
+        self.counted: list[Frame] = []
+        self.peaks, self.fingerprint = 0.0, ""
+
+    def add(self, frame: Frame, estimate: Estimate) -> None:
+        protocol, info = self.protocol, frame.sequence.info
+        truth = counted_truth(frame, protocol)
+        predicted, true = _aligned_pixels(frame, estimate, truth, protocol, self.alignment)
+        if not len(true):
+            return
+        # The baseline's values are depth, whatever form the model's have.
+        alignment = "none" if self.alignment == "none" else "median"
+        guessed = _aligned_pixels(frame, self.baseline.estimate(frame), truth, protocol, alignment)
+        self.of_baseline.add(error_sums(*guessed, protocol))
+        self.structure.add(frame, estimate.depth, truth, predicted)
+        sums = error_sums(predicted, true, protocol)
+        groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
+        for tally in self.whole, *(self.parts[kind][name] for kind, name in groups.items() if name):
+            tally.add(sums)
+        for near, far in pairwise(_BAND_EDGES if protocol.is_metric else ()):
+            band = (true >= near) & (true < far)
+            name = f"{near} to {far} m" if far < np.inf else f"over {near} m"
+            self.parts["distance"][name].add(error_sums(predicted[band], true[band], protocol))
+        self.counted.append(frame)
+        self.worst = heapq.nlargest(_WORST, [*self.worst, (sums[1] / sums[0], frame.id)])
+        self.peaks += estimate.peak
+        self.fingerprint = fingerprint([self.fingerprint, frame.scene, frame.id, sums[0]])
+
+
+def tally_frames(predictor: Predictor, frames: Sequence[Frame], protocol: Protocol) -> Tally:
     """The metrics alone, for snapshots during training."""
     tally, alignment = Tally(protocol.pooled), choose_alignment(predictor, protocol, None)
-    for frame in frames:
-        if scored := _score_frame(predictor, frame, protocol, alignment):
-            tally.add(error_sums(*scored[:2], protocol))
+    estimates = predictor.in_form_for(alignment).estimates(frames)
+    for frame, estimate in zip(frames, estimates, strict=True):
+        truth = counted_truth(frame, protocol)
+        tally.add(error_sums(*_aligned_pixels(frame, estimate, truth, protocol, alignment), protocol))
     return tally
 
 
 def choose_alignment(predictor: Predictor, protocol: Protocol, asked: str | None) -> str:
     """Where the prediction or the truth is not in metres, scores are always aligned."""
-    if predictor.is_relative and not (asked or predictor.alignment):
-        raise DepthcueError(
-            f"{predictor.name} gives relative depth, not metres.",
-            "Say how to fit it to the truth: --align disparity for Depth Anything and MiDaS.",
-        )
-    is_metric = protocol.is_metric and not predictor.is_relative
-    alignment = (asked or ("none" if is_metric else "median")).lower()
+    needed = predictor.alignment
+    needed = "median" if needed == "none" and not protocol.is_metric else needed
+    alignment = (asked or needed).lower()
     look_up(ALIGNMENTS, alignment, "alignment")
-    if alignment == "none" and not is_metric:
+    if alignment == "none" != needed:
         what = predictor.name if protocol.is_metric else "The true depth of these frames"
         raise DepthcueError(
             f"{what} is not in metres, so it cannot be scored without alignment.",
-            "Leave out --align, or give --align median.",
+            f"Leave out --align, or give --align {needed}.",
         )
     return alignment
 
@@ -239,30 +227,25 @@ def counted_truth(frame: Frame, protocol: Protocol) -> Depth:
     return frame.depth if protocol.is_metric else with_median(frame.depth, 1)
 
 
-def _score_frame(
-    predictor: Predictor, frame: Frame, protocol: Protocol, alignment: str
-) -> tuple[Array, Array, Depth, Estimate] | None:
-    """The aligned and the true values that count, if there are any, and the maps they are from."""
-    if not (truth := counted_truth(frame, protocol)).any():
-        return None
-    estimate = predictor.estimate(frame)
+def _aligned_pixels(
+    frame: Frame, estimate: Estimate, truth: Depth, protocol: Protocol, alignment: str
+) -> tuple[Array, Array]:
+    """The aligned and the true values that count. There may be none."""
     predicted, true = counted_pixels(estimate.depth, truth, protocol, frame.id)
-    return (ALIGNMENTS[alignment](predicted, true), true, truth, estimate) if len(true) else None
+    return ALIGNMENTS[alignment](predicted, true) if len(true) else predicted, true
 
 
-def _seen_in(
-    learned_from: list[str], chosen_on: list[str], frames: Frames, split: str
-) -> str | None:
+def _seen_in(learned_from: Seen, chosen_on: Seen, frames: Frames, split: str) -> str | None:
     """Asking for the training or validation split is taken to be on purpose, and is labelled."""
-    for stage, scenes, on_purpose in [
+    for stage, seen, on_purpose in [
         ("training", learned_from, ["train"]),
         ("validation", chosen_on, ["train", "val"]),
     ]:
-        if shared := sorted(frames.scenes.intersection(scenes)):
+        if shared := seen.shared_with(frames):
             if role_of(split) in on_purpose:
                 return stage
             raise DepthcueError(
-                f"Split {split!r} holds scenes that this run saw in {stage}: {', '.join(shared)}.",
+                f"Split {split!r} holds scenes that this run saw in {stage}: {shared}.",
                 "Score it on a split without them, or train again with them held out.",
             )
     return None

@@ -51,6 +51,8 @@ class Encoder(nn.Module):
     def load_pretrained(self) -> tuple[Tensor, Tensor]:
         """Returns the mean and deviation, from 0 to 255, by which it expects images normalised."""
         original = self._create(3, pretrained=True)
+        if self.settings.weights:
+            self._require_all_loaded(original)
         name, first = first_convolution(self.network)
         tensors, start = original.state_dict(), first.weight.clone()
         rgb = tensors[f"{name}.weight"]
@@ -62,6 +64,13 @@ class Encoder(nn.Module):
         self.network.load_state_dict(tensors | {f"{name}.weight": start})
         mean, deviation = (torch.tensor(original.pretrained_cfg[k]) * 255 for k in ("mean", "std"))
         return mean, deviation
+
+    def _require_all_loaded(self, loaded: nn.Module) -> None:
+        """timm may leave random what a file lacks. Those weights differ when it is loaded again."""
+        with torch.random.fork_rng(devices=[]):
+            again = dict(self._create(3, pretrained=True).named_parameters())
+        if random := [k for k, each in loaded.named_parameters() if not each.equal(again[k])]:
+            raise _unfit_file(self.settings, f"it lacks {random[0]}.")
 
     def _create(self, channels: int, pretrained: bool) -> Any:
         raise NotImplementedError
@@ -79,20 +88,23 @@ def from_timm(settings: WithEncoder, channels: int, pretrained: bool, **options:
         options["pretrained_cfg_overlay"] = {"file": settings.weights}
     try:
         return timm.create_model(name, pretrained, in_chans=channels, **options)
-    except (OSError, RuntimeError, TypeError, ValueError, AssertionError) as error:
+    except Exception as error:  # each family of networks, and each kind of file, has its own
         if not pretrained:
             raise unsuitable(settings, first_line(error)) from None
         if settings.weights:
-            raise DepthcueError(
-                f"{settings.weights} cannot be read, or its keys do not fit {name}: "
-                f"{first_line(error)}",
-                "Give the weights of that network, or name theirs with --set encoder=NAME.",
-            ) from None
+            raise _unfit_file(settings, first_line(error)) from None
         raise DepthcueError(
             f"Cannot load the pretrained weights of {name}: {first_line(error)}",
             "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "
             "or choose another encoder (--set encoder=NAME).",
         ) from None
+
+
+def _unfit_file(settings: WithEncoder, why: str) -> DepthcueError:
+    return DepthcueError(
+        f"{settings.weights} cannot be read, or its keys do not fit {settings.encoder}: {why}",
+        "Give the weights of that network, or name theirs with --set encoder=NAME.",
+    )
 
 
 def unsuitable(settings: WithEncoder, why: str) -> DepthcueError:

@@ -14,6 +14,7 @@ from ..core.geometry import Window
 from .optics import Optics
 
 if TYPE_CHECKING:  # predicting does not wait for zarr
+    from ..cues.base import Cue
     from ..datasets.leaks import Seen
 
 # Relative depth is right up to a scale. Relative disparity is inverse depth, and needs a shift too.
@@ -65,6 +66,11 @@ class DepthModel(ABC):
     @abstractmethod
     def history(self) -> tuple[Seen, Seen]:
         """The frames that it is known to have learned from, and those that chose its checkpoint."""
+
+    @property
+    def cues(self) -> list[Cue]:
+        """Those that it takes beside the image, and computes unless a shot brings them."""
+        return []
 
     @property
     def batch_size(self) -> int:

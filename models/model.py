@@ -10,8 +10,9 @@ from torch import Tensor
 from ..core.arrays import Estimate
 from ..core.devices import batch_size_on
 from ..core.geometry import Window
-from ..cues.base import encode_cues
+from ..cues.base import Cue, encode_cues
 from ..cues.inputs import Inputs, Sampler, window_view
+from ..datasets.leaks import Seen
 from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
 from .interface import DepthModel, ModelCard, Shot
 from .optics import Optics
@@ -24,8 +25,8 @@ class Model(DepthModel):
     depth: DepthRange
     optics: Optics
     network: DepthNetwork
-    learned_from: list[str]  # scenes, also through its cues and the run that it started from
-    chosen_on: list[str]  # scenes whose score picked the checkpoint
+    learned_from: Seen  # also through its cues and the run that it started from
+    chosen_on: Seen  # the frames whose score picked the checkpoint
     unfinished_at: int | None = None  # the step of the checkpoint, if its run has not finished
 
     @property
@@ -42,6 +43,10 @@ class Model(DepthModel):
         return self.learned_from, self.chosen_on
 
     @property
+    def cues(self) -> list[Cue]:
+        return self.inputs.cues
+
+    @property
     def batch_size(self) -> int:
         return batch_size_on(self.network.mean.device)
 
@@ -56,7 +61,7 @@ class Model(DepthModel):
             depths, peaks = self.depth_of(
                 self.inputs.select(inputs), torch.stack(planes).to(device).float(), zoom, flip
             )
-            estimates += map(Estimate, depths[:, 0].cpu().numpy(), peaks.tolist())
+            estimates += map(Estimate, depths[:, 0].cpu().numpy(), peaks.tolist(), strict=True)
         return estimates
 
     def depth_of(

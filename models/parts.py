@@ -10,6 +10,7 @@ import torch
 from ..core.errors import DepthcueError
 from ..core.tensor_files import under
 from ..cues.inputs import Inputs
+from ..datasets.leaks import Seen
 from .adabins import AdaBins
 from .base import Architecture, DepthNetwork, Layout
 from .binsformer import BinsFormer
@@ -30,12 +31,12 @@ from .saving import (
 _OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer"
 
 
-def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, list[str]]:
-    """What `cues fit live` made, and the scenes that it learned from."""
+def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, Seen]:
+    """What `cues fit live` made, and the frames that it learned from."""
     tensors, saved = read_result(Path(folder), LIVE_FILE)
     network = restore_live(saved)
     network.load_state_dict(tensors)
-    return network, saved["learned_from"]
+    return network, Seen.from_plain(saved["learned_from"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Pretrained:
     architecture: WithEncoder
     inputs: Inputs
     network: MaskedNetwork
-    learned_from: list[str]
+    learned_from: Seen
 
     def fitted_into(self, architecture: Architecture) -> Architecture:
         theirs = {name: getattr(self.architecture, name) for name in _OF_THE_ENCODER}
@@ -75,7 +76,7 @@ def describe_pretrained(pretrained: Pretrained) -> tuple[dict[str, torch.Tensor]
     description = {
         "model": pretrained.architecture.name,
         "architecture": asdict(pretrained.architecture),
-        "learned_from": pretrained.learned_from,
+        "learned_from": pretrained.learned_from.to_plain(),
     }
     return tensors, description | inputs
 
@@ -87,4 +88,4 @@ def load_pretrained(folder: str | PathLike[str]) -> Pretrained:
     inputs = restore_inputs(tensors, saved)
     network = MaskedNetwork(architecture, inputs.layout)
     network.load_state_dict(under("network", tensors))
-    return Pretrained(architecture, inputs, network, saved["learned_from"])
+    return Pretrained(architecture, inputs, network, Seen.from_plain(saved["learned_from"]))

@@ -16,6 +16,7 @@ from ..core.settings import build, look_up, settings_of
 from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
+from ..datasets.leaks import Seen
 from .base import Architecture, DepthNetwork, DepthRange
 from .catalogue import ARCHITECTURES
 from .live import Live, LiveCues, LiveNetwork
@@ -45,8 +46,8 @@ def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
         "live_network": describe_live(live.network) if live else None,
         "depth": asdict(model.depth),
         "optics": asdict(model.optics),
-        "learned_from": model.learned_from,
-        "chosen_on": model.chosen_on,
+        "learned_from": model.learned_from.to_plain(),
+        "chosen_on": model.chosen_on.to_plain(),
     }
     return tensors, description
 
@@ -76,8 +77,8 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
         ) from None
     inputs = replace(inputs, cues=[cue.on(device) for cue in inputs.cues])
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    scenes = saved["learned_from"], saved["chosen_on"]
-    return Model(architecture, inputs, depth, optics, network, *scenes, saved.get("unfinished_at"))
+    seen = Seen.from_plain(saved["learned_from"]), Seen.from_plain(saved["chosen_on"])
+    return Model(architecture, inputs, depth, optics, network, *seen, saved.get("unfinished_at"))
 
 
 def is_run(name: str | PathLike[str]) -> bool:

@@ -48,7 +48,7 @@ class TransformersModel(DepthModel):
         maps = self._maps([shot.seen for shot in shots])
         if flip:
             mirrored = self._maps([shot.seen[:, ::-1] for shot in shots])
-            maps = list(map(mirror_averaged, maps, mirrored))
+            maps = list(map(mirror_averaged, maps, mirrored, strict=True))
         depths = maps if self.card.is_metric else map(_relative_depth, maps)
         return [Estimate(depth, float(depth.max())) for depth in depths]
 

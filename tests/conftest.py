@@ -1,7 +1,10 @@
 import os
 import shutil
 import sys
+import threading
 from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,6 +44,22 @@ def nyu_rooms(sample_data, tmp_path_factory):
     import_nyu(sample_data / "nyu/densedepth", location)
     divide(location, hold_out={"test": "50%"}, name="half")
     return location
+
+
+@pytest.fixture
+def list_server(sample_data, tmp_path, monkeypatch):
+    """Serves a copy of BTS's lists, in place of their repository."""
+    folder = shutil.copytree(
+        sample_data / "splits/bts", tmp_path / "lists", copy_function=shutil.copyfile
+    )
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}/"
+    monkeypatch.setattr("depthcue.datasets.lists.STANDARD_LISTS_URL", url)
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
+    yield folder
+    server.shutdown()
+    server.server_close()
 
 
 def street(seed, size=(40, 96)):

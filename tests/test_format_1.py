@@ -9,6 +9,8 @@ import pytest
 
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset, read_instances
+from depthcue.datasets.fingerprints import fingerprint_of
+from depthcue.datasets.leaks import Seen
 from depthcue.models import load_model
 from depthcue.training import make_recipe, train
 from depthcue.workflows.upkeep import verify_dataset
@@ -36,6 +38,25 @@ def test_the_run_scores_as_it_did_when_it_was_stored(depthcue, stored):
     then = json.loads((stored / "scores.json").read_text())["metrics"]
     now = json.loads(depthcue("evaluate", stored / "run", stored / "city.zarr", "--json").out)
     assert [now["abs_rel"], now["rmse"]] == pytest.approx([then["abs_rel"], then["rmse"]], rel=1e-3)
+
+
+def test_its_pictures_are_known_again_and_nothing_is_written_into_it(stored, monkeypatch):
+    def files():
+        return {p: p.read_bytes() for p in (stored / "city.zarr").rglob("*") if p.is_file()}
+
+    monkeypatch.setattr("pooch.os_cache", lambda _: stored / "cache")
+    before, frames = files(), open_dataset(stored / "city.zarr").frames("train")
+    assert Seen.of(frames).scenes == frames.scenes
+    assert np.array_equal(frames.fingerprints, [fingerprint_of(each.rgb) for each in frames])
+    assert frames.fingerprints.any(axis=1).all() and files() == before
+    monkeypatch.setattr("depthcue.datasets.table.Table.read", None)  # the second time reads none
+    again = open_dataset(stored / "city.zarr").frames("train")
+    assert np.array_equal(again.fingerprints, frames.fingerprints)
+
+
+def test_its_run_still_knows_its_scenes(stored):
+    scenes = open_dataset(stored / "city.zarr").frames("train").scenes
+    assert load_model(stored / "run").learned_from.scenes == scenes
 
 
 def test_its_sequences_get_the_facts_that_their_source_implied(stored):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..cues.storage import stored_variants
 from ..datasets import Dataset, Frames, open_dataset
+from ..datasets.standards import split_kind
 from ..datasets.store import Location
 
 _HISTOGRAM_FRAMES = 64
@@ -52,7 +53,13 @@ def describe_dataset(location: Location) -> dict[str, list[dict[str, Any]]]:
 def describe_splits(dataset: Dataset) -> list[dict[str, Any]]:
     splits = {name: dataset.frames(name) for name in dataset.splits}
     return [
-        {"name": name, "frames": len(each), "scenes": len(each.scenes), "missing": each.missing}
+        {
+            "name": name,
+            "frames": len(each),
+            "scenes": len(each.scenes),
+            "missing": each.missing,
+            "follows": dataset.catalogue["splits"][name].get("source") or split_kind(dataset, name),
+        }
         for name, each in splits.items()
     ]
 

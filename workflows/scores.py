@@ -1,4 +1,4 @@
-"""Scoring and comparing whatever users name: runs, folders of predictions, and others' models."""
+"""Scoring and comparing whatever users name: models, saved predictions and saved scores."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,23 +9,25 @@ from ..core.images import write_png
 from ..core.progress import Report, silent
 from ..datasets.store import Location
 from ..evaluation import predictors
-from ..evaluation.comparison import Compared, compare, load_evaluation, save_evaluation
+from ..evaluation.comparison import (
+ Compared, compare, comparison_table, load_evaluation, save_evaluation)
 from ..evaluation.gallery import gallery
 from ..evaluation.scoring import (
-    Evaluation,
     Rules,
     choose_frames,
     evaluate,
     evaluate_predictor,
-    run_predictor,
+    model_predictor,
 )
+from ..evaluation.result import Evaluation
+from ..evaluation.tables import Table
+from ..models.opening import SETTINGS_FILE, is_transformers_model, onnx_file_of
 
 
 def score_any(
     datasets: Sequence[Location],
     rules: Rules,
     *,
-    run: Path | None = None,
     predictions: Path | None = None,
     depth_scale: float | None = None,
     model: str | None = None,
@@ -35,18 +37,18 @@ def score_any(
     device: str | None = None,
     report: Report = silent,
 ) -> list[Evaluation]:
-    """Score one of `run`, `predictions` and `model`; perhaps save that, and draw the worst.
+    """Score either `predictions` or a `model`; perhaps save that, and draw the worst.
 
     With several data sets, each one's files have its number and name before their suffix.
     """
-    if [run, predictions, model].count(None) != 2:
+    if (predictions is None) == (model is None):
         raise DepthcueError(
-            "Say what to score.", "Give RUN and DATASET, or DATASET with --predictions or --model."
+            "Say what to score.", "Give MODEL and DATASET, or DATASET with --predictions."
         )
     if predictions and rules.flip:
         raise DepthcueError("Saved predictions cannot be flipped.", "Leave out --flip.")
     for name in datasets:
-        if Path(name, "run.json").exists():
+        if Path(name, SETTINGS_FILE).exists():
             raise DepthcueError(
                 f"{name} is a run, not a data set.",
                 "Score one run, or --predictions, or --model. Use `compare` for several runs.",
@@ -56,12 +58,10 @@ def score_any(
     refuse_existing(*(path for pair in files for path in pair if path), overwrite=overwrite)
     chosen, results = [choose_frames(each, rules) for each in datasets], []
     for (store, frames, protocol), (scores_file, picture_file) in zip(chosen, files, strict=True):
-        if run:
-            predictor = run_predictor(run, store, frames, rules, device, report)
-        elif predictions:
-            predictor = predictors.of_folder(predictions, frames, depth_scale)
+        if predictions:
+            predictor = predictors.of_folder(predictions, frames, protocol, depth_scale)
         else:
-            predictor = predictors.of_transformers(str(model), rules.flip, device)
+            predictor = model_predictor(str(model), store, frames, rules, device, report)
         results.append(
             result := evaluate_predictor(predictor, store, frames, protocol, rules, report)
         )
@@ -75,23 +75,30 @@ def score_any(
 
 
 def compare_any(
-    named: Sequence[Path],
+    names: Sequence[str],
     dataset: Location | None,
     rules: Rules,
     device: str | None = None,
     report: Report = silent,
-) -> tuple[str, list[Compared]]:
-    """The caption and rows for runs and saved scores. By default, on the first run's data set."""
-    runs = [path for path in named if not path.is_file()]
-    if runs and dataset is None:
-        from ..training.engine.run_folder import read_run_settings
-
-        dataset = read_run_settings(runs[0])["dataset"]
+) -> tuple[Table, list[Compared]]:
+    """Compare models and saved scores with the first. By default, on the first run's data set."""
+    saved = {name for name in names if Path(name).is_file() and not onnx_file_of(Path(name))}
+    if dataset is None and (models := [name for name in names if name not in saved]):
+        dataset = _own_dataset(models)
     evaluations = [
-        load_evaluation(path)
-        if path.is_file()
-        else evaluate(path, str(dataset), rules, device, report)
-        for path in named
+        load_evaluation(Path(name))
+        if name in saved
+        else evaluate(name, str(dataset), rules, device, report)
+        for name in names
     ]
-    captions = dict.fromkeys(each.caption for each in evaluations)
-    return " | ".join(captions), compare(evaluations)
+    compared = compare(evaluations)
+    return comparison_table(evaluations, compared), compared
+
+
+def _own_dataset(models: Sequence[str]) -> str:
+    from ..training.engine.run_folder import read_run_settings
+
+    for name in models:
+        if not (Path(name).is_file() or is_transformers_model(name)):
+            return str(read_run_settings(Path(name))["dataset"])
+    raise DepthcueError("None of these models is a run with a data set.", "Give --dataset.")

@@ -9,8 +9,9 @@ from ..core.cluster import AUTOMATIC, Cluster, run_shards
 from ..core.errors import DepthcueError
 from ..core.progress import Report, Status, silent
 from ..cues.storage import copy_variant, stored_variants
-from ..datasets import Dataset, open_dataset
+from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.frames import Sequence
+from ..datasets.leaks import refuse_shared_pictures
 from ..datasets.splits import Subset, refuse_shared_scenes
 from ..datasets.store import Location, open_sequence, read_catalogue, resolve, sequence_names
 from ..datasets.table import Table
@@ -115,6 +116,13 @@ def _refuse_leaks(datasets: list[Dataset]) -> None:
             joined[name]["rows"].update(record.get("rows", ()))
     scenes = {name: each.info.scene for d in datasets for name, each in d.sequences.items()}
     refuse_shared_scenes(joined, scenes)
+    refuse_shared_pictures(
+        {
+            name: Frames.joined(each.frames(name) for each in datasets if name in each.splits)
+            for name, record in joined.items()
+            if record["rows"]
+        }
+    )
 
 
 def _has_ids(sequence: Sequence) -> bool:

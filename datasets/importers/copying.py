@@ -54,7 +54,7 @@ def store(found: Found, dataset: Location, options: Options) -> Imported:
     """Say what was found, write whichever shards the data set lacks, and publish them."""
     for line in _survey(found):
         options.report(Status(line))
-    sequences, splits = found.sequences, None
+    sequences, splits = found.sequences, dict(found.splits)
     if options.standard or options.lists:
         sequences, splits = _listed_only(sequences, options)
     scene_of = {each.outline.name: each.outline.scene for each in sequences}

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +14,12 @@ from ...core.settings import look_up
 from ..frames import SequenceInfo
 from ..lists import DRIVE, kitti_frame_id
 from ..protocols import protocol_facts
+from ..splits import Split
 from ..store import Location
 from . import kitti_sensors
 from .copying import DEFAULTS, Imported, Options, store
 from .kitti_object import find_object_frames, object_folder
+from .kitti_splits import EIGEN_TEST_DRIVES, default_splits
 from .sources import (
     Found,
     SequenceSources,
@@ -39,20 +42,6 @@ _CALIBRATION = re.compile(r"/(\d{4}_\d\d_\d\d)(?:_calib)?/calib_(cam|velo)_to_ca
 _UNUSED_FOLDERS = {"image_00", "image_01", "oxts", "velodyne_raw"}
 _SELECTED_FRAMES = 1000
 
-# The drives that Eigen et al. (2014) test on. Holding these out keeps a run fit for that test.
-EIGEN_TEST_DRIVES = {
-    f"2011_{day}_drive_{number:04}"
-    for day, numbers in [
-        ("09_26", (2, 9, 13, 20, 23, 27, 29, 36, 46, 48, 52, 56, 59, 64, 84, 86, 93, 96)),
-        ("09_26", (101, 106, 117)),
-        ("09_28", (2,)),
-        ("09_29", (71,)),
-        ("09_30", (16, 18, 27)),
-        ("10_03", (27, 47)),
-    ]
-    for number in numbers
-}
-
 _ByCamera = dict[tuple[str, str], dict[int, Path]]  # (drive, camera) -> frame number -> file
 
 
@@ -65,7 +54,8 @@ def import_kitti(
 ) -> Imported:
     """Import every drive under `raw`, with the depth under `depth` (by default, `raw` too).
 
-    Frames without depth are stored, but belong to no split. `raw` may also be the object benchmark.
+    Every frame is stored. A copy with all of Eigen's test frames gets his split, and any other is
+    divided by whole drives. `raw` may also be the object benchmark.
     The ground truth is by default "annotated" for drives, and "lidar" for that benchmark.
     """
     kinds = {name: name for name in GROUND_TRUTHS}
@@ -114,6 +104,12 @@ def import_kitti(
     ]
     official = {selected: ("val_selection_cropped", _SELECTED_FRAMES)} if selection else {}
     found = Found(sequences + selection, map_count - pairs, notes, EIGEN_TEST_DRIVES, official)
+    if sequences and not (options.standard or options.lists):
+        splits, note = default_splits(sequences, dataset)
+        if splits and selection:
+            rows = {e.outline.name: e.info.measured_rows(len(e.frames)) for e in selection}
+            splits[selected] = Split(rows, *official[selected])
+        found = replace(found, splits=splits, notes=[*notes, note])
     return store(found, dataset, options)
 
 
@@ -158,15 +154,16 @@ def _drive(
 def _selection(named: Mapping[str, Path], maps: _ByCamera, split: str) -> list[SequenceSources]:
     cameras, sequences = _by_camera(named, _SELECTED_CAMERA), []
     for (drive, camera), images in sorted(_by_camera(named, _SELECTED_IMAGE).items()):
+        size = read_header(images[min(images)]).size
         matrix, depths = cameras[drive, camera].get(min(images)), maps[drive, camera]
         info = SequenceInfo(
             name=f"{drive}_{camera}_cropped",
             scene=drive,
-            size=read_header(images[min(images)]).size,
+            size=size,
             source="kitti-cropped",
             intrinsics=kitti_sensors.read_selection_intrinsics(matrix) if matrix else None,
             ground_truth="annotated",
-            farthest=80,
+            **protocol_facts("kitti-cropped", size, farthest=80),
         )
         frames = numbered_frames(partial(_cropped_id, drive, camera), images, depth_pngs(depths))
         sequences.append(SequenceSources(info, frames, split))

@@ -11,7 +11,7 @@ from ...core.geometry import Intrinsics
 from ...core.text import read_text
 from .calibration import intrinsics_of, parse_matrix, read_matrix
 
-_FIX = "Replace it with KITTI's own file, or remove it to import without intrinsics."
+_FIX = "Replace it with KITTI's own file, or move it away to import without intrinsics."
 
 
 def read_intrinsics(calibration: Path, camera: str) -> Intrinsics:
@@ -53,7 +53,9 @@ def project_scan(path: Path, projection: Array, size: Size, classic: bool) -> Ar
     """
     data = path.read_bytes()
     if not data or len(data) % 16:
-        raise DepthcueError(f"{path} is cut short, or is no lidar scan.", "Replace or remove it.")
+        raise DepthcueError(
+            f"{path} is cut short, or is no lidar scan.", "Replace it, or move it away."
+        )
     points = np.frombuffer(data, "<f4").reshape(-1, 4)[:, :3]
     points = points[points[:, 0] >= 0]
     x, y, z = projection[:, :3] @ points.T + projection[:, 3:]

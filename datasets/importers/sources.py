@@ -12,6 +12,7 @@ from ...core.files import fingerprint
 from ...core.images import read_rgb, read_whole_numbers
 from ..frames import SequenceInfo
 from ..spans import to_spans
+from ..splits import Split
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Found:
     usual_test_scenes: Set[str] = frozenset()
     official: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # split: name, frames
     needs_validation: bool = False  # hold it out of the training scenes, where the layout has none
+    splits: Mapping[str, Split] = field(default_factory=dict)  # if the importer has chosen the rows
 
 
 def require_pairs(

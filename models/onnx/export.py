@@ -70,7 +70,7 @@ def export_onnx(
         difference = _largest_difference(model, OnnxModel(scratch, "cpu"), sizes)
         if not difference < (_INT8_TOLERANCE if int8 else _TOLERANCE):
             raise DepthcueError(
-                f"The graph's depth differs from the run's by {difference:.1%}, so it was not saved.",
+                f"The graph's depth differs from the run's by {difference:.1%}, so it is not kept.",
                 "Leave out --int8." if int8 else "Give the camera's own size with --size.",
             )
     names = [f"{columns}x{rows}" for rows, columns in sizes]

@@ -112,7 +112,7 @@ def _resized(planes: Tensor, size: Size, optics: Optics) -> Tensor:
         centre = ((start + end - 1) / 2).clamp(min=0).minimum(old[-1])
         return shared.where(is_shrinking, 1 - (centre - old).abs()).clamp(min=0)
 
-    down, across = map(weights, new, old, steps)
+    down, across = map(weights, new, old, steps, strict=True)
     return down @ planes @ across.T
 
 

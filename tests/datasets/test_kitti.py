@@ -13,8 +13,8 @@ from depthcue.core.geometry import Intrinsics
 from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import Options, import_kitti
-from depthcue.datasets.importers.kitti import EIGEN_TEST_DRIVES
 from depthcue.datasets.importers.kitti_sensors import project_scan, read_intrinsics
+from depthcue.datasets.importers.kitti_splits import EIGEN_TEST_DRIVES
 
 PROJECTION = "700 0 600 45 0 710 170 0.2 0 0 1 0.003"
 
@@ -75,7 +75,7 @@ def test_removing_the_bad_file_is_a_fix_too(kitti_tree, tmp_path):
     raw = kitti_tree(tmp_path / "raw", {1: 3})
     (image,) = raw.glob("*/*/image_02/data/*01.png")
     image.write_bytes(b"")
-    with pytest.raises(DepthcueError, match="remove it"):
+    with pytest.raises(DepthcueError, match="move it away"):
         import_kitti(raw, tmp_path / "set")
     image.unlink()
     assert import_kitti(raw, tmp_path / "set").frames == 2

@@ -1,7 +1,4 @@
 import shutil
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -20,22 +17,6 @@ DRIVE = "2011_09_26_drive_0001_sync"
 
 def ids(location, split):
     return {frame.id for frame in open_dataset(location).frames(split)}
-
-
-@pytest.fixture
-def list_server(sample_data, tmp_path, monkeypatch):
-    """Serves a copy of BTS's lists, in place of their repository."""
-    folder = shutil.copytree(
-        sample_data / "splits/bts", tmp_path / "lists", copy_function=shutil.copyfile
-    )
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}/"
-    monkeypatch.setattr("depthcue.datasets.lists.STANDARD_LISTS_URL", url)
-    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
-    yield folder
-    server.shutdown()
-    server.server_close()
 
 
 @given(*[st.sets(st.sampled_from("abcdefghijklmnop"))] * 3)

@@ -40,6 +40,8 @@ def test_pooling_weighs_pixels_and_the_default_weighs_images():
     [
         ("kitti-eigen", (375, 1242), (153, 371), (44, 1197)),
         ("kitti-adabins", (375, 1242), (23 + 143, 23 + 349), (13 + 43, 13 + 1172)),
+        ("kitti-marigold", (375, 1242), (23 + 117, 23 + 321), (13 + 43, 13 + 1172)),
+        ("kitti-cropped", (352, 1216), (0, 352), (0, 1216)),
         ("nyu", (480, 640), (45, 471), (41, 601)),
     ],
 )

@@ -9,6 +9,7 @@ from depthcue.models.binsformer import BinsFormer
 from depthcue.models.bts import Bts
 from depthcue.models.dpt import Dpt, Transformer
 from depthcue.models.encoders import Pyramid, first_convolution
+from depthcue.models.vit import PartlyFrozenVit, WithVit
 
 IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
 
@@ -57,6 +58,23 @@ def test_weights_from_a_file_repeated_or_with_random_ones(tmp_path, name):
     assert starts["random"][:, 3:].all() and not torch.equal(starts["random"], starts["repeat"])
     with pytest.raises(DepthcueError, match="cannot be read, or its keys do not fit"):
         Pyramid(Bts(name, weights=str(tmp_path / "typo")), IMAGE).load_pretrained()
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "test_vit"])
+def test_a_file_of_another_network_is_refused_by_its_keys(tmp_path, name):
+    def load(file):
+        kind, settings = (PartlyFrozenVit, WithVit) if "vit" in name else (Pyramid, Bts)
+        kind(settings(name, weights=str(tmp_path / file)), IMAGE).load_pretrained()
+
+    save_file(timm.create_model(name).state_dict(), tmp_path / "own.safetensors")
+    save_file(timm.create_model("test_convnext").state_dict(), tmp_path / "other.safetensors")
+    for file in "text.safetensors", "text.pth":
+        (tmp_path / file).write_text("no weights at all")
+    load("own.safetensors")
+    for file in "other.safetensors", "text.safetensors", "text.pth":
+        with pytest.raises(DepthcueError, match="its keys do not fit") as error:
+            load(file)
+        assert "connection" not in str(error.value)
 
 
 def test_dpt_reads_dinov2_after_each_quarter_of_its_blocks():

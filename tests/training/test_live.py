@@ -80,7 +80,7 @@ def test_live_and_stored_cues_go_together_and_any_size_will_do(live, small_recip
 def test_its_scenes_cannot_become_test_scenes(live, streets, small_recipe, tmp_path):
     (scene, *_) = open_dataset(streets).frames("train").scenes
     divide(streets, hold_out={"test": scene}, replace=True)
-    with pytest.raises(DepthcueError, match=f"split 'test': {scene}"):
+    with pytest.raises(DepthcueError, match=f"split 'test' of streets.zarr: {scene}"):
         train(streets, tmp_path / "run", small_recipe("pix2pix", live=str(live.folder)))
     with pytest.raises(DepthcueError, match="scenes of the split 'test'"):
         fit_live([live.dataset, streets], tmp_path / "live", live_recipe("small", TINY))
@@ -108,7 +108,7 @@ def test_a_capture_and_other_frames_teach_together(depthcue, live, city):
     assert done.code == 0, done.err
     assert [each.name for each in Path("city/cues").iterdir() if each.is_dir()] == ["R"]
     sources = open_sources([live.dataset, capture], "train")
-    assert set(load_live("live")[1]) == sources[0].frames.scenes | {"BuiltInCity_0/avenue"}
+    assert load_live("live")[1].scenes == sources[0].frames.scenes | {"BuiltInCity_0/avenue"}
     teachers = Teachers(
         sources, [load_cue(k, live.dataset) for k in "RFO"], recorded_sequences(sources), print
     )

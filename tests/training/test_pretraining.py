@@ -58,4 +58,4 @@ def test_photos_without_depth_pretrain_an_encoder_that_train_starts_from(depthcu
         found = ours.network.body.encoder.eval()(inputs[:, : ours.inputs.channels])
         assert torch.allclose(found[-1], theirs.network.encoder.eval()(inputs)[-1], atol=1e-4)
         assert torch.equal(ours.network.mean, theirs.network.mean[: ours.inputs.channels])
-        assert set(theirs.learned_from) < set(ours.learned_from)
+        assert theirs.learned_from.scenes < ours.learned_from.scenes

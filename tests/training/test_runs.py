@@ -48,7 +48,7 @@ def test_the_model_is_the_checkpoint_that_was_best_on_validation(trained, tmp_pa
     )
     published = replace(trained.recipe, steps=20, snapshot_every=10, keep="last")
     assert train(trained.dataset, tmp_path / "last", published).kept_step == 20
-    assert load_model(tmp_path / "last").chosen_on == []
+    assert not load_model(tmp_path / "last").chosen_on.scenes
 
 
 @pytest.mark.parametrize(
@@ -221,8 +221,8 @@ def test_fine_tuning_starts_from_the_run_and_inherits_its_scenes(depthcue, train
     assert [cue.fingerprint for cue in tuned.inputs.cues] == [
         cue.fingerprint for cue in parent.inputs.cues
     ]
-    assert set(tuned.learned_from) == {*parent.learned_from, "BuiltInCity_0/avenue"}
-    assert tuned.chosen_on == parent.chosen_on != []
+    assert tuned.learned_from.scenes == {*parent.learned_from.scenes, "BuiltInCity_0/avenue"}
+    assert tuned.chosen_on.scenes == parent.chosen_on.scenes != set()
 
 
 def test_a_recipe_file_is_outranked_by_flags(depthcue, streets):

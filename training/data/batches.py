@@ -9,7 +9,7 @@ import torch
 
 from ...core.arrays import Size
 from ...cues.inputs import Inputs
-from ...datasets import Frame
+from ...datasets import Frame, Frames
 from ...datasets.frames import SequenceInfo
 from ...models.optics import Optics
 from ..recipe import Recipe
@@ -17,7 +17,7 @@ from . import augmentation
 from .cameras import optics_of
 from .mixing import Mixture
 from .samples import Batch, Sample, assemble, by_size
-from .sources import ReadCues, Source, together
+from .sources import ReadCues, Source
 
 _GPU_READERS = 8  # decompressing and resizing let other threads run
 
@@ -34,7 +34,7 @@ class Batches:
         parent: Optics | None = None,
     ) -> None:
         self.sources, self.inputs, self.cues, self.recipe = sources, inputs, cues, recipe
-        self.frames = together(source.frames for source in sources)
+        self.frames = Frames.joined(source.frames for source in sources)
         self.optics, self._settings = optics_of(self.frames, recipe, parent), recipe.augmentation
         self.steps = recipe.steps or -(-recipe.epochs * len(self.frames) // recipe.batch_size)
         self._mixture = Mixture(sources, recipe.seed)

@@ -1,15 +1,17 @@
 """The data sets that a run learns from, and the check that nothing held out is among them."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import PurePath
 
 from ...core.errors import DepthcueError
+from ...core.progress import Report, silent
 from ...cues.base import Cue, Stored
 from ...cues.storage import CueReader
 from ...datasets import Dataset, Frame, Frames, open_dataset
+from ...datasets.leaks import Seen, learn_from
 from ...datasets.splits import sibling
 from ...datasets.store import Location
 
@@ -56,29 +58,21 @@ def _frames_if_any(dataset: Dataset, split: str) -> Frames:
     return dataset.frames(split) if split in dataset.splits else Frames({})
 
 
-def together(parts: Iterable[Frames]) -> Frames:
-    parts = list(parts)
-    rows = {sequence: rows for each in parts for sequence, rows in each.rows.items()}
-    return Frames(rows, sum(each.missing for each in parts))
+def held_out(sources: Sequence[Source], *roles: str) -> dict[str, Frames]:
+    """The frames of those roles in every source, under names for messages."""
+    return {
+        f"the split {role!r} of {source.name}": source.held_out[role]
+        for source in sources
+        for role in roles
+    }
 
 
-def scenes_learned(
-    sources: Sequence[Source],
-    cues: Iterable[Cue],
-    inherited: Iterable[str] = (),
-    chosen_on: Set[str] = frozenset(),
-) -> list[str]:
-    """All that the run will have learned from. It refuses a scene that any source holds out."""
-    learned = set(inherited).union(*(s.frames.scenes for s in sources), *(c.scenes for c in cues))
-    for source in sources:
-        for role, used in ("val", learned), ("test", learned | chosen_on):
-            if shared := sorted(used & source.held_out[role].scenes):
-                raise DepthcueError(
-                    "The training frames, a fitted cue or the network to start from hold "
-                    f"scenes of the split {role!r}: {', '.join(shared)} (in {source.name}).",
-                    "Give each scene to one split, then extract the cues again.",
-                )
-    return sorted(learned)
+def record_frames(
+    sources: Sequence[Source], cues: Iterable[Cue], *earlier: Seen, report: Report = silent
+) -> Seen:
+    """All that the run will have learned from. It refuses a frame that any source holds out."""
+    frames, fitted = Frames.joined(each.frames for each in sources), (cue.seen for cue in cues)
+    return learn_from(frames, held_out(sources, "val", "test"), *fitted, *earlier, report=report)
 
 
 def require_whole(frames: Frames) -> None:

@@ -18,6 +18,8 @@ from ...cues.catalogue import cue_kinds, input_letters
 from ...cues.extraction import ensure_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import find_default
+from ...datasets import Frames
+from ...datasets.leaks import learn_from
 from ...datasets.store import Location
 from ...models import Model
 from ...models.base import Terms
@@ -25,7 +27,7 @@ from ...models.live import LIVE_LAYOUT
 from ...models.saving import MODEL_FILE, SETTINGS_FILE, describe_model
 from ..data.batches import Batches
 from ..data.samples import Batch, assemble
-from ..data.sources import Source, open_sources, scenes_learned, stored_cues, together
+from ..data.sources import Source, held_out, open_sources, record_frames, stored_cues
 from ..data.whole_frames import WholeFrames
 from ..engine import Process, Trained, fit, joined, run_folder
 from ..engine.run_folder import Entry
@@ -112,9 +114,9 @@ def train(
     start = starting.load_start(recipe, start_from)
     recipe = start.continuing(recipe)
     seen = _inputs(inputs, sources, start, run)
-    validating = sources if recipe.keep == "best" else []
-    chosen_on = set(start.chosen_on).union(*(each.held_out["val"].scenes for each in validating))
-    learned_from = scenes_learned(sources, seen.cues, start.learned_from, chosen_on)
+    learned_from = record_frames(sources, seen.cues, start.learned_from, report=report)
+    validating = [each.held_out["val"] for each in sources if recipe.keep == "best"]
+    chosen_on = learn_from(Frames.joined(validating), held_out(sources, "test"), start.chosen_on)
     roles = ["val", "test"] if watch_test else ["val"]
     with joined(device) as process:
         report, cluster = process.own(report), replace(cluster or _HERE, device=device)
@@ -122,12 +124,12 @@ def train(
         with process.first_goes_first():
             # One data set's variant of a cue must serve them all.
             for source in sources if start.inputs or len(sources) > 1 else []:
-                wanted = together([source.frames, *(source.held_out[role] for role in roles)])
+                wanted = Frames.joined([source.frames, *(source.held_out[role] for role in roles)])
                 ensure_cues(source.dataset, seen.cues, wanted, report, cluster)
         parent = start.parent.optics if start.parent else None
         kind = WholeFrames if "patches" in recipe.architecture.resizing else Batches
         data = kind(sources, seen, stored_cues(sources, seen.cues), recipe, parent)
-        model = starting.new_model(data, start, learned_from, sorted(chosen_on))
+        model = starting.new_model(data, start, learned_from, chosen_on)
         task = DepthTask(model, data, Validation(model, sources, roles, protocol), cluster)
         task.try_loss()
         if compile:

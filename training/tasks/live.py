@@ -13,6 +13,7 @@ from ...core.arrays import Rgb
 from ...core.progress import Report, silent
 from ...cues.fitting import choose_cues, ready_cues
 from ...cues.inputs import Inputs
+from ...datasets.leaks import Seen
 from ...datasets.store import Location
 from ...evaluation.pictures import colour_cue, sheet
 from ...models.base import Terms, by_letter
@@ -20,7 +21,7 @@ from ...models.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
 from ...models.saving import LIVE_FILE, describe_live
 from ..data.batches import Batches
 from ..data.samples import Batch
-from ..data.sources import open_sources, scenes_learned
+from ..data.sources import open_sources, record_frames
 from ..engine import Trained, fit, joined
 from ..recipe import Recipe
 from .frames import FrameTask
@@ -34,12 +35,12 @@ class Imitation(FrameTask):
     title, result_file = "Training live cues", LIVE_FILE
     weights_prefix = ""
 
-    def __init__(self, settings: Live, data: Batches, learned_from: list[str]) -> None:
+    def __init__(self, settings: Live, data: Batches, learned_from: Seen) -> None:
         torch.manual_seed(data.recipe.seed)
         super().__init__(network := LiveNetwork(settings, data.optics.height), data)
         if expected := settings.load_pretrained(network):
             network.normalise_by(*expected)
-        self._description = describe_live(network) | {"learned_from": learned_from}
+        self._description = describe_live(network) | {"learned_from": learned_from.to_plain()}
 
     def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return {}, self._description
@@ -82,7 +83,7 @@ def fit_live(
     recorded = recorded_sequences(sources) if settings.truth else set()
     is_all_recorded = all(recorded >= set(source.frames.sequences) for source in sources)
     wanted = choose_cues(sources[0].dataset, "R" if is_all_recorded else "RFO", {}, split)
-    learned_from = scenes_learned(sources, wanted)
+    learned_from = record_frames(sources, wanted, report=report)
     with joined(device) as process:
         report = process.own(report)
         with process.first_goes_first():

@@ -19,7 +19,7 @@ from ...models.parts import Pretrained, describe_pretrained, pretrainable
 from ...models.saving import ENCODER_FILE
 from ..data.batches import Batches
 from ..data.samples import Batch
-from ..data.sources import open_sources, scenes_learned, stored_cues
+from ..data.sources import open_sources, record_frames, stored_cues
 from ..engine import Trained, fit, joined, run_folder
 from ..recipe import Recipe
 from . import starting
@@ -92,7 +92,7 @@ def pretrain(
     """Train the encoder of the recipe's model into the folder `out`. The same call resumes it."""
     sources, architecture = open_sources([dataset], split), pretrainable(recipe.architecture)
     seen = Inputs.of_dataset(inputs, sources[0].dataset, run_folder.own_cues(Path(out)))
-    learned_from = scenes_learned(sources, seen.cues)
+    learned_from = record_frames(sources, seen.cues, report=report)
     data = Batches(sources, seen, stored_cues(sources, seen.cues), recipe)
     torch.manual_seed(recipe.seed)
     network = MaskedNetwork(architecture, seen.layout)

@@ -1,8 +1,8 @@
 """A model before its first step: measured to fit the training frames, or taken from another run."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from os import PathLike
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...core.errors import DepthcueError
 from ...core.geometry import with_median
 from ...cues.inputs import Inputs
 from ...datasets import Frames
+from ...datasets.leaks import Seen
 from ...models import Model, load_model
 from ...models.base import DepthNetwork, DepthRange, Example, Normaliser, with_live
 from ...models.live import LiveCues, LiveNetwork
@@ -44,8 +45,8 @@ class Start:
     parent: Model | None = None
     pretrained: Pretrained | None = None
     live: LiveNetwork | None = None
-    learned_from: Sequence[str] = ()
-    chosen_on: Sequence[str] = ()
+    learned_from: Seen = field(default_factory=Seen)
+    chosen_on: Seen = field(default_factory=Seen)
     released: Released | None = None
 
     @property
@@ -92,12 +93,12 @@ def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
         pretrained = load_pretrained(recipe.encoder_from)
         return Start(pretrained=pretrained, learned_from=pretrained.learned_from)
     if recipe.live:
-        live, scenes = load_live(recipe.live)
-        return Start(live=live, learned_from=scenes)
+        live, seen = load_live(recipe.live)
+        return Start(live=live, learned_from=seen)
     return Start()
 
 
-def new_model(data: Batches, start: Start, learned_from: list[str], chosen_on: list[str]) -> Model:
+def new_model(data: Batches, start: Start, learned_from: Seen, chosen_on: Seen) -> Model:
     torch.manual_seed(data.recipe.seed)
     architecture, inputs, parent = data.recipe.architecture, data.inputs, start.parent
     live = LiveCues(start.live, inputs.live, data.optics.height) if start.live else None

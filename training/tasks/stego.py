@@ -55,7 +55,7 @@ def fit_stego(
     task = Correspondence(_crop_features(cue, frames, most_frames, report), steps)
     fit(task, run, Process(pick_device(cue.device)), report)
     head = {name: each.numpy() for name, each in read_tensors(run / task.result_file)[0].items()}
-    fitted = cue.fitted_on(frames, report, head)
+    fitted = cue.fitted_on(frames, report, head, frames.spread(most_frames))
     shutil.rmtree(run, ignore_errors=True)
     return fitted
 

@@ -1,0 +1,99 @@
+"""What the leak check costs at 100,000 frames, and how far copies lie from other pictures."""
+
+import json
+import tracemalloc
+from itertools import islice
+
+import cv2
+import numpy as np
+import pytest
+
+from depthcue.capture import city_plan, record
+from depthcue.capture.presets import street_plan
+from depthcue.core.images import read_rgb
+from depthcue.datasets import open_dataset
+from depthcue.datasets.fingerprints import (
+    MOST_DIFFERING_BITS,
+    differing_bits,
+    find_copy,
+    fingerprint_of,
+)
+from depthcue.datasets.leaks import Seen
+
+
+def shrunk(factor, method):
+    return lambda rgb: cv2.resize(rgb, None, fx=factor, fy=factor, interpolation=method)
+
+
+def as_jpeg(quality):
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality]
+    return lambda rgb: cv2.imdecode(cv2.imencode(".jpg", rgb, options)[1], cv2.IMREAD_COLOR)
+
+
+CHANGES = {
+    "JPEG 75": as_jpeg(75),
+    "JPEG 30": as_jpeg(30),
+    "half": shrunk(0.5, cv2.INTER_AREA),
+    "half, nearest": shrunk(0.5, cv2.INTER_NEAREST),
+    "quarter, bilinear, JPEG 75": lambda rgb: as_jpeg(75)(shrunk(0.25, cv2.INTER_LINEAR)(rgb)),
+    "224x224": lambda rgb: cv2.resize(rgb, (224, 224)),
+}
+
+
+def margins(pictures, train, test):
+    """How many of the pictures' copies are found, and the nearest pair across the splits."""
+    bits = {name: [] for name in CHANGES}
+    for rgb in pictures:
+        for name, change in CHANGES.items():
+            bits[name].append(differing_bits(fingerprint_of(rgb), fingerprint_of(change(rgb))))
+    notes = {
+        name: f"median {np.median(each):.0f}, most {max(each)}, "
+        f"{np.mean(np.less_equal(each, MOST_DIFFERING_BITS)):.1%} of {len(each)} found"
+        for name, each in bits.items()
+    }
+    known = train[train.any(axis=1)]
+    nearest = min(differing_bits(known, each).min() for each in test if each.any())
+    blank = sum(int((~each.any(axis=1)).sum()) for each in (train, test))
+    return notes | {"nearest pair": f"{nearest} of {len(train)} x {len(test)}; {blank} blank"}
+
+
+def test_margins_on_nyu(benchmark, sample_data):
+    paths = [sorted(sample_data.glob(f"nyu_unscaled/{k}/*/*.jpg")) for k in ("train", "test")]
+    train, test = (np.array([fingerprint_of(read_rgb(path)) for path in each]) for each in paths)
+    assert benchmark(find_copy, train, test) is None
+    benchmark.extra_info |= margins(map(read_rgb, paths[0][::4]), train, test)
+
+
+@pytest.mark.parametrize("plan", [city_plan, street_plan])
+def test_margins_on_a_capture(benchmark, plan, tmp_path):
+    record(plan(), tmp_path)
+    dataset = open_dataset(tmp_path)
+    train, *others = (dataset.frames(split) for split in ("train", "val", "test"))
+    held_out = np.concatenate([each.fingerprints for each in others])
+    assert benchmark(find_copy, train.fingerprints, held_out) is None
+    pictures = (frame.rgb for frame in islice(train, 0, None, 4))
+    benchmark.extra_info |= margins(pictures, train.fingerprints, held_out)
+
+
+def test_one_fingerprint(benchmark, sample_data, one_thread):
+    benchmark(fingerprint_of, read_rgb(min(sample_data.glob("nyu_unscaled/train/*/*.jpg"))))
+
+
+@pytest.mark.parametrize("count", [10_000, 100_000])
+def test_search_among_made_up_fingerprints(benchmark, count):
+    """Each is one of a thousand rooms with a quarter of its bits changed, so they cluster."""
+    random = np.random.default_rng(0)
+
+    def made_up(frames):
+        rooms = random.integers(0, 256, (1000, 32), np.uint8)[random.integers(1000, size=frames)]
+        return rooms ^ np.bitwise_and(*random.integers(0, 256, (2, frames, 32), np.uint8))
+
+    train, test = made_up(count), made_up(count // 5)
+    assert benchmark.pedantic(find_copy, (train, test), rounds=3) is None
+    tracemalloc.start()
+    find_copy(train, test)
+    benchmark.extra_info["peak MB"] = round(tracemalloc.get_traced_memory()[1] / 1e6)
+    tracemalloc.stop()
+    places = {(f"scene {k}", ""): each for k, each in enumerate(np.split(train, 100))}
+    saved = json.dumps(Seen(pictures=places).union().to_plain())
+    benchmark.extra_info["MB in a run"] = round(len(saved) / 1e6, 2)
