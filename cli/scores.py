@@ -18,7 +18,7 @@ from .output import (
 )
 
 if TYPE_CHECKING:
-    from ..evaluation.scoring import Evaluation
+    from ..evaluation.result import Evaluation
 
 Split = Annotated[str, Option(help="The frames to score.")]
 Pooled = Annotated[

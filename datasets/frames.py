@@ -247,10 +247,7 @@ class Frames(abc.Sequence[Frame]):
 
     def thinned(self, count: int) -> Frames:
         """The frames of `spread`, as a collection of the same kind."""
-        rows = defaultdict(list)
-        for frame in self.spread(count):
-            rows[frame.sequence].append(frame.row)
-        return Frames({sequence: np.array(each) for sequence, each in rows.items()})
+        return Frames.of(self.spread(count))
 
     def __len__(self) -> int:
         return int(self._starts[-1])

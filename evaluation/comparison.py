@@ -11,7 +11,7 @@ from ..core.errors import DepthcueError
 from ..core.files import write_json
 from ..core.text import read_text
 from .metrics import METRICS, from_totals
-from .scoring import Evaluation
+from .result import Evaluation
 from .tables import SCORES, Spread, Table
 from .thesis import exp
 

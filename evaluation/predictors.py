@@ -73,7 +73,9 @@ def of_model(
     if card.unfinished_at is not None:
         name += f" (unfinished, step {card.unfinished_at})"
     alignment = {"relative depth": "median", "relative disparity": "disparity"}.get(card.output)
-    return Predictor(name, estimates, card.inputs, flip, alignment or "none", True, *model.history())
+    return Predictor(
+        name, estimates, card.inputs, flip, alignment or "none", True, *model.history()
+    )
 
 
 def of_folder(

@@ -40,7 +40,12 @@ from .structure import Structure
 
 _WORST = 8
 _WAITING = 16  # predictions that may wait to be scored
-_NOT_RECIPE = "seed", "versions", "dataset", "datasets"  # in run.json, where "frames" tells the data
+_NOT_RECIPE = (
+    "seed",
+    "versions",
+    "dataset",
+    "datasets",
+)  # in run.json, where "frames" tells the data
 _BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
 
 
@@ -204,7 +209,9 @@ def tally_frames(predictor: Predictor, frames: Sequence[Frame], protocol: Protoc
     estimates = predictor.in_form_for(alignment).estimates(frames)
     for frame, estimate in zip(frames, estimates, strict=True):
         truth = counted_truth(frame, protocol)
-        tally.add(error_sums(*_aligned_pixels(frame, estimate, truth, protocol, alignment), protocol))
+        tally.add(
+            error_sums(*_aligned_pixels(frame, estimate, truth, protocol, alignment), protocol)
+        )
     return tally
 
 

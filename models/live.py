@@ -49,7 +49,7 @@ class LiveNetwork(Normaliser):
         """From values of 0 to 255, at a quarter of the size: R, then log(1 + x) of F and O."""
         x = padded(self.normalised(image), STRIDE)
         found: Tensor = self.head(self.fusion(self.encoder(x)[-4:]))
-        rows, columns = (-(-side // STRIDE) for side in image.shape[2:])
+        rows, columns = ((side + STRIDE - 1) // STRIDE for side in image.shape[2:])
         return found[..., :rows, :columns].float()
 
 
@@ -60,14 +60,18 @@ class LiveCues(nn.Module):
         super().__init__()
         self.network = network.eval().requires_grad_(False)
         self.layout = {letter: n for letter, n in LIVE_LAYOUT.items() if letter in letters}
-        self._scale = network.height / frame_height
+        self._frame_height = frame_height
 
     def train(self, mode: bool = True) -> Self:
         return self  # its statistics must not move
 
     def forward(self, image: Tensor) -> Tensor:
         """At the image's size, and in each cue's own units."""
-        rows, columns = (STRIDE * max(1, round(n * self._scale / STRIDE)) for n in image.shape[2:])
+        rows, columns = (
+            STRIDE
+            * torch.sym_max(1, _rounded(n * self.network.height, STRIDE * self._frame_height))
+            for n in image.shape[2:]
+        )
         maps = in_own_units(self.network(rescaled(image, (rows, columns))))
         wanted = torch.cat([maps[letter] for letter in self.layout], 1)
         return F.interpolate(wanted, image.shape[2:], mode="bilinear")
@@ -79,4 +83,12 @@ def in_own_units(found: Tensor) -> dict[str, Tensor]:
 
 
 def rescaled(image: Tensor, size: Size) -> Tensor:
-    return F.interpolate(image, size, mode="bilinear", antialias=size[0] < image.shape[2])
+    # Antialiasing changes nothing in an enlarged image, and a graph cannot tell which it gets.
+    is_smoothed = torch.compiler.is_exporting() or size[0] < image.shape[2]
+    return F.interpolate(image, size, mode="bilinear", antialias=is_smoothed)
+
+
+def _rounded(numerator: int, denominator: int) -> int:
+    """As `round` gives their ratio, but in whole numbers, which an exported graph can follow."""
+    is_odd = numerator // denominator % 2
+    return (2 * numerator + denominator - 1 + is_odd) // (2 * denominator)

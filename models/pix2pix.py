@@ -52,6 +52,7 @@ class Pix2pix(Architecture):
     """The defaults are the thesis's."""
 
     name = "pix2pix"
+    exports_any_size = True
 
     width: Annotated[int, Field(ge=1, le=256)] = setting(64, "The first layer's channels.")
     levels: Annotated[int, Field(ge=2, le=10)] = setting(8, "How often the image is halved.")

@@ -208,6 +208,67 @@ def small_recipe():
 
 
 @pytest.fixture(scope="session")
+def tiny_dino(tmp_path_factory):
+    """The default recipe on a ViT with made-up "published" weights, so that most of it is frozen."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    from depthcue.training import make_recipe
+
+    torch.manual_seed(0)
+    file = tmp_path_factory.mktemp("vit") / "vit.safetensors"
+    save_file(timm.create_model("test_vit").state_dict(), file)
+    changes = {"encoder": "test_vit", "weights": str(file), "tuned_blocks": 1, "width": 16}
+    return make_recipe("dino", "small", changes | {"steps": 10, "batch_size": 3})
+
+
+def _depth_anything(folder, kind, backbone=None):
+    """The released architecture. Its encoder is real if a backbone is given, and else tiny."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    taps = {
+        "out_indices": [3, 6, 9, 12] if backbone else [1, 2, 3, 4],
+        "reshape_hidden_states": False,
+    }
+    tiny = transformers.Dinov2Config(
+        hidden_size=24, num_hidden_layers=12 if backbone else 4, num_attention_heads=2, **taps
+    )
+    encoder = (
+        transformers.Dinov2Backbone.from_pretrained(backbone, **taps)
+        if backbone
+        else transformers.Dinov2Backbone(tiny)
+    )
+    config = transformers.DepthAnythingConfig(
+        backbone_config=encoder.config,
+        reassemble_hidden_size=encoder.config.hidden_size,
+        depth_estimation_type=kind,
+        max_depth=80 if kind == "metric" else 1,
+        initializer_range=0.05,
+    )
+    network = transformers.DepthAnythingForDepthEstimation(config)
+    network.backbone.load_state_dict(encoder.state_dict())
+    network.head.conv3.weight.data.abs_()
+    network.save_pretrained(folder)
+    transformers.DPTImageProcessor(
+        size={"height": 56, "width": 56},
+        keep_aspect_ratio=True,
+        ensure_multiple_of=14,
+        resample=3,
+        image_mean=[0.485, 0.456, 0.406],
+        image_std=[0.229, 0.224, 0.225],
+    ).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def depth_anything():
+    return _depth_anything
+
+
+@pytest.fixture(scope="session")
 def trained(_streets, tiny_backbone, tmp_path_factory):
     """A copy of that data set with cues, and a run trained on them. For reading only."""
     from depthcue.cues import extract_cues

@@ -10,8 +10,14 @@ from ..core.progress import Report, silent
 from ..datasets.store import Location
 from ..evaluation import predictors
 from ..evaluation.comparison import (
- Compared, compare, comparison_table, load_evaluation, save_evaluation)
+    Compared,
+    compare,
+    comparison_table,
+    load_evaluation,
+    save_evaluation,
+)
 from ..evaluation.gallery import gallery
+from ..evaluation.result import Evaluation
 from ..evaluation.scoring import (
     Rules,
     choose_frames,
@@ -19,7 +25,6 @@ from ..evaluation.scoring import (
     evaluate_predictor,
     model_predictor,
 )
-from ..evaluation.result import Evaluation
 from ..evaluation.tables import Table
 from ..models.opening import SETTINGS_FILE, is_transformers_model, onnx_file_of
 

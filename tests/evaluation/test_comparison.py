@@ -10,11 +10,13 @@ from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.datasets.dividing import divide
 from depthcue.datasets.importers import import_kitti
+from depthcue.evaluation import evaluate
 from depthcue.evaluation.cue_dependency import cue_dependency
-from depthcue.evaluation.tables import FORMATS
+from depthcue.evaluation.tables import FORMATS, Spread, Table
 from depthcue.evaluation.thesis import THESIS_METRICS, best_five, exp, flu
 from depthcue.models import load_model
 from depthcue.models.encoders import first_convolution
+from depthcue.training import train
 from depthcue.workflows.experiments import load_grid
 
 
@@ -104,10 +106,35 @@ def test_runs_are_scored_on_their_own_data_set(depthcue, trained):
 
 
 def test_names_stay_text():
-    rows = [["run", "exp"], ["=1+1 | a_b & \\input <i>", -1.0]]
-    assert list(csv.reader(FORMATS["csv"]("", rows).splitlines()))[1][:2] == [
-        f"'{rows[1][0]}",
-        "-1.0",
+    name = "=1+1 | a_b & \\input <i>"
+    table = Table("", [{"run": name, "exp": -1.0}])
+    assert list(csv.reader(FORMATS["csv"](table).splitlines()))[1][:2] == [f"'{name}", "-1.0"]
+    assert r"| =1+1 \| a\_b \& \\input \<i\> | -1.000 |" in FORMATS["markdown"](table)
+    assert r"a\_b \& \textbackslash{}input" in FORMATS["latex"](table)
+
+
+def test_a_table_has_units_arrows_deviations_and_the_best_in_bold():
+    scores = {"a": ([0.1, 0.2, 0.3], [0.9], [3]), "b": ([0.1], [0.8], [4])}
+    keys = "abs_rel", "delta1", "rmse"
+    rows = [
+        {"run": name} | dict(zip(keys, map(Spread.of, each), strict=True))
+        for name, each in scores.items()
     ]
-    assert r"| =1+1 \| a\_b \& \\input \<i\> | -1.000 |" in FORMATS["markdown"]("", rows)
-    assert r"a\_b \& \textbackslash{}input" in FORMATS["latex"]("", rows)
+    assert FORMATS["markdown"](Table("", rows)).splitlines()[:4] == [
+        "| run | AbsRel ↓ | δ1 ↑ | RMSE (m) ↓ |",
+        "|-|-|-|-|",
+        "| a | 0.200 ± 0.100 | **0.900** | **3.000** |",
+        "| b | **0.100** | 0.800 | 4.000 |",
+    ]
+    latex = FORMATS["latex"](Table("", rows))
+    assert r"a & 0.200 $\pm$ 0.100 & \textbf{0.900}" in latex and latex.isascii()
+
+
+def test_runs_that_differ_only_in_their_seed_share_a_row(depthcue, streets, small_recipe):
+    for name, steps, seed in ("a", 1, 0), ("longer", 2, 0), ("b", 1, 1):
+        train(streets, name, small_recipe("pix2pix", steps=steps, seed=seed))
+    both, longer = json.loads(depthcue("compare", "a", "longer", "b", "--json").out)["runs"]
+    assert (both["name"], both["seeds"], longer["seeds"]) == ("a, b", 2, 1)
+    a, b = (evaluate(name, streets).metrics["abs_rel"] for name in "ab")
+    assert both["metrics"]["abs_rel"] == pytest.approx((a + b) / 2)
+    assert both["deviations"]["abs_rel"] == pytest.approx(abs(a - b) / 2**0.5)

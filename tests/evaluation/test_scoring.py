@@ -99,7 +99,7 @@ def test_doubtful_predictions_are_no_score(depthcue, streets, make, problem):
     assert problem in depthcue("evaluate", "--predictions", "maps", streets).err
 
 
-def test_a_transformers_model_must_be_aligned_unless_it_is_metric(depthcue, streets):
+def test_a_transformers_model_is_aligned_unless_it_is_metric(depthcue, streets):
     from transformers import (
         DepthAnythingConfig,
         DepthAnythingForDepthEstimation,
@@ -123,8 +123,9 @@ def test_a_transformers_model_must_be_aligned_unless_it_is_metric(depthcue, stre
         network.head.conv3.weight.data.zero_()  # so that a metric one gives half its range
         network.save_pretrained(kind)
         DPTImageProcessor(size={"height": 56, "width": 56}).save_pretrained(kind)
-    assert "--align disparity" in depthcue("evaluate", "--model", "relative", streets).err
-    assert depthcue("evaluate", "--model", "relative", streets, "--align", "disparity").code == 0
+    assert "disparity ALIGNED" in depthcue("evaluate", "relative", streets).out
+    refused = depthcue("evaluate", "--model", "relative", streets, "--align", "none")
+    assert "--align disparity" in refused.err
     truths = [frame.depth for frame in open_dataset(streets).frames("test")]
     expected = score([np.full_like(truth, 4) for truth in truths], truths, "kitti-eigen")
     result = json.loads(depthcue("evaluate", "--model", "metric", streets, "--flip", "--json").out)

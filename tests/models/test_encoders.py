@@ -7,6 +7,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.models.binsformer import BinsFormer
 from depthcue.models.bts import Bts
+from depthcue.models.dino import Dino
 from depthcue.models.dpt import Dpt, Transformer
 from depthcue.models.encoders import Pyramid, first_convolution
 from depthcue.models.vit import PartlyFrozenVit, WithVit
@@ -100,3 +101,12 @@ def test_dpt_takes_any_size_and_all_that_may_learn_gets_a_gradient(layout):
     assert all((each.grad is not None) == each.requires_grad for each in network.parameters())
     blocks = network.body.encoder.network.blocks
     assert [block.mlp.fc1.weight.requires_grad for block in blocks] == [False, False, True]
+
+
+def test_our_vit_gives_the_tokens_of_timms():
+    settings, image = Dino(tuned_blocks=None), torch.randn(1, 3, 42, 70)
+    (ours := PartlyFrozenVit(settings, {"I": 3}).eval()).load_pretrained()
+    theirs = timm.create_model(settings.encoder, pretrained=True, dynamic_img_size=True).eval()
+    with torch.no_grad():
+        found = ours(image)[-1] * theirs.norm.weight + theirs.norm.bias
+        assert torch.allclose(found, theirs.forward_features(image), atol=0.01)

@@ -10,7 +10,6 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.torch import save_file
 
 from depthcue.core.cluster import Cluster
 from depthcue.cues.inputs import Inputs
@@ -25,16 +24,6 @@ from depthcue.training.data.packing import pack, unpack
 from depthcue.training.data.sources import open_sources
 from depthcue.training.data.whole_frames import WholeFrames
 from depthcue.training.engine.run_folder import read_log
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    """A ViT with made-up "published" weights, so that most of it is frozen."""
-    torch.manual_seed(0)
-    file = tmp_path_factory.mktemp("vit") / "vit.safetensors"
-    save_file(timm.create_model("test_vit").state_dict(), file)
-    changes = {"encoder": "test_vit", "weights": str(file), "tuned_blocks": 1, "width": 16}
-    return make_recipe("dino", "small", changes | {"steps": 10, "batch_size": 3})
 
 
 @given(st.integers(0, 99))
@@ -56,48 +45,49 @@ def test_every_view_says_the_focal_length_that_it_has(camera_in_view, city):
 
 
 def test_stored_features_train_as_the_encoder_does_and_serve_other_seeds(
-    folder_set, rooms, tiny, tmp_path, monkeypatch
+    folder_set, rooms, tiny_dino, tmp_path, monkeypatch
 ):
     dataset, statuses = folder_set(tmp_path, rooms()), []
-    train(dataset, tmp_path / "stored", tiny, cluster=Cluster(workers=2))
+    train(dataset, tmp_path / "stored", tiny_dino, cluster=Cluster(workers=2))
     (variant,) = stored_variants(open_dataset(dataset))
     assert variant.description["settings"]["views"] == 2  # 30 samples of six frames
-    train(dataset, tmp_path / "seed", tiny.changed({"seed": 1}), report=statuses.append)
+    train(dataset, tmp_path / "seed", tiny_dino.changed({"seed": 1}), report=statuses.append)
     assert not any("Extracting" in status.text for status in statuses)
 
     monkeypatch.setattr("depthcue.training.data.samples.unpack", lambda *_: None)
-    train(dataset, tmp_path / "live", tiny)
+    train(dataset, tmp_path / "live", tiny_dino)
     stored, live = (read_log(tmp_path / run)[-2]["loss"] for run in ("stored", "live"))
     assert stored == pytest.approx(live, rel=0.01) and stored != live
 
 
-def test_a_short_run_stores_nothing_and_the_whole_encoder_can_learn(streets, tiny, tmp_path):
+def test_a_short_run_stores_nothing_and_the_whole_encoder_can_learn(streets, tiny_dino, tmp_path):
     for run, blocks in ("last", 1), ("whole", None):
-        train(streets, tmp_path / run, tiny.changed({"steps": 1, "tuned_blocks": blocks}))
+        train(streets, tmp_path / run, tiny_dino.changed({"steps": 1, "tuned_blocks": blocks}))
     assert not (streets / "cues").exists()
-    published = timm.models.load_state_dict(tiny.architecture.weights)["blocks.0.mlp.fc1.weight"]
+    published = timm.models.load_state_dict(tiny_dino.architecture.weights)[
+        "blocks.0.mlp.fc1.weight"
+    ]
     last, whole = (
-        load_model(tmp_path / run).network.body.encoder.network.blocks[0].mlp.fc1.weight
+        load_model(tmp_path / run).network.body.encoder.network.blocks[0].mlp["fc1"].weight
         for run in ("last", "whole")
     )
     assert torch.equal(last, published) and not torch.equal(whole, published)
 
 
 def test_a_read_only_data_set_trains_and_sky_is_taught_with_any_loss(
-    folder_set, rooms, tiny, tmp_path, monkeypatch
+    folder_set, rooms, tiny_dino, tmp_path, monkeypatch
 ):
     def refuse(*_):
         raise PermissionError("read-only")
 
     monkeypatch.setattr("depthcue.cues.storage.add_variant", refuse)
-    train(folder_set(tmp_path, rooms()), tmp_path / "run", tiny.changed({"loss": "silog"}))
+    train(folder_set(tmp_path, rooms()), tmp_path / "run", tiny_dino.changed({"loss": "silog"}))
     assert read_log(tmp_path / "run")[-2]["sky"] > 0
 
 
-def test_it_has_no_ceiling_and_takes_any_size(depthcue, streets, tiny):
-    train(streets, "run", tiny.changed({"steps": 1}))
-    assert depthcue("export", "run", "--onnx=depth.onnx").code == 0
-    model = load_model("run")
+def test_it_has_no_ceiling_and_takes_any_size(streets, tiny_dino, tmp_path):
+    train(streets, tmp_path / "run", tiny_dino.changed({"steps": 1}))
+    model = load_model(tmp_path / "run")
     model.network.body.head.bias.data[0] = 5
     for size in (1, 1), (7, 99), (900, 31):
         depth = model.predict(np.zeros((*size, 3), np.uint8))

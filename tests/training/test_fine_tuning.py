@@ -58,45 +58,10 @@ def test_a_ceiling_below_the_new_frames_can_be_passed(folder_set, rooms, small_r
     assert load_model(tmp_path / "tuned").predict(open_dataset(far).frames()[0].rgb).max() > 10
 
 
-def depth_anything(folder, kind, backbone=None):
-    """The released architecture. Its encoder is real if a backbone is given, and else tiny."""
-    torch.manual_seed(0)
-    taps = {
-        "out_indices": [3, 6, 9, 12] if backbone else [1, 2, 3, 4],
-        "reshape_hidden_states": False,
-    }
-    tiny = transformers.Dinov2Config(
-        hidden_size=24, num_hidden_layers=12 if backbone else 4, num_attention_heads=2, **taps
-    )
-    encoder = (
-        transformers.Dinov2Backbone.from_pretrained(backbone, **taps)
-        if backbone
-        else transformers.Dinov2Backbone(tiny)
-    )
-    config = transformers.DepthAnythingConfig(
-        backbone_config=encoder.config,
-        reassemble_hidden_size=encoder.config.hidden_size,
-        depth_estimation_type=kind,
-        max_depth=80 if kind == "metric" else 1,
-        initializer_range=0.05,
-    )
-    network = transformers.DepthAnythingForDepthEstimation(config)
-    network.backbone.load_state_dict(encoder.state_dict())
-    network.head.conv3.weight.data.abs_()
-    network.save_pretrained(folder)
-    transformers.DPTImageProcessor(
-        size={"height": 56, "width": 56},
-        keep_aspect_ratio=True,
-        ensure_multiple_of=14,
-        resample=3,
-        image_mean=[0.485, 0.456, 0.406],
-        image_std=[0.229, 0.224, 0.225],
-    ).save_pretrained(folder)
-    return folder
-
-
 @pytest.mark.parametrize("kind", ["relative", "metric"])
-def test_a_released_model_starts_as_transformers_runs_it(depthcue, trained, tmp_path, kind):
+def test_a_released_model_starts_as_transformers_runs_it(
+    depthcue, depth_anything, trained, tmp_path, kind
+):
     folder, frame = (
         depth_anything(tmp_path / "released", kind),
         open_dataset(trained.dataset).frames()[0],
@@ -124,7 +89,9 @@ def test_a_released_model_starts_as_transformers_runs_it(depthcue, trained, tmp_
         )
 
 
-def test_with_real_encoder_weights_it_learns_at_the_authors_rates(depthcue, streets, tmp_path):
+def test_with_real_encoder_weights_it_learns_at_the_authors_rates(
+    depthcue, depth_anything, streets, tmp_path
+):
     folder = depth_anything(tmp_path / "released", "relative", "facebook/dinov2-small")
     command = "train", streets, "--from", folder, "--set=snapshot_every=99", "--json"
     before = json.loads(depthcue(*command, "--out=start", *STILL).out)
@@ -136,4 +103,4 @@ def test_with_real_encoder_weights_it_learns_at_the_authors_rates(depthcue, stre
 
 def test_what_is_no_depth_model_is_named(depthcue, streets, tiny_backbone):
     assert "not a depth model" in depthcue("train", streets, "--from", tiny_backbone, "--out=x").err
-    assert "not a run" in depthcue("evaluate", tiny_backbone, streets).err
+    assert "not a depth model" in depthcue("evaluate", tiny_backbone, streets).err

@@ -60,10 +60,10 @@ def test_training_stores_no_cues_and_exports_one_graph_from_rgb(depthcue, live, 
 
     exported = json.loads(depthcue("export", "run", "--onnx", "depth.onnx", "--json").out)
     rgb = open_dataset(streets).frames()[0].rgb
-    pixels = rgb.transpose(2, 0, 1)[None].astype(np.float32)
-    (metres,) = onnxruntime.InferenceSession("depth.onnx").run(None, {"inputs": pixels})
-    assert exported["inputs"] == {"I": 3}
-    assert np.allclose(metres[0, 0], model.predict(rgb), rtol=1e-3)
+    assert exported["image"] == "any size"
+    inputs = {"image": rgb, "focal": np.zeros(1, np.float32)}
+    (metres,) = onnxruntime.InferenceSession("depth.onnx").run(None, inputs)
+    assert np.allclose(metres, model.predict(rgb), rtol=1e-3)
     assert depthcue("train", streets, "--from", "run", "--out", "tuned", "--steps", 1).code == 0
     assert load_model("tuned").inputs.live == "RFO"
 

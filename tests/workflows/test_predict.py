@@ -2,18 +2,23 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
 from depthcue.capture.city import City, View, Weather, render
-from depthcue.core.images import read_header
+from depthcue.core.arrays import Estimate
+from depthcue.core.colours import ColourScale
+from depthcue.core.images import read_header, write_png
 from depthcue.core.video import Video, write_video
 from depthcue.datasets import open_dataset
-from depthcue.evaluation import score
+from depthcue.evaluation import evaluate, score
 from depthcue.models import load_model
+from depthcue.models.interface import DepthModel, ModelCard
+from depthcue.models.optics import Optics
 from depthcue.training import train
-from depthcue.workflows.predict import predict_files
+from depthcue.workflows.prediction import predict_files
+from depthcue.workflows.prediction.files import ResultFiles
 
 
 @pytest.fixture(scope="module")
@@ -87,20 +92,75 @@ def test_an_interrupted_folder_resumes(run, photo, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         predict_files(run, tmp_path, tmp_path / "out", report=interrupt)
     written = (tmp_path / "out/a.depth.png").stat().st_mtime_ns
+    Image.fromarray(photo[:100]).save(tmp_path / "b.png")  # a finished photo is replaced
     assert len(predict_files(run, tmp_path, tmp_path / "out")) == 3
     assert (tmp_path / "out/a.depth.png").stat().st_mtime_ns == written
-    assert len(list((tmp_path / "out").iterdir())) == 6
+    assert Image.open(tmp_path / "out/b.depth.png").height == 100
+    assert len(list((tmp_path / "out").iterdir())) == 9
 
 
-@pytest.mark.parametrize("model", ["dpt", "pix2pix", "bts", "adabins", "binsformer"])
-def test_an_onnx_file_gives_the_models_metres(depthcue, streets, small_recipe, model):
-    train(streets, "run", small_recipe(model, steps=2, snapshot_every=2))
-    done = depthcue("export", "run", "--onnx", "depth.onnx")
-    assert done.code == 0, done.err
-    rgb = open_dataset(streets).frames()[0].rgb
-    pixels = rgb.transpose(2, 0, 1)[None].astype(np.float32)
-    (metres,) = onnxruntime.InferenceSession("depth.onnx").run(None, {"inputs": pixels})
-    assert np.allclose(metres[0, 0], load_model("run").predict(rgb), rtol=1e-3)
+def test_a_phones_heic_photo_is_read_with_its_focal_length(depthcue, run, photo):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 36
+    picture = Image.fromarray(photo).resize((300, 200))
+    pillow_heif.from_pillow(picture).save("IMG_1.HEIC", quality=95, exif=exif.tobytes())
+    (result,) = json.loads(depthcue("predict", run, ".", "--out=out", "--json").out)
+    expected = load_model(run).predict(np.array(picture), 300)
+    assert result["focal"] == pytest.approx(300)
+    assert result["median_metres"] == pytest.approx(np.median(expected), rel=0.1)
+    assert "EXIF" in json.loads(Path("out/IMG_1.depth.json").read_text())["focal_source"]
+
+
+def test_millimetres_leave_out_what_does_not_fit(depthcue, run, photo):
+    Image.fromarray(photo).save("a.png")
+    assert depthcue("predict", run, "a.png", "--out=out", "--depth-scale=1000").code == 0
+    metres, saved = load_model(run).predict(photo), np.array(Image.open("out/a.depth.png"))
+    assert np.abs(saved / 1000 - metres)[metres < 65].max() < 0.0006
+    assert (metres > 66).any() and not saved[metres > 66].any()
+
+
+@pytest.mark.parametrize(("near", "far"), [(0.02, 0.06), (1, 10), (300, 4000)])
+def test_the_unit_suits_the_range(tmp_path, near, far):
+    depth = np.geomspace(near, far, 600, dtype=np.float32).reshape(20, 30)
+    files = ResultFiles.named(tmp_path / "a", npy=False, cloud=False, video=None)
+    units = files.write_depth(depth, np.zeros(depth.shape, bool), None)
+    assert np.allclose(np.array(Image.open(files.depth)) / units, depth, rtol=0.002)
+    assert (units == 256) == (near == 1)
+
+
+def test_a_room_and_a_street_each_fill_the_colour_scale():
+    for far in 4, 80:
+        depth = np.geomspace(1, far, 1000, dtype=np.float32)[None]
+        red, *_, blue = colours = ColourScale.spanning([depth]).colour(depth)[0]
+        assert red[0] > red[2] and blue[2] > blue[0] and len(np.unique(colours, axis=0)) > 200
+
+
+def test_a_distance_keeps_its_colour_through_a_video(depthcue, monkeypatch):
+    class Wall(DepthModel):
+        """The left half stays at 5 m, and the right half is as far as the frame is bright."""
+
+        card, history = ModelCard("metres", 500, Optics(0, None, {}, (0, 0))), None
+
+        def estimate(self, shots, flip=False):
+            depth = np.full((64, 96), shots[0].rgb.mean(), np.float32)
+            depth[:, :48] = 5
+            return [Estimate(depth, 0)]
+
+    monkeypatch.setattr("depthcue.workflows.prediction.job.open_model", lambda *_: Wall())
+    write_video(Path("v.mp4"), [np.full((64, 96, 3), k, np.uint8) for k in (3, 200)], 10)
+    assert depthcue("predict", "wall", "v.mp4", "--out=out").code == 0
+    film = Video(Path("out/v.colour.mp4"))
+    change = np.abs(film.frame(0).astype(int) - film.frame(1))[30].max(1)
+    assert change[20] < 12 < 60 < change[70]
+
+
+def test_saved_predictions_score_as_the_model_does_in_any_unit(depthcue, trained):
+    for frame in open_dataset(trained.dataset).frames("test"):
+        write_png(Path("photos", frame.id.replace("/", "_") + ".png"), frame.rgb)
+    depthcue("predict", trained.run, "photos", "--out=out", "--depth-scale=500")
+    found = json.loads(depthcue("evaluate", "--predictions=out", trained.dataset, "--json").out)
+    expected = evaluate(trained.run, trained.dataset).metrics["abs_rel"]
+    assert found["abs_rel"] == pytest.approx(expected, rel=0.01)
 
 
 def test_resuming_an_overwrite_keeps_nothing_of_the_job_before(depthcue, run, photo):

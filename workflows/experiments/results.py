@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...core.errors import DepthcueError
 from ...core.text import read_text
-from ...evaluation.scoring import Evaluation
+from ...evaluation.result import Evaluation
 from ...evaluation.tables import SCORES, Spread, Table
 from ...evaluation.thesis import best_five, exp, flu
 from ...training.engine.run_folder import Entry, outcome, read_log, read_snapshots

@@ -79,10 +79,16 @@ class ResultFiles:
         write_ply(self.cloud, rgb, np.where(at_limit, 0, depth), camera)
 
     def write_record(self, record: Predicted) -> None:
-        write_json(self.record, asdict(record))
+        """It names the files beside it without their folder, which may be moved."""
+        write_json(
+            self.record, asdict(record) | {"depth": self.depth.name, "picture": self.picture.name}
+        )
 
     def read_record(self) -> Predicted | None:
-        return Predicted(**json.loads(read_text(self.record))) if self.record.exists() else None
+        if not self.record.exists():
+            return None
+        paths = {"depth": str(self.depth), "picture": str(self.picture)}
+        return Predicted(**json.loads(read_text(self.record)) | paths)
 
     def read_depth(self, record: Predicted) -> Depth:
         return np.divide(read_depth_file(self.depth), record.units_per_metre, dtype=np.float32)

@@ -1,0 +1,112 @@
+"""Exported and calibrated models give the metres that they should."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from depthcue.core.images import resize, write_png
+from depthcue.datasets import open_dataset
+from depthcue.evaluation import evaluate
+from depthcue.evaluation.calibration import Pairs, fit_calibration
+from depthcue.models import load_model, open_model
+from depthcue.models.onnx.export import export_onnx
+from depthcue.training import train
+
+
+@pytest.fixture(scope="module")
+def exported(folder_set, rooms, tiny_dino, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported")
+    dataset = folder_set(folder, rooms(), fov=60)
+    train(dataset, folder / "run", tiny_dino.changed({"patches": 60, "stored_views": 0}))
+    export_onnx(load_model(folder / "run"), folder / "depth.onnx")
+    return SimpleNamespace(dataset=dataset, run=folder / "run", onnx=folder / "depth.onnx")
+
+
+@pytest.fixture(scope="module")
+def photo(city):
+    return open_dataset(city).frames()[0].rgb
+
+
+@pytest.mark.parametrize("size", [(480, 640), (101, 333), (50, 31), (1, 1)])
+def test_one_graph_gives_the_metres_of_predict_for_any_size_and_lens(exported, photo, size):
+    session, model = onnxruntime.InferenceSession(exported.onnx), load_model(exported.run)
+    rgb, medians = resize(photo, size), []
+    for focal in 300, 600:
+        (metres,) = session.run(["metres"], {"image": rgb, "focal": np.float32([focal])})
+        assert np.abs(np.log(metres / model.predict(rgb, focal))).mean() < 0.002
+        medians.append(np.median(metres))
+    assert medians[1] == pytest.approx(2 * medians[0], rel=0.01)
+
+
+@pytest.mark.parametrize("model", ["dpt", "bts", "adabins", "binsformer"])
+def test_the_papers_models_export_for_one_size(depthcue, streets, small_recipe, photo, model):
+    train(streets, "run", small_recipe(model, steps=2, snapshot_every=2))
+    done = depthcue("export", "run", "--onnx=depth.onnx", "--size=256x144")
+    assert done.code == 0, done.err
+    theirs, ours = (open_model(name).predict(photo, 200) for name in ("depth.onnx", "run"))
+    assert np.abs(np.log(theirs / ours)).mean() < 0.002
+    write_png(Path("other.png"), photo[:100])
+    assert "--size 256x100" in depthcue("predict", "depth.onnx", "other.png", "--out=out").err
+
+
+def test_a_graph_that_disagrees_with_predict_is_not_kept(depthcue, trained, exported, monkeypatch):
+    assert "needs the cues RLB" in depthcue("export", trained.run, "--onnx=depth.onnx").err
+    import onnx
+
+    monkeypatch.setattr("depthcue.models.onnx.export.trace", lambda *_: onnx.load(exported.onnx))
+    assert depthcue("export", exported.run, "--onnx=small.onnx", "--int8").code == 0
+    monkeypatch.setattr("depthcue.models.optics.Optics.zoom", lambda *_: 1.0)
+    assert "differs from the run's" in depthcue("export", exported.run, "--onnx=depth.onnx").err
+    assert not Path("depth.onnx").exists()
+
+
+def test_an_onnx_file_predicts_without_torch(exported, photo, tmp_path):
+    write_png(tmp_path / "a.png", photo)
+    command = "-X", "importtime", "-m", "depthcue.cli", "predict", exported.onnx, "a.png", "--out=x"
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
+    assert (tmp_path / "x/a.depth.png").exists()
+    assert "onnxruntime" in done.stderr and not {"torch", "zarr"} & set(done.stderr.split())
+
+
+def test_an_onnx_file_is_scored_as_its_run_and_knows_what_that_has_seen(depthcue, exported):
+    command = "compare", exported.run, exported.onnx, "--json"
+    run, graph = (each["metrics"] for each in json.loads(depthcue(*command).out)["runs"])
+    assert graph["abs_rel"] == pytest.approx(run["abs_rel"], rel=0.01)
+    assert "SEEN" in depthcue("evaluate", exported.onnx, exported.dataset, "--split=train").out
+
+
+@pytest.mark.parametrize(("factor", "power"), [(3, 1), (0.5, 1.6)])
+def test_a_power_is_fitted_only_where_there_is_one(factor, power):
+    random = np.random.default_rng(0)
+    predicted, noise = random.uniform(1, 9, (6, 4000)), np.exp(random.normal(0, 0.05, (6, 4000)))
+    true = factor * predicted**power * noise
+    fit = fit_calibration(list(map(Pairs, predicted, true, "abcdef")), was_metric=False)
+    assert (fit.factor, fit.power) == pytest.approx((factor, power), rel=0.01)
+    assert (fit.power == 1) == (power == 1)
+    assert fit.abs_rel_after == pytest.approx(0.05 * (2 / np.pi) ** 0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["run", "onnx", "relative", "metric"])
+def test_calibration_finds_the_factor_between_a_model_and_the_truth(
+    depthcue, exported, depth_anything, photo, kind
+):
+    name = getattr(exported, kind, None) or depth_anything(Path("released"), kind)
+    model = open_model(name)
+    for number, room in enumerate(["train/p", "train/q", "train/r", "val/s", "test/t"]):
+        rgb = resize(photo[10 * number :, 30 * number : 30 * number + 120], (56, 56))
+        write_png(Path("files", room, "rgb.png"), rgb)
+        np.save(Path("files", room, "depth.npy"), 0.37 * model.predict(rgb, 70))
+    camera = "--intrinsics=70,70,27.5,27.5"
+    depthcue("dataset", "import", "folder", "files", "set", "--depth-scale=1", camera)
+    done = depthcue("calibrate", name, "set", "--out=fitted")
+    assert done.code == 0, done.err
+    result = evaluate("fitted", "set")
+    assert result.alignment == "none" and result.metrics["abs_rel"] < 0.03
+    assert "SEEN" in depthcue("evaluate", "fitted", "set", "--split=train").out
+    assert "holds a run already" in depthcue("calibrate", name, "set", "--out=fitted").err
