@@ -19,7 +19,9 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn_v2
 
 from depthcue.core.images import read_rgb
 from depthcue.core.memory import keep_freed_memory
-from depthcue.datasets.importers import Options, import_kitti
+from depthcue.datasets.importers import FolderSettings, Options, import_folder, import_kitti
+from depthcue.models import load_model
+from depthcue.training import make_recipe, train
 
 PAIRS_A_FRAME = 3.7  # of objects; each costs the thesis two more passes of Mask R-CNN
 
@@ -65,6 +67,29 @@ def kitti_pairs(sample_data):
         sample_data / f"kitti/raw/{d[:10]}/{d}/image_02/data/{p.name}": p for p, d in drives.items()
     }
     return {image: depth for image, depth in images.items() if image.exists()}
+
+
+@pytest.fixture(scope="session")
+def nyu(sample_data, tmp_path_factory):
+    location = tmp_path_factory.mktemp("nyu")
+    import_folder(
+        sample_data / "nyu_unscaled/train",
+        location,
+        FolderSettings(depth_scale="unknown", protocol="nyu"),
+    )
+    return location
+
+
+@pytest.fixture(scope="session")
+def untrained_run(nyu, tmp_path_factory):
+    """The default model after one step, which takes as long to predict as a trained one."""
+    train(nyu, run := tmp_path_factory.mktemp("run"), make_recipe("dino", "small", {"steps": 1}))
+    return run
+
+
+@pytest.fixture(scope="session")
+def untrained(untrained_run):
+    return load_model(untrained_run, "cpu")
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,10 @@
-"""The default model: its speed against a plain loop and YOLO26-depth, and its edges."""
+"""The default model: how fast it learns against a plain loop, and its edges."""
 
 import time
 from dataclasses import replace
-from itertools import cycle
 
 import cv2
 import numpy as np
-import pytest
 import torch
 from torch.nn import functional as F
 
@@ -15,7 +13,7 @@ from depthcue.capture.presets import street_plan
 from depthcue.core.devices import mixed_precision
 from depthcue.core.images import read_rgb
 from depthcue.datasets import open_dataset
-from depthcue.datasets.importers import FolderSettings, import_folder, import_middlebury
+from depthcue.datasets.importers import import_middlebury
 from depthcue.evaluation import Rules, evaluate
 from depthcue.evaluation.predictors import of_model
 from depthcue.evaluation.protocols import protocol_for
@@ -23,50 +21,11 @@ from depthcue.evaluation.scoring import tally_frames
 from depthcue.models import load_model
 from depthcue.models.base import DepthNetwork, Target
 from depthcue.models.dino import Dino
-from depthcue.models.vit import PartlyFrozenVit
 from depthcue.training import make_recipe, train
 from depthcue.training.losses import WeightedLoss
 
-PREDICTION = "a 640x480 array to its depth map, in float32 (peer: YOLO26n-depth, random weights)"
 LEARNING = "training to a δ1 of 0.87 on NYU's validation rooms (peer: a plain loop, end to end)"
 LENGTHS = 70, 100, 140, 200, 280, 400, 560, 800  # in steps; the shortest that gets there counts
-
-
-@pytest.fixture(scope="module")
-def nyu(sample_data, tmp_path_factory):
-    location = tmp_path_factory.mktemp("nyu")
-    import_folder(
-        sample_data / "nyu_unscaled/train",
-        location,
-        FolderSettings(depth_scale="unknown", protocol="nyu"),
-    )
-    return location
-
-
-@pytest.fixture(scope="module")
-def untrained(nyu, tmp_path_factory):
-    train(nyu, run := tmp_path_factory.mktemp("run"), make_recipe("dino", "small", {"steps": 1}))
-    return load_model(run, "cpu")
-
-
-@pytest.fixture
-def photos(sample_data):
-    return cycle([read_rgb(path) for path in sorted(sample_data.glob("nyu/dense*/*/*colors.png"))])
-
-
-def test_peer_prediction(benchmark, photos):
-    benchmark.group = PREDICTION
-    yolo = pytest.importorskip("ultralytics").YOLO(
-        "yolo26n-depth.yaml"
-    )  # AGPL: install it yourself
-    options = {"imgsz": 768, "device": "cpu", "verbose": False}
-    benchmark.pedantic(lambda: yolo.predict(next(photos), **options), rounds=40, warmup_rounds=3)
-
-
-def test_prediction(benchmark, untrained, photos):
-    benchmark.group = PREDICTION
-    depth = benchmark.pedantic(lambda: untrained.predict(next(photos)), rounds=40, warmup_rounds=3)
-    assert depth.shape == (480, 640)
 
 
 def time_shortest_that_learns(benchmark, nyu, learn):
@@ -89,8 +48,8 @@ def time_shortest_that_learns(benchmark, nyu, learn):
 
 
 def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
-    """The same network, loss, precision, rates and schedule; timm's attention, and files."""
-    monkeypatch.setattr(PartlyFrozenVit, "_choose_attention", lambda *_: None)
+    """The same network, loss, precision, rates and schedule; torch's attention, and files."""
+    monkeypatch.setattr("depthcue.models.vit._attention", F.scaled_dot_product_attention)
     ids = [frame.id.partition("/")[2] for frame in open_dataset(nyu).frames("train")]
     files = [sample_data / f"nyu_unscaled/{each}.jpg" for each in ids]
     architecture, random = Dino(tuned_blocks=None), np.random.default_rng(0)

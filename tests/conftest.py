@@ -209,7 +209,7 @@ def small_recipe():
 
 @pytest.fixture(scope="session")
 def tiny_dino(tmp_path_factory):
-    """The default recipe on a ViT with made-up "published" weights, so that most of it is frozen."""
+    """The default recipe on a ViT with made-up "published" weights, which stay mostly frozen."""
     import timm
     import torch
     from safetensors.torch import save_file

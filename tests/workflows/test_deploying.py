@@ -86,7 +86,9 @@ def test_a_power_is_fitted_only_where_there_is_one(factor, power):
     random = np.random.default_rng(0)
     predicted, noise = random.uniform(1, 9, (6, 4000)), np.exp(random.normal(0, 0.05, (6, 4000)))
     true = factor * predicted**power * noise
-    fit = fit_calibration(list(map(Pairs, predicted, true, "abcdef")), was_metric=False)
+    fit = fit_calibration(
+        list(map(Pairs, predicted, true, "abcdef", strict=True)), was_metric=False
+    )
     assert (fit.factor, fit.power) == pytest.approx((factor, power), rel=0.01)
     assert (fit.power == 1) == (power == 1)
     assert fit.abs_rel_after == pytest.approx(0.05 * (2 / np.pi) ** 0.5, rel=0.1)
