@@ -11,14 +11,21 @@ import pytest
 from depthcue.capture import city_plan, record
 from depthcue.capture.presets import street_plan
 from depthcue.core.images import read_rgb
-from depthcue.datasets import open_dataset
+from depthcue.datasets import Frames, open_dataset
 from depthcue.datasets.fingerprints import (
     MOST_DIFFERING_BITS,
     differing_bits,
     find_copy,
     fingerprint_of,
 )
+from depthcue.datasets.frames import SequenceInfo
 from depthcue.datasets.leaks import Seen
+from depthcue.datasets.writer import write_dataset
+
+
+@pytest.fixture(autouse=True)
+def _own_row(benchmark, request):
+    benchmark.group = f"Leak check: {request.node.name.removeprefix('test_')}"
 
 
 def shrunk(factor, method):
@@ -79,21 +86,50 @@ def test_one_fingerprint(benchmark, sample_data, one_thread):
     benchmark(fingerprint_of, read_rgb(min(sample_data.glob("nyu_unscaled/train/*/*.jpg"))))
 
 
-@pytest.mark.parametrize("count", [10_000, 100_000])
-def test_search_among_made_up_fingerprints(benchmark, count):
-    """Each is one of a thousand rooms with a quarter of its bits changed, so they cluster."""
+@pytest.fixture(scope="module")
+def views(sample_data):
+    """Fingerprints of 100,000 training and 20,000 test frames, each a random crop of NYU's.
+
+    With many views of each room they cluster, as the frames of videos do.
+    """
     random = np.random.default_rng(0)
 
-    def made_up(frames):
-        rooms = random.integers(0, 256, (1000, 32), np.uint8)[random.integers(1000, size=frames)]
-        return rooms ^ np.bitwise_and(*random.integers(0, 256, (2, frames, 32), np.uint8))
+    def of(split, count):
+        paths = sorted(sample_data.glob(f"nyu_unscaled/{split}/*/*.jpg"))
+        pictures = [shrunk(0.25, cv2.INTER_AREA)(read_rgb(path)) for path in paths]
+        cuts = random.integers(4, size=(count, 4)) * 4
+        chosen = (pictures[k * len(pictures) // count] for k in range(count))
+        crops = (
+            rgb[top : 120 - bottom, left : 160 - right]
+            for rgb, (top, bottom, left, right) in zip(chosen, cuts, strict=True)
+        )
+        return np.array([*map(fingerprint_of, crops)])
 
-    train, test = made_up(count), made_up(count // 5)
+    return of("train", 100_000), of("test", 20_000)
+
+
+@pytest.mark.parametrize("step", [10, 1], ids=["10,000", "100,000"])
+def test_search(benchmark, views, step):
+    train, test = (each[::step].copy() for each in views)
     assert benchmark.pedantic(find_copy, (train, test), rounds=3) is None
     tracemalloc.start()
     find_copy(train, test)
     benchmark.extra_info["peak MB"] = round(tracemalloc.get_traced_memory()[1] / 1e6)
     tracemalloc.stop()
     places = {(f"scene {k}", ""): each for k, each in enumerate(np.split(train, 100))}
-    saved = json.dumps(Seen(pictures=places).union().to_plain())
+    saved = json.dumps(Seen(pictures=places).to_plain())
     benchmark.extra_info["MB in a run"] = round(len(saved) / 1e6, 2)
+
+
+def test_reading_100_000_fingerprints(benchmark, tmp_path):
+    """One sequence of 1,000 frames is opened 100 times."""
+    with write_dataset(tmp_path) as writer:
+        table = writer.add_sequence(SequenceInfo("a", "a", (24, 32), "folder"), ["a"] * 1000)
+        for shard in range(table.shards):
+            table.write_shard(shard, table.empty_shard(shard))
+        writer.publish(["a"])
+
+    def read():
+        return Frames.joined(open_dataset(tmp_path).frames() for _ in range(100)).fingerprints
+
+    assert len(benchmark.pedantic(read, rounds=3)) == 100_000

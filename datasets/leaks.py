@@ -6,8 +6,10 @@ Whatever is fitted calls `learn_from`, and keeps the `Seen` that it returns.
 import base64
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ from ..core.progress import Report, Status, silent
 from .fingerprints import FINGERPRINT_BYTES, find_copy
 from .frames import Frames
 from .splits import sibling
+from .store import is_url, open_dataset
 
 _MOST_SAVED = 500_000  # pictures in a record, since the header of a run's file holds 100 MB
 
@@ -38,15 +41,12 @@ class Seen:
     @classmethod
     def of(cls, frames: Frames, report: Report = silent) -> Seen:
         """A record of these frames, without any check."""
-        parts = defaultdict(list)
         older = [each for each in frames.sequences if not each.table.has_fingerprints]
         for done, sequence in enumerate(older, start=1):
             sequence.fingerprints  # noqa: B018 - computed here, where progress can be shown
             report(Status("Fingerprinting", done, len(older), "sequences"))
-        for sequence, rows in frames.rows.items():
-            place = _Place(sequence.info.scene, sequence.info.survey)
-            parts[place].append(sequence.fingerprints[rows])
-        return cls(frozenset(frames.scenes), {k: np.concatenate(v) for k, v in parts.items()})
+        pictures = {place: each.fingerprints for place, each in _by_place(frames).items()}
+        return cls(frozenset(frames.scenes), pictures)
 
     def union(self, *others: Seen) -> Seen:
         """All that any of them has seen, with each picture once."""
@@ -62,7 +62,7 @@ class Seen:
         if shared := sorted(self.scenes & frames.scenes):
             return ", ".join(shared)
         for survey, asked in _by_survey(frames).items():
-            known = {k: v for k, v in self.pictures.items() if _are_compared(k.survey, survey)}
+            known = {k: self.pictures[k] for k in self.pictures if _are_compared(k.survey, survey)}
             if known and (rows := find_copy(np.concatenate([*known.values()]), asked.fingerprints)):
                 stops = np.cumsum([len(each) for each in known.values()])
                 scene = list(known)[np.searchsorted(stops, rows[0], side="right")].scene
@@ -79,15 +79,39 @@ class Seen:
         return {"scenes": sorted(self.scenes), "pictures": pictures}
 
     @classmethod
-    def from_plain(cls, data: Mapping[str, Any] | list[str]) -> Seen:
-        """Format 1 has no pictures, and its runs hold a plain list of scenes."""
+    def from_plain(cls, data: Mapping[str, Any] | list[str], dataset: str | None = None) -> Seen:
+        """A run of format 1 lists only scenes. Their pictures are looked up in its `dataset`."""
         if isinstance(data, list):
-            return cls(frozenset(data))
+            return cls(frozenset(data), _StoredPictures(dataset, set(data)))
         pictures = {
             _Place(*place): np.frombuffer(base64.b64decode(text), (np.uint8, FINGERPRINT_BYTES))
             for *place, text in data.get("pictures", [])
         }
         return cls(frozenset(data["scenes"]), pictures)
+
+
+class _StoredPictures(Mapping[_Place, Array]):
+    """Of some scenes of a data set, if that is still on this machine. They are read when needed."""
+
+    def __init__(self, dataset: str | None, scenes: Set[str]) -> None:
+        self._dataset, self._scenes = dataset, scenes
+
+    @cached_property
+    def _frames(self) -> dict[_Place, Frames]:
+        if self._dataset and not is_url(self._dataset):
+            with suppress(DepthcueError, OSError):
+                places = _by_place(open_dataset(self._dataset).frames())
+                return {place: places[place] for place in places if place.scene in self._scenes}
+        return {}
+
+    def __getitem__(self, place: _Place) -> Array:
+        return self._frames[place].fingerprints
+
+    def __iter__(self) -> Iterator[_Place]:
+        return iter(self._frames)
+
+    def __len__(self) -> int:
+        return len(self._frames)
 
 
 def learn_from(
@@ -126,6 +150,10 @@ def refuse_shared_pictures(splits: Mapping[str, Frames]) -> None:
                 f"{ours[rows[0]].id} and {theirs[rows[1]].id} are copies of each other.",
                 "Leave out one of the two recordings, or give both to the same split.",
             )
+
+
+def _by_place(frames: Frames) -> dict[_Place, Frames]:
+    return frames.grouped(lambda info: _Place(info.scene, info.survey))
 
 
 def _by_survey(frames: Frames) -> dict[str, Frames]:

@@ -26,6 +26,7 @@ from .saving import (
     restore_architecture,
     restore_inputs,
     restore_live,
+    restore_seen,
 )
 
 _OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer"
@@ -36,7 +37,7 @@ def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, Seen]:
     tensors, saved = read_result(Path(folder), LIVE_FILE)
     network = restore_live(saved)
     network.load_state_dict(tensors)
-    return network, Seen.from_plain(saved["learned_from"])
+    return network, restore_seen(saved["learned_from"], folder)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,4 +89,4 @@ def load_pretrained(folder: str | PathLike[str]) -> Pretrained:
     inputs = restore_inputs(tensors, saved)
     network = MaskedNetwork(architecture, inputs.layout)
     network.load_state_dict(under("network", tensors))
-    return Pretrained(architecture, inputs, network, Seen.from_plain(saved["learned_from"]))
+    return Pretrained(architecture, inputs, network, restore_seen(saved["learned_from"], folder))

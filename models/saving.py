@@ -1,5 +1,6 @@
 """The file with which a run ends."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -77,7 +78,7 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
         ) from None
     inputs = replace(inputs, cues=[cue.on(device) for cue in inputs.cues])
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    seen = Seen.from_plain(saved["learned_from"]), Seen.from_plain(saved["chosen_on"])
+    seen = restore_seen(saved["learned_from"], run), restore_seen(saved["chosen_on"], run)
     return Model(architecture, inputs, depth, optics, network, *seen, saved.get("unfinished_at"))
 
 
@@ -96,6 +97,14 @@ def stored_architecture(run: Path) -> Architecture:
 
 def restore_architecture(saved: Mapping[str, Any]) -> Architecture:
     return build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
+
+
+def restore_seen(record: Any, run: str | PathLike[str]) -> Seen:
+    """The frames that a run has seen. For one of format 1, its data set has their pictures."""
+    dataset = None
+    with suppress(OSError, ValueError, KeyError, TypeError):  # a result also loads on its own
+        dataset = str(json.loads(Path(run, SETTINGS_FILE).read_bytes())["dataset"])
+    return Seen.from_plain(record, dataset)
 
 
 def describe_inputs(inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from depthcue.core.images import write_png
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset, read_instances
 from depthcue.datasets.fingerprints import fingerprint_of
@@ -57,6 +58,19 @@ def test_its_pictures_are_known_again_and_nothing_is_written_into_it(stored, mon
 def test_its_run_still_knows_its_scenes(stored):
     scenes = open_dataset(stored / "city.zarr").frames("train").scenes
     assert load_model(stored / "run").learned_from.scenes == scenes
+
+
+def test_its_run_is_not_scored_on_a_copy_of_its_training_frames(depthcue, stored, monkeypatch):
+    monkeypatch.setattr("pooch.os_cache", lambda _: stored / "cache")
+    settings = stored / "run/run.json"
+    moved = json.loads(settings.read_text()) | {"dataset": str(stored / "city.zarr")}
+    settings.write_text(json.dumps(moved))
+    frame = open_dataset(stored / "city.zarr").frames("train")[1]
+    write_png(stored / "copy/test/a/0_rgb.png", frame.rgb)
+    write_png(stored / "copy/test/a/0_depth.png", np.full(frame.depth.shape, 2000, np.uint16))
+    depthcue("dataset", "import", "folder", stored / "copy", "copy.zarr", "--depth-scale", 1000)
+    said = depthcue("evaluate", stored / "run", "copy.zarr").err
+    assert f"is a copy of a picture of the scene {frame.scene}" in said
 
 
 def test_its_sequences_get_the_facts_that_their_source_implied(stored):

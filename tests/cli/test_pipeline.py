@@ -69,7 +69,7 @@ def test_tables_show_every_digit(depthcue, trained):
         ("evaluate DATASET", "what to score"),
         ("predict RUN nowhere.png --out predicted", "no image"),
         ("predict RUN nowhere.mp4 --out predicted", "not a video"),
-        ("predict RUN . --out predicted --fov 200", "no camera"),
+        ("predict RUN . --out predicted --fov 200", "--fov cannot be 200"),
         ("cues extract DATASET --cues R --fit-on test", "no training split"),
         ("experiment run thesis-9 DATASET", "thesis-1a"),
         ("experiment run thesis-1a DATASET --scale paper", "--standard eigen"),
