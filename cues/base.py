@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import InstanceOf
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.files import fingerprint
@@ -44,7 +45,7 @@ class Fit:
     """What a cue learned or looked up, from which frames, and on which pretrained weights."""
 
     arrays: dict[str, Any]
-    seen: Seen
+    seen: InstanceOf[Seen]  # a cue's settings are checked by pydantic, which knows no arrays
     weights: str
 
 
