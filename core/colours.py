@@ -12,7 +12,8 @@ from .arrays import Array, Depth, Rgb
 PAPER, GAP = 255, 4
 _INK, _LINE = (30, 30, 30), 24
 _NARROWEST = 1.5  # far over near, so that a flat wall does not fill the scale with its noise
-_TURBO = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_TURBO)[::-1, :, ::-1].copy()
+_LEVELS = np.arange(256, dtype=np.uint8)[:, None]  # OpenCV takes a table of colours as a column
+_TURBO = cv2.applyColorMap(_LEVELS, cv2.COLORMAP_TURBO)[::-1, :, ::-1].copy()
 
 
 @dataclass(frozen=True)
