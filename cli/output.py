@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -81,7 +81,7 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def reporting() -> Iterator[Report]:
-    """Progress bars on a terminal, and plain lines anywhere else."""
+    """Progress bars on a terminal, and plain lines anywhere else. Ctrl-C says how to resume."""
     console = _console(stderr=True)
     bars = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
@@ -122,8 +122,9 @@ def reporting() -> Iterator[Report]:
             bars.remove_task(current.id)
             current = None
 
-    if console.is_terminal:
-        with bars:
+    try:
+        with bars if console.is_terminal else nullcontext():
             yield report
-    else:
-        yield report
+    except KeyboardInterrupt:
+        console.print("Stopped. Run the same command again to resume from whatever it has stored.")
+        raise

@@ -24,7 +24,6 @@ _SMALL_JOB_FRAMES = 100  # done sooner than a cluster would start
 _WORKER_BYTES = 2 * 2**30  # room for a shard and a network
 _MOST_FAILURES = 10
 _CONNECT_SECONDS = 5
-_HOW_TO_RESUME = "Run the same command again to resume: finished shards are kept."
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _has_own_gpu = threading.Event()  # set on a local worker that sees one GPU alone
 
@@ -70,7 +69,7 @@ def run_shards[Task](
         if here
         else _on_workers(work, tasks, cluster, runs_networks, report)
     )
-    with _saying_how_to_resume(report), closing(outcomes):
+    with closing(outcomes):
         for outcome in outcomes:
             if isinstance(outcome, int):
                 done += outcome
@@ -90,15 +89,6 @@ def task_device(name: str | None) -> str | None:
     A local worker sees only its own GPU, whatever number that has in the process that started it.
     """
     return "cuda" if _has_own_gpu.is_set() and (name or "cuda").startswith("cuda") else name
-
-
-@contextmanager
-def _saying_how_to_resume(report: Report) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        report(Status(f"Stopped. {_HOW_TO_RESUME}"))
-        raise
 
 
 def _attempt[Task](work: Callable[[Task], int], task: Task) -> int | DepthcueError:
@@ -144,7 +134,7 @@ def _on_workers[Task](
                 raise DepthcueError(
                     f"The dask scheduler at {cluster.scheduler or 'this machine'} has stopped, "
                     "or the connection to it is lost.",
-                    _HOW_TO_RESUME,
+                    "Run the same command again to resume: finished shards are kept.",
                 ) from None
 
 

@@ -59,7 +59,7 @@ class SequenceInfo:
     def from_plain(cls, data: dict[str, Any]) -> SequenceInfo:
         camera = data["intrinsics"] and Intrinsics(**data["intrinsics"])
         info = cls(**{**data, "size": tuple(data["size"]), "intrinsics": camera})
-        if "protocol" not in data or info.source == "kitti-cropped":
+        if "protocol" not in data:
             return replace(info, **info._format_1_facts)
         return replace(info, valid_window=info.valid_window and Window(*info.valid_window))
 

@@ -13,7 +13,7 @@ from .protocols import PROTOCOLS, Protocol
 
 _STRIDES = 14, 16  # networks round a frame's sides to multiples of these
 _MOST_STRETCH = 0.05  # by that rounding
-_TRIMMED = 0.8  # a map between this share of the frame and all of it has more likely lost a border
+_TRIMMED = 0.8  # a map between this share of the frame, or of its half, and all of it has been cut
 
 
 def over_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Depth:
@@ -53,7 +53,9 @@ def _crops(size: Size, protocol: Protocol) -> list[Window]:
 def _is_whole_view(shape: Size, size: Size, crops: list[Window]) -> bool:
     is_rounded = any(shape[0] % stride == shape[1] % stride == 0 for stride in _STRIDES)
     if _is_in_proportion(shape, size):
-        return is_rounded or not _TRIMMED < shape[1] / size[1] <= 1
+        # Many papers halve NYU's frames, and then cut 304x228 from the middle.
+        is_trimmed = any(_TRIMMED * side < shape[1] < side for side in (size[1], size[1] // 2))
+        return is_rounded or not (is_trimmed or shape[1] == size[1])
     stretch = abs(shape[1] / shape[0] * size[0] / size[1] - 1)
     is_resized_crop = any(_is_in_proportion(shape, crop[2:]) for crop in crops)
     return is_rounded and stretch <= _MOST_STRETCH and not is_resized_crop

@@ -1,4 +1,4 @@
-"""A job on workers that is stopped from outside ends in a line that says how to resume."""
+"""A job that is stopped from outside ends in a line that says how to resume."""
 
 import os
 import signal
@@ -53,6 +53,15 @@ def test_ctrl_c_on_local_workers(streets, tmp_path):
         said = job.communicate(timeout=60)[1]
     assert job.returncode == 130 and "Traceback" not in said, said
     assert said.splitlines()[-1].startswith("Stopped. Run the same command again"), said
+
+
+def test_ctrl_c_in_a_job_without_workers(depthcue, streets, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("depthcue.datasets.table.Table.read", interrupt)
+    done = depthcue("train", streets, "--model", "pix2pix", "--out", "run")
+    assert done.code == 130 and done.err.splitlines()[-1].startswith("Stopped. Run the same")
 
 
 def test_a_scheduler_that_stops():

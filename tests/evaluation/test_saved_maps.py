@@ -42,6 +42,7 @@ def test_the_truth_cut_to_a_crop_has_no_error(protocol, size, crop):
         ("kitti-eigen", KITTI, (176, 608)),
         ("nyu", NYU, (460, 620)),  # borders trimmed
         ("nyu", NYU, (456, 608)),
+        ("nyu", NYU, (228, 304)),  # the middle of the halved frame, as Eigen's and Laina's inputs
         ("nyu", NYU, (479, 640)),
         ("nyu", NYU, (640, 480)),
         ("nyu", NYU, (384, 384)),
@@ -59,6 +60,7 @@ def test_what_may_be_another_part_of_the_frame_is_refused(protocol, size, shape)
         (NYU, (960, 1280)),
         (NYU, (518, 686)),  # Depth Anything's
         (KITTI, (187, 621)),
+        ((376, 1241), (188, 620)),
         (KITTI, (192, 640)),  # monodepth2's
         (KITTI, (320, 1024)),
     ],
