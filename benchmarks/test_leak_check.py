@@ -47,12 +47,17 @@ CHANGES = {
 }
 
 
+def fingerprints_of(paths):
+    return np.array([fingerprint_of(read_rgb(path)) for path in paths])
+
+
 def margins(pictures, train, test):
     """How many of the pictures' copies are found, and the nearest pair across the splits."""
     bits = {name: [] for name in CHANGES}
     for rgb in pictures:
+        original = fingerprint_of(rgb)
         for name, change in CHANGES.items():
-            bits[name].append(differing_bits(fingerprint_of(rgb), fingerprint_of(change(rgb))))
+            bits[name].append(differing_bits(original, fingerprint_of(change(rgb))))
     notes = {
         name: f"median {np.median(each):.0f}, most {max(each)}, "
         f"{np.mean(np.less_equal(each, MOST_DIFFERING_BITS)):.1%} of {len(each)} found"
@@ -66,9 +71,24 @@ def margins(pictures, train, test):
 
 def test_margins_on_nyu(benchmark, sample_data):
     paths = [sorted(sample_data.glob(f"nyu_unscaled/{k}/*/*.jpg")) for k in ("train", "test")]
-    train, test = (np.array([fingerprint_of(read_rgb(path)) for path in each]) for each in paths)
+    train, test = map(fingerprints_of, paths)
     assert benchmark(find_copy, train, test) is None
+    others = fingerprints_of(sample_data.glob("nyu/densedepth/nyu2_test/*_colors.png"))
+    bits = [differing_bits(test, each).min() for each in others]
+    benchmark.extra_info["DenseDepth's copies"] = f"most {max(bits)} of {len(bits)}"
     benchmark.extra_info |= margins(map(read_rgb, paths[0][::4]), train, test)
+
+
+def test_margins_on_kitti(benchmark, sample_data):
+    """One drive, against frames of other drives and of the object benchmark."""
+    drive = sorted(sample_data.glob("kitti/raw_jpg/*/*/image_02/data/*"))
+    others = [*sample_data.glob("kitti_object/*/image_2/*")]
+    others += [
+        p for p in sample_data.glob("kitti/raw/*/*/image_02/data/*") if "_0001_" not in str(p)
+    ]
+    train, test = fingerprints_of(drive), fingerprints_of(others)
+    assert benchmark(find_copy, train, test) is None
+    benchmark.extra_info |= margins(map(read_rgb, drive + others), train, test)
 
 
 @pytest.mark.parametrize("plan", [city_plan, street_plan])

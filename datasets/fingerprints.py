@@ -15,7 +15,9 @@ from ..core.arrays import Array, Rgb
 
 _FREQUENCIES = 16
 FINGERPRINT_BYTES = _FREQUENCIES**2 // 8
-MOST_DIFFERING_BITS = 24  # between copies of one picture; docs/conventions.md has the margins
+# Between copies of one picture. It is the most that `_candidates` is sure to find, and
+# docs/conventions.md has the margins.
+MOST_DIFFERING_BITS = 31
 
 _FAINTEST = 0.004  # grey levels, of the median frequency; fainter ones are only rounding
 _BAND_FLIPS = np.array([0, *(1 << bit for bit in range(16))], np.uint16)
@@ -53,9 +55,9 @@ def find_copy(known: Array, asked: Array) -> tuple[int, int] | None:
 def _candidates(known: Array, asked: Array) -> Iterator[tuple[Array, Array]]:
     """Pairs of rows that differ by at most one bit in some band of 16 (Norouzi et al. 2012).
 
-    Copies are among them: two bits in each band that is searched would be too many.
+    Copies are among them: two bits in every band would be too many.
     """
-    for band in range(MOST_DIFFERING_BITS // 2 + 1):
+    for band in range(known.shape[1]):
         order = np.argsort(known[:, band], kind="stable")
         sizes = np.bincount(known[:, band], minlength=2**16)
         probes = (asked[:, band, None] ^ _BAND_FLIPS).ravel()

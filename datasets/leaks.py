@@ -146,9 +146,10 @@ def refuse_shared_pictures(splits: Mapping[str, Frames]) -> None:
             continue
         if rows := find_copy(ours.fingerprints, theirs.fingerprints):
             raise DepthcueError(
-                f"The splits {first} and {second} would share a picture, so scores would flatter: "
-                f"{ours[rows[0]].id} and {theirs[rows[1]].id} are copies of each other.",
-                "Leave out one of the two recordings, or give both to the same split.",
+                f"The splits {first} and {second} would share a picture: "
+                f"{ours[rows[0]].id} and {theirs[rows[1]].id} are copies, or nearly alike. "
+                "A score on a picture that was trained on is too good to be true.",
+                "Leave out one of the two with its recording, or give both to the same split.",
             )
 
 

@@ -26,7 +26,7 @@ def test_the_search_finds_a_copy_wherever_its_bits_differ(seed, bits):
     known, asked = random.integers(0, 256, (2, 300, 32), np.uint8)
     known[:3], asked[:5] = 0, 0
     # Two in each band is the case that comes nearest to escaping.
-    worst = (np.arange(bits) // 2 + seed % 2 * 3) * 16 + np.arange(bits) % 2
+    worst = (np.arange(bits) // 2 + seed) % 16 * 16 + np.arange(bits) % 2
     places = worst if seed % 3 else random.permutation(256)[:bits]
     asked[77] = known[200] ^ np.packbits(np.isin(np.arange(256), places))
     assert find_copy(known, asked) == ((200, 77) if bits <= MOST_DIFFERING_BITS else None)
@@ -65,8 +65,8 @@ def test_two_importers_copies_of_nyu_are_known_and_its_split_raises_no_alarm(sam
     assert find_copy(of(train[:60]), of(test[:60])) is None
 
 
-def test_the_next_frame_of_a_drive_is_no_copy_but_a_small_jpeg_is(sample_data):
-    paths = sorted(sample_data.glob("kitti/raw_jpg/*/*/image_02/data/*.jpg"))[:6]
+def test_a_drive_a_second_later_is_no_copy_but_a_small_jpeg_is(sample_data):
+    paths = sorted(sample_data.glob("kitti/raw_jpg/*/*/image_02/data/*.jpg"))[::10]
     pictures = [read_rgb(path) for path in paths]
     small = [cv2.imencode(".jpg", cv2.resize(each, (310, 94)), [1, 75])[1] for each in pictures]
     whole = np.array([fingerprint_of(each) for each in pictures])
