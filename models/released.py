@@ -100,12 +100,18 @@ class Released(Architecture):
 def describe_released(name: str) -> Released:
     """By hub name or folder. No weights are read yet."""
     with loading(name, _FIX) as library:
-        config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if type(config) not in library.MODEL_FOR_DEPTH_ESTIMATION_MAPPING:
-            raise ValueError(f"{config.model_type} is not a depth model.")
+        config = depth_config(library, name)
         processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     output: Any = "metres" if gives_metres(config) else "disparity"
     return Released(output, config.to_json_string(False), processor.to_json_string(), origin=name)
+
+
+def depth_config(transformers: Any, name: str) -> Any:
+    """Inside `loading`: the configuration of that model, which must be one that estimates depth."""
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if type(config) not in transformers.MODEL_FOR_DEPTH_ESTIMATION_MAPPING:
+        raise ValueError(f"{config.model_type} is not a depth model.")
+    return config
 
 
 def gives_metres(config: Any) -> bool:

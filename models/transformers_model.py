@@ -14,7 +14,7 @@ from ..core.pretrained import load_weights, loading
 from ..datasets.leaks import Seen
 from .interface import DepthModel, ModelCard, Shot, mirror_averaged
 from .optics import Optics
-from .released import gives_metres
+from .released import depth_config, gives_metres
 
 _SPAN = 100  # relative depth runs from 1 to this
 
@@ -22,9 +22,10 @@ _SPAN = 100  # relative depth runs from 1 to this
 class TransformersModel(DepthModel):
     def __init__(self, name: str, device: str | None = None) -> None:
         with loading(name, "name a run, an ONNX file or a folder that holds the model") as library:
+            self._config = depth_config(library, name)
             processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
             network = load_weights(library.AutoModelForDepthEstimation, name)
-        self._config, self._device = network.config, pick_device(device)
+        self._device = pick_device(device)
         self._pipeline = library.pipeline(
             "depth-estimation", network, image_processor=processor, device=self._device
         )
