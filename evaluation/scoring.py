@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -32,20 +33,18 @@ from ..models.opening import SETTINGS_FILE, open_model
 from . import predictors
 from .alignment import ALIGNMENTS
 from .baseline import mean_depth_map
-from .metrics import Tally, counted_pixels, error_sums, require_scored
+from .metrics import Tally, counted_pixels, error_sums, require_scored, scored_maps
 from .predictors import Predictor
 from .protocols import Protocol, protocol_for
 from .result import Evaluation
-from .structure import Structure
+from .structure import dense_boundary_f1, posed_maps
+from .temporal import TemporalError
 
 _WORST = 8
-_WAITING = 16  # predictions that may wait to be scored
-_NOT_RECIPE = (
-    "seed",
-    "versions",
-    "dataset",
-    "datasets",
-)  # in run.json, where "frames" tells the data
+_MOST_THREADS = 8
+_WAITING = 8  # predictions that may wait to be scored
+# Keys of run.json that two runs of one recipe may differ in. Its "frames" identifies the data.
+_NOT_RECIPE = "seed", "versions", "dataset", "datasets"
 _BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
 
 
@@ -123,9 +122,11 @@ def evaluate_predictor(
     seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, rules.split)
     sheet = _ScoreSheet(protocol, alignment, mean_depth_map(store, rules.split, frames))
     estimates = predictor.in_form_for(alignment).estimates(frames)
-    with ThreadPoolExecutor(1) as scorer:  # it works while the network does
-        added = scorer.map(sheet.add, frames, estimates, buffersize=_WAITING)
-        for done, _ in enumerate(added, start=1):
+    # Both work while the network does. Frames are measured in any order, but added in theirs.
+    threads = min(_MOST_THREADS, max(1, (os.process_cpu_count() or 1) // 2))
+    with ThreadPoolExecutor(threads) as measurers, ThreadPoolExecutor(1) as adder:
+        scores = measurers.map(sheet.measure, frames, estimates, buffersize=_WAITING)
+        for done, _ in enumerate(adder.map(sheet.add, scores, buffersize=_WAITING), start=1):
             report(Status("Scoring", done, len(frames)))
     whole, parts = require_scored(sheet.whole, protocol), sheet.parts
     return Evaluation(
@@ -152,8 +153,8 @@ def evaluate_predictor(
             for kind, tallies in sorted(parts.items())
         },
         worst={id_: float(error) for error, id_ in sheet.worst},
-        boundary_f1=sheet.structure.boundary_f1(),
-        temporal_error=sheet.structure.temporal.result(),
+        boundary_f1=fmean(sheet.boundary_scores) if sheet.boundary_scores else None,
+        temporal_error=sheet.temporal.result(),
         baseline=sheet.of_baseline.metrics,
         baseline_name=sheet.baseline.name,
         standard_list=standard_list(sheet.counted),
@@ -164,8 +165,19 @@ def evaluate_predictor(
     )
 
 
+@dataclass(frozen=True)
+class _FrameScore:
+    frame: Frame
+    sums: Array
+    baseline_sums: Array
+    band_sums: dict[str, Array]
+    peak: float
+    boundary_f1: float | None
+    posed_maps: tuple[Depth, Depth] | None
+
+
 class _ScoreSheet:
-    """All that is added up over the frames, which must come in their order."""
+    """All that is added up over the frames."""
 
     def __init__(self, protocol: Protocol, alignment: str, baseline: Predictor) -> None:
         self.protocol, self.alignment, self.baseline = protocol, alignment, baseline
@@ -173,33 +185,55 @@ class _ScoreSheet:
         self.parts: dict[str, dict[str, Tally]] = defaultdict(
             lambda: defaultdict(lambda: Tally(protocol.pooled))
         )
-        self.structure = Structure(protocol, ALIGNMENTS[alignment])
+        self.boundary_scores, self.temporal = list[float](), TemporalError(ALIGNMENTS[alignment])
         self.worst: list[tuple[float, str]] = []
         self.counted: list[Frame] = []
         self.peaks, self.fingerprint = 0.0, ""
 
-    def add(self, frame: Frame, estimate: Estimate) -> None:
-        protocol, info = self.protocol, frame.sequence.info
+    def measure(self, frame: Frame, estimate: Estimate) -> _FrameScore | None:
+        """It changes nothing, so several threads can call it. None if no pixel counts."""
+        protocol = self.protocol
         truth = counted_truth(frame, protocol)
         predicted, true = _aligned_pixels(frame, estimate, truth, protocol, self.alignment)
         if not len(true):
-            return
+            return None
         # The baseline's values are depth, whatever form the model's have.
         alignment = "none" if self.alignment == "none" else "median"
         guessed = _aligned_pixels(frame, self.baseline.estimate(frame), truth, protocol, alignment)
-        self.of_baseline.add(error_sums(*guessed, protocol))
-        self.structure.add(frame, estimate.depth, truth, predicted)
-        sums = error_sums(predicted, true, protocol)
-        groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
-        for tally in self.whole, *(self.parts[kind][name] for kind, name in groups.items() if name):
-            tally.add(sums)
+        bands = {}
         for near, far in pairwise(_BAND_EDGES if protocol.is_metric else ()):
             band = (true >= near) & (true < far)
             name = f"{near} to {far} m" if far < np.inf else f"over {near} m"
-            self.parts["distance"][name].add(error_sums(predicted[band], true[band], protocol))
+            bands[name] = error_sums(predicted[band], true[band], protocol)
+        maps = scored_maps(estimate.depth, truth, protocol, frame.id)
+        return _FrameScore(
+            frame,
+            error_sums(predicted, true, protocol),
+            error_sums(*guessed, protocol),
+            bands,
+            estimate.peak,
+            dense_boundary_f1(predicted, maps[1], protocol),
+            posed_maps(frame, *maps, protocol),
+        )
+
+    def add(self, score: _FrameScore | None) -> None:
+        """Frames must come in their order."""
+        if not score:
+            return
+        frame, sums, info = score.frame, score.sums, score.frame.sequence.info
+        self.of_baseline.add(score.baseline_sums)
+        groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
+        for tally in self.whole, *(self.parts[kind][name] for kind, name in groups.items() if name):
+            tally.add(sums)
+        for name, of_band in score.band_sums.items():
+            self.parts["distance"][name].add(of_band)
+        if score.boundary_f1 is not None:
+            self.boundary_scores.append(score.boundary_f1)
+        if score.posed_maps:
+            self.temporal.add(frame, *score.posed_maps)
         self.counted.append(frame)
         self.worst = heapq.nlargest(_WORST, [*self.worst, (sums[1] / sums[0], frame.id)])
-        self.peaks += estimate.peak
+        self.peaks += score.peak
         self.fingerprint = fingerprint([self.fingerprint, frame.scene, frame.id, sums[0]])
 
 
