@@ -84,6 +84,6 @@ def test_an_unfinished_run_resumes_to_what_its_release_would_have_made(stored, m
     changes = {"steps": 4, "width": 2, "levels": 2, "batch_size": 2, "snapshot_every": 4}
     recipe, run, statuses = make_recipe("pix2pix", "small", changes), stored / "unfinished", []
     train(stored / "city.zarr", run, recipe, "IB", device="cpu", report=statuses.append)
-    assert next(status.done for status in statuses if status.total) == 3
+    assert next(status.done for status in statuses if status.unit == "steps") == 3
     found = load_model(run).predict(open_dataset(stored / "city.zarr").frames("test")[0].rgb)
     assert np.allclose(found, np.load(stored / "unbroken.npy"), rtol=1e-3)
