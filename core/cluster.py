@@ -138,7 +138,8 @@ def _on_workers[Task](
                 ) from None
 
 
-def _connect(address: str, report: Report) -> Client:
+@contextmanager
+def _connect(address: str, report: Report) -> Iterator[Client]:
     from distributed import Client
 
     try:
@@ -148,9 +149,24 @@ def _connect(address: str, report: Report) -> Client:
             f"No dask scheduler answers at {address}.",
             "Start one with `dask scheduler`, check its HOST:PORT, or leave out --scheduler.",
         ) from None
-    if not client.nthreads():
-        report(Status(f"Waiting for workers to join (`dask worker --nthreads 1 {address}`)."))
-    return client
+    with _client_errors_unlogged(), client:
+        if not client.nthreads():
+            report(Status(f"Waiting for workers to join (`dask worker --nthreads 1 {address}`)."))
+        yield client
+
+
+@contextmanager
+def _client_errors_unlogged() -> Iterator[None]:
+    """Dask's client logs tracebacks for a lost scheduler, which we report in one line."""
+
+    def is_no_error(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.ERROR
+
+    (logger := logging.getLogger("distributed.client")).addFilter(is_no_error)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_no_error)
 
 
 def _workers_that_fit() -> int:

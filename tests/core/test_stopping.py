@@ -1,14 +1,13 @@
 """A job that is stopped from outside ends in a line that says how to resume."""
 
+import logging
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 
 import pytest
-from distributed import LocalCluster
 
 from depthcue.core.cluster import Cluster, run_shards
 from depthcue.core.errors import DepthcueError
@@ -31,6 +30,20 @@ class Slow(Cue):
 
     def decode(self, stored, size):
         return stored["x"]
+"""
+
+# It has no workers, and dies as soon as it has tasks.
+SCHEDULER = """
+import os, time
+from distributed import LocalCluster
+
+options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+local = LocalCluster(n_workers=0, protocol="tcp", **options)
+print(local.scheduler_address, flush=True)
+deadline = time.monotonic() + 60
+while not local.scheduler.tasks and time.monotonic() < deadline:
+    time.sleep(0.02)
+os._exit(1)
 """
 
 
@@ -64,17 +77,10 @@ def test_ctrl_c_in_a_job_without_workers(depthcue, streets, monkeypatch):
     assert done.code == 130 and done.err.splitlines()[-1].startswith("Stopped. Run the same")
 
 
-def test_a_scheduler_that_stops():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
-    with LocalCluster(n_workers=0, protocol="tcp", **options) as local:
-
-        def stop_once_it_has_tasks():
-            while not local.scheduler.tasks:
-                time.sleep(0.02)
-            local.close()
-
-        (stopping := threading.Thread(target=stop_once_it_has_tasks, daemon=True)).start()
-        cluster = Cluster(local.scheduler_address)
+def test_a_scheduler_that_is_killed(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
+    with subprocess.Popen([sys.executable, "-c", SCHEDULER], stdout=subprocess.PIPE) as scheduler:
+        cluster = Cluster(scheduler.stdout.readline().decode().strip())
         with pytest.raises(DepthcueError, match=r"(?s)has stopped.*again to resume"):
             run_shards(int, [1, 2], title="", frames=2, cluster=cluster, report=lambda _: None)
-        stopping.join()
+    assert caplog.text == ""
