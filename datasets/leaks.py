@@ -128,7 +128,8 @@ def learn_from(
             raise DepthcueError(
                 "The frames to fit on, a fitted cue or the network to start from hold "
                 f"scenes of {name}: {shared}.",
-                "Give each scene and its copies to one split, then extract the cues again.",
+                "Give each scene and its copies to one split. If a cue or a network has seen them, "
+                "fit that again without them.",
             )
     return seen
 

@@ -28,9 +28,11 @@ def over_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Dept
     found = f"{path} is {shape[1]}x{shape[0]}"
     if crop := next((each for each in crops if each[2:] == shape), None):
         if counted.within(crop) != counted:
+            names = [k for k, p in PROTOCOLS.items() if crop in (p.counted(size), p.window(size))]
             raise DepthcueError(
                 f"{found}, a crop that lacks pixels which the protocol {protocol.name} counts.",
-                "Save predictions of whole frames, or name that crop's --protocol.",
+                "Save predictions of whole frames"
+                + (f", or give --protocol {' or '.join(names)}." if names else "."),
             )
         below, right = size[0] - crop.top - crop.height, size[1] - crop.left - crop.width
         return np.pad(depth, ((crop.top, below), (crop.left, right)), "edge")

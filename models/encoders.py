@@ -1,6 +1,8 @@
 """Encoders from timm that take the image and any cues."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from textwrap import shorten
 from typing import Annotated, Any, Literal
 
 import torch
@@ -8,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from ..core.errors import DepthcueError, first_line
+from ..core.files import require_file
 from ..core.settings import setting
 from .base import Architecture, Layout
 from .presets import RESNET
@@ -85,6 +88,7 @@ def from_timm(settings: WithEncoder, channels: int, pretrained: bool, **options:
     if settings.drop_path:
         options["drop_path_rate"] = settings.drop_path
     if pretrained and settings.weights:
+        require_file(Path(settings.weights))
         options["pretrained_cfg_overlay"] = {"file": settings.weights}
     try:
         return timm.create_model(name, pretrained, in_chans=channels, **options)
@@ -92,7 +96,7 @@ def from_timm(settings: WithEncoder, channels: int, pretrained: bool, **options:
         if not pretrained:
             raise unsuitable(settings, first_line(error)) from None
         if settings.weights:
-            raise _unfit_file(settings, first_line(error)) from None
+            raise _unfit_file(settings, shorten(str(error), 200)) from None
         raise DepthcueError(
             f"Cannot load the pretrained weights of {name}: {first_line(error)}",
             "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "

@@ -53,6 +53,11 @@ def test_what_may_be_another_part_of_the_frame_is_refused(protocol, size, shape)
         placed(np.ones(shape, np.float32), size, protocol)
 
 
+def test_a_crop_that_lacks_counted_pixels_is_sent_to_its_protocol():
+    with pytest.raises(DepthcueError, match=r"give --protocol nyu\.$"):
+        placed(np.ones((426, 560), np.float32), NYU, "full")
+
+
 @pytest.mark.parametrize(
     ("size", "shape"),
     [

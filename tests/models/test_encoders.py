@@ -57,7 +57,7 @@ def test_weights_from_a_file_repeated_or_with_random_ones(tmp_path, name):
     assert torch.equal(starts["repeat"], rgb.repeat(1, 2, 1, 1))
     assert torch.equal(starts["random"][:, :3], rgb)
     assert starts["random"][:, 3:].all() and not torch.equal(starts["random"], starts["repeat"])
-    with pytest.raises(DepthcueError, match="cannot be read, or its keys do not fit"):
+    with pytest.raises(DepthcueError, match=r"There is no file .*typo"):
         Pyramid(Bts(name, weights=str(tmp_path / "typo")), IMAGE).load_pretrained()
 
 
