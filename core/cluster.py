@@ -113,7 +113,7 @@ def _on_workers[Task](
     report: Report,
 ) -> Generator[int | DepthcueError]:
     from distributed import KilledWorker, as_completed
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     gpus = _gpus_for(cluster.device) if runs_networks and not cluster.scheduler else []
     with (

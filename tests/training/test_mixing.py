@@ -101,10 +101,10 @@ def test_merged_data_takes_no_one_sources_recipe(streets, folder_set, rooms, tmp
 
 
 def test_the_border_outside_the_valid_window_is_never_learned(folder_set, rooms, tmp_path):
-    depths = rooms(size=(96, 128))
-    for depth in (depth for each in depths.values() for depth in each):
+    depths = rooms(size=(96, 128))["train/a"]
+    for depth in depths:
         depth[:9] = depth[:, :8] = depth[:, 122:] = 99
-    dataset = folder_set(tmp_path, depths, protocol="nyu")
+    dataset = folder_set(tmp_path, {"train/a": depths}, protocol="nyu")
     batch = first_batch(batches_of([dataset], make_recipe("pix2pix", "small", {"rotation": 9})))
     assert 4 < batch.depth.max() <= 5
     assert DepthDataset(dataset)[0]["depth"].max() <= 5
