@@ -1,7 +1,7 @@
 """A few bytes by which a picture is known again after it was resized or compressed.
 
 A fingerprint holds the signs of 16 x 16 low frequencies of the picture's cosine transform, as
-perceptual hashes do. Frequencies are counted across the whole picture, so its size does not matter.
+perceptual hashes do. Frequencies are counted across the picture, so its size does not matter.
 Data sets and runs store fingerprints: a change to the method needs a new name for them.
 """
 
@@ -19,6 +19,7 @@ FINGERPRINT_BYTES = _FREQUENCIES**2 // 8
 # docs/conventions.md has the margins.
 MOST_DIFFERING_BITS = 31
 
+_MARGIN = 0.03  # of each side is left out: NYU's white border would make its dark rooms alike
 _FAINTEST = 0.004  # grey levels, of the median frequency; fainter ones are only rounding
 _BAND_FLIPS = np.array([0, *(1 << bit for bit in range(16))], np.uint16)
 _PAIRS_AT_ONCE = 250_000
@@ -71,6 +72,10 @@ def _candidates(known: Array, asked: Array) -> Iterator[tuple[Array, Array]]:
 
 @lru_cache(maxsize=16)
 def _cosines(length: int) -> Array:
-    """Without the constant one, which would let a horizon make all pictures alike."""
-    angles = np.outer(np.arange(1, _FREQUENCIES + 1), (np.arange(length) + 0.5) * np.pi / length)
-    return (np.cos(angles) * 2 / length).astype(np.float32)
+    """Each one's integral over every pixel of a side, which is nothing within the margins.
+
+    The constant one is left out, since it would let a horizon make all pictures alike.
+    """
+    edges = np.clip((np.arange(length + 1) / length - _MARGIN) / (1 - 2 * _MARGIN), 0, 1)
+    frequencies = np.pi * np.arange(1, _FREQUENCIES + 1)[:, None]
+    return (2 * np.diff(np.sin(frequencies * edges)) / frequencies).astype(np.float32)

@@ -126,7 +126,7 @@ class Sequence:
         import pooch
 
         name = fingerprint([self.table.location, self.table.listing("rgb")])
-        kept = Path(pooch.os_cache("depthcue"), "fingerprints", name)
+        kept = Path(pooch.os_cache("depthcue"), "picture-fingerprints", name)
         with suppress(OSError, ValueError):
             return np.fromfile(kept, np.uint8).reshape(self.table.rows, FINGERPRINT_BYTES)
         found = self._gather_fingerprints()

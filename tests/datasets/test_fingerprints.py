@@ -14,9 +14,9 @@ from depthcue.datasets.fingerprints import (
 )
 
 
-def test_it_is_the_signs_of_the_cosine_transform():
-    grey = np.random.default_rng(0).integers(0, 256, (48, 70), np.uint8)
-    signs = dctn(grey.astype(float))[1:17, 1:17] > 0
+def test_it_is_the_signs_of_the_cosine_transform_within_the_margins():
+    grey = np.random.default_rng(0).integers(0, 256, (100, 200), np.uint8)
+    signs = dctn(grey[3:-3, 6:-6].astype(float))[1:17, 1:17] > 0
     assert np.array_equal(fingerprint_of(np.dstack([grey] * 3)), np.packbits(signs))
 
 
@@ -52,6 +52,13 @@ def test_a_camera_that_stood_still_hides_no_copy():
 def test_blank_and_tiny_pictures_are_no_copies_of_each_other(grey):
     both = fingerprint_of(np.dstack([grey] * 3).astype(np.uint8))[None]
     assert find_copy(both, both) is None
+
+
+def test_dark_rooms_within_nyus_white_border_are_no_copies_of_each_other():
+    rooms = np.full((2, 480, 640, 3), 255, np.uint8)
+    rooms[:, 7:-6, 7:-8] = np.random.default_rng(0).integers(0, 30, (2, 467, 625, 1))
+    first, second = map(fingerprint_of, rooms)
+    assert first.any() and differing_bits(first, second) > 100  # 128 by chance
 
 
 def test_two_importers_copies_of_nyu_are_known_and_its_split_raises_no_alarm(sample_data):
