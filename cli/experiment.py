@@ -1,6 +1,6 @@
 """`depthcue experiment`."""
 
-from dataclasses import asdict, is_dataclass
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -92,7 +92,7 @@ def report(
     page, results = write_report(experiment, out, overwrite), read_results(experiment)
     rows = [results.row(arm) for arm in results.arms]
     if json or form.lower() == "json":
-        plain = [{k: asdict(v) if is_dataclass(v) else v for k, v in row.items()} for row in rows]
+        plain = [{k: vars(v) if is_dataclass(v) else v for k, v in row.items()} for row in rows]
         print_json({"method": results.caption, "runs": plain, "page": str(page)})
     else:
         scores = ["abs_rel", "delta1", "rmse"] if form.lower() == "table" else SCORES

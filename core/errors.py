@@ -13,6 +13,6 @@ class DepthcueError(Exception):
         return f"{self.problem}\n{self.fix}"
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     """Of a library's message, which may be long or empty."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -222,7 +222,7 @@ def in_float32(like: Tensor) -> torch.autocast:
 def padded(inputs: Tensor, multiple: int, smallest: int = _SMALLEST_SIDE) -> Tensor:
     """With its edge repeated below and to the right, to a size that an encoder can halve."""
     below, right = (
-        (torch.sym_max(n, smallest) + multiple - 1) // multiple * multiple - n
+        (cast(int, torch.sym_max(n, smallest)) + multiple - 1) // multiple * multiple - n
         for n in inputs.shape[2:]
     )
     # An exported graph must not decide this by the size that it was traced at.

@@ -147,5 +147,6 @@ def _doubled(maps: Tensor) -> Tensor:
 
 def _offsets(rows: int, columns: int, device: torch.device) -> Tensor:
     """Each patch's from the centre, in tens of patches. Level ground's depth follows from it."""
-    axes = [(torch.arange(n, device=device) - (n - 1) / 2) / 10 for n in (rows, columns)]
+    indices = (torch.arange(n, dtype=torch.float32, device=device) for n in (rows, columns))
+    axes = [(each - each.mean()) / 10 for each in indices]
     return torch.stack(torch.meshgrid(axes, indexing="ij"))[None]

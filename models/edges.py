@@ -37,8 +37,10 @@ def guided_upsampling(depth: Tensor, image: Tensor) -> Tensor:
         return F.interpolate(maps, image.shape[2:], mode="bilinear")
 
     by_colour = (enlarged(slope / 255) * image).sum(1, keepdim=True) - enlarged(offset)
-    odds = _COLOUR_WEIGHT * by_colour.clamp(-0.5, 0.5) + enlarged(_PLACE_WEIGHT * (place - 0.5))
-    chosen = torch.addcmul(enlarged(near), enlarged(step), (4 * odds).sigmoid())
+    # Divided after enlarging: the place of a cell without a step means nothing, and must not count.
+    side = enlarged(cells - (near + far) / 2) / enlarged(step + 1e-6)
+    is_far = _COLOUR_WEIGHT * by_colour.clamp(-0.5, 0.5) + _PLACE_WEIGHT * side > 0
+    chosen = torch.where(is_far, enlarged(far), enlarged(near))
     return torch.lerp(enlarged(logs), chosen, enlarged(is_edge)).exp()
 
 

@@ -1,7 +1,7 @@
 """Live cues: one small network that gives R, F and O from the image in a single pass."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
 import torch
 from pydantic import Field
@@ -67,9 +67,9 @@ class LiveCues(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """At the image's size, and in each cue's own units."""
+        height = self.network.height
         rows, columns = (
-            STRIDE
-            * torch.sym_max(1, _rounded(n * self.network.height, STRIDE * self._frame_height))
+            STRIDE * cast(int, torch.sym_max(1, _rounded(n * height, STRIDE * self._frame_height)))
             for n in image.shape[2:]
         )
         maps = in_own_units(self.network(rescaled(image, (rows, columns))))

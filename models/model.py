@@ -52,7 +52,7 @@ class Model(DepthModel):
 
     @torch.inference_mode()
     def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
-        device, estimates = self.network.mean.device, []
+        device, estimates = self.network.mean.device, list[Estimate]()
         for (size, _), group in groupby(shots, lambda shot: (shot.rgb.shape[:2], shot.window)):
             alike = list(group)
             inputs = torch.stack([self._inputs_for(shot) for shot in alike]).permute(0, 3, 1, 2)

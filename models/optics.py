@@ -1,7 +1,7 @@
 """The size at which a network sees a frame, and the correction for the frame's focal length."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -33,7 +33,7 @@ class Optics:
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Optics:
-        return cls(**saved | {"frame": tuple(saved["frame"])})
+        return replace(cls(**saved), frame=tuple(saved["frame"]))
 
     def is_calibrated(self, size: Size) -> bool:
         """Whether depth can be corrected for the focal length of a frame of that size."""

@@ -62,10 +62,10 @@ def calibrate(
     learned_from, chosen_on = opened.history()
     history = record_frames([source], [], learned_from, report=report), chosen_on
     fit = fit_calibration(_pairs(opened, source.frames, report), opened.card.is_metric)
-    settings = {"calibrated": os.fspath(model), "dataset": source.dataset.location, "split": split}
+    origin = {"calibrated": os.fspath(model), "dataset": source.dataset.location, "split": split}
     with owning(run, SETTINGS_FILE, "a run"):
         _refuse_used(run)
-        settings |= {"format_version": FORMAT_VERSION, "cues": {}} | asdict(fit)
+        settings = origin | {"format_version": FORMAT_VERSION, "cues": {}} | asdict(fit)
         write_json(run / SETTINGS_FILE, settings)
         if isinstance(opened, Model):
             save_model(_calibrated(opened, fit, history[0]), run)

@@ -84,7 +84,7 @@ def test_relative_depth_is_aligned_only_when_asked_and_says_so(depthcue, streets
     ("make", "problem"),
     [
         (lambda d: d * np.nan, "NaN"),
-        (lambda d: d[:, :50], "no view of all"),
+        (lambda d: d[:, :57], "no view of all"),
         (lambda d: d.astype("u2"), "--depth-scale"),
     ],
 )

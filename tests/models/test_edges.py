@@ -36,4 +36,4 @@ def test_sky_lies_at_the_end_of_the_range_and_is_not_blended_into_a_tree():
     found = Dino().finished(Prediction(tree, sky=sky), IMAGE, torch.tensor(256.0))
     assert found[DISC].max() == pytest.approx(12, rel=0.05)
     assert (found[~DISC] > 250).float().mean() > 0.98
-    assert ((found > 13) & (found < 250)).float().mean() < 0.005
+    assert not ((found > 13) & (found < 250)).any()

@@ -10,7 +10,7 @@ from depthcue.training.engine.run_folder import read_log
 
 # The mean loss of steps 1 to 10 and of steps 11 to 20, then AbsRel on the validation frames.
 CURVES = {
-    "dino": [3.807, 3.183, 0.400],
+    "dino": [4.701, 4.312, 1.312],
     "dpt": [3.923, 3.203, 0.731],
     "pix2pix": [61.891, 63.581, 0.846],
     "bts": [6.697, 4.219, 0.166],

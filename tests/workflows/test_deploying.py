@@ -9,6 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 import onnxruntime
 import pytest
+import transformers
+from PIL import Image
 
 from depthcue.core.images import resize, write_png
 from depthcue.datasets import open_dataset
@@ -100,10 +102,18 @@ def test_calibration_finds_the_factor_between_a_model_and_the_truth(
 ):
     name = getattr(exported, kind, None) or depth_anything(Path("released"), kind)
     model = open_model(name)
+
+    def truth(rgb):
+        if kind != "relative":
+            return 0.37 * model.predict(rgb, 70)
+        pipeline = transformers.pipeline("depth-estimation", str(name), device="cpu")
+        disparity = pipeline(Image.fromarray(rgb))["predicted_depth"].numpy()
+        return 1 / (0.1 + 3 * disparity.clip(0))
+
     for number, room in enumerate(["train/p", "train/q", "train/r", "val/s", "test/t"]):
         rgb = resize(photo[10 * number :, 30 * number : 30 * number + 120], (56, 56))
         write_png(Path("files", room, "rgb.png"), rgb)
-        np.save(Path("files", room, "depth.npy"), 0.37 * model.predict(rgb, 70))
+        np.save(Path("files", room, "depth.npy"), truth(rgb))
     camera = "--intrinsics=70,70,27.5,27.5"
     depthcue("dataset", "import", "folder", "files", "set", "--depth-scale=1", camera)
     done = depthcue("calibrate", name, "set", "--out=fitted")
