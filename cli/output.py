@@ -43,6 +43,7 @@ def print_json(data: Any) -> None:
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    table.show_header = any(header)
     for row in rows:
         table.add_row(*map(_cell, row))
     console = _console(stderr=False)

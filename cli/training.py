@@ -17,7 +17,7 @@ from .options import (
     numbers,
     settings,
 )
-from .output import JsonFlag, is_first_process, print_json, print_records, reporting, say
+from .output import JsonFlag, is_first_process, print_json, print_table, reporting, say
 
 if TYPE_CHECKING:
     from ..training.engine import Trained
@@ -167,5 +167,17 @@ def _say_once(text: str) -> None:
 
 
 def _print(trained: Trained, out: Path, json: bool) -> None:
-    if is_first_process():
-        print_json(asdict(trained)) if json else print_records(f"Saved {out}", [asdict(trained)])
+    if not is_first_process():
+        return
+    if json:
+        return print_json(asdict(trained))
+    scores = trained.val_by_dataset or {"the validation frames": trained.val_abs_rel}
+    rows = [
+        ("steps", trained.steps),
+        ("loss", f"from {trained.first_loss:.3f} to {trained.last_loss:.3f}"),
+        ("weights kept from step", trained.kept_step),
+        *((f"AbsRel on {name}", score) for name, score in scores.items() if score is not None),
+        *[("steps skipped as not finite", trained.skipped_steps)] * bool(trained.skipped_steps),
+        ("time spent waiting for data", f"{trained.waiting_share:.0%}"),
+    ]
+    print_table(f"Saved {out}", ["", ""], rows)

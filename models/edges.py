@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _REACH = 2  # cells to either side of an edge, over which a network's depth is blurred
+_SIDE = 2 * _REACH + 1
 _STEP = 0.06, 0.12  # in log depth: smaller steps are left alone, and larger ones are sharpened
 _ABRUPT = 0.55, 0.68  # a step's share of the range at twice the reach; on a slope it is a half
 _PLACE_WEIGHT, _COLOUR_WEIGHT = 22, 16
@@ -45,13 +46,13 @@ def guided_upsampling(depth: Tensor, image: Tensor) -> Tensor:
 
 
 def _largest(cells: Tensor) -> Tensor:
-    side = 2 * _REACH + 1
-    return F.max_pool2d(F.max_pool2d(cells, (1, side), 1, (0, _REACH)), (side, 1), 1, (_REACH, 0))
+    across = F.max_pool2d(cells, (1, _SIDE), 1, (0, _REACH))
+    return F.max_pool2d(across, (_SIDE, 1), 1, (_REACH, 0))
 
 
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     both = F.pad(torch.cat([values * weights, weights], 1), [_REACH] * 4)
-    sums = F.avg_pool2d(both, 2 * _REACH + 1, 1)
+    sums = F.avg_pool2d(F.avg_pool2d(both, (1, _SIDE), 1), (_SIDE, 1), 1)
     return sums[:, :-1] / sums[:, -1:]
 
 

@@ -32,9 +32,8 @@ class Trained:
     last_loss: float
     kept_step: int  # the best on validation frames, or the last
     val_abs_rel: float | None
-    val_by_dataset: dict[
-        str, float
-    ]  # AbsRel at that step, where there are several, or it is aligned
+    # AbsRel at that step, where there are several data sets, or the score is aligned.
+    val_by_dataset: dict[str, float]
     skipped_steps: int  # whose loss or gradient was not finite
     waiting_share: float  # of the steps' time, spent waiting for data
 
