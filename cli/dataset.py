@@ -28,7 +28,10 @@ app = Typer(help="Import, divide, inspect and export data sets.", no_args_is_hel
 app.add_typer(importing.app, name="import")
 
 Part = Annotated[
-    str | None, Option(metavar="10%|SCENE,...", help="Training scenes to hold out, whole.")
+    str | None,
+    Option(
+        metavar="10%|SCENE,...", help="Training scenes to hold out, or the end of a lone recording."
+    ),
 ]
 OnlySplit = Annotated[str | None, Option(help="By default, all frames.")]
 
@@ -99,7 +102,7 @@ def split(
     replace: Annotated[bool, Option("--replace", help="Replace splits of the same name.")] = False,
     json: JsonFlag = False,
 ) -> None:
-    """Apply a standard split or lists, hold out scenes, or make subsets."""
+    """Apply a standard split or lists, hold out scenes or blocks, or make subsets."""
     from ..datasets import open_dataset
     from ..datasets.dividing import divide
     from ..workflows.describe import describe_splits
@@ -169,7 +172,7 @@ def export(
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
-    """Write frames for other tools. The same command resumes."""
+    """Write frames for other tools, in a layout that imports again. The same command resumes."""
     from ..core.cluster import Cluster
     from ..datasets.export import export_dataset
 

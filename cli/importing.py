@@ -1,10 +1,10 @@
 """`depthcue dataset import`."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -21,10 +21,19 @@ from .options import (
 )
 from .output import JsonFlag, print_json, print_table, reporting, say
 
+if TYPE_CHECKING:
+    from ..core.geometry import Intrinsics
+
 app = Typer(help="Copy frames into a data set. The same command resumes.", no_args_is_help=True)
 
 DepthFolder = Annotated[Path | None, Option(help="The folder of depth, if it is another.")]
-_SCENES_SHOWN = 12
+IntrinsicsText = Annotated[
+    str | None,
+    Option(metavar="FX,FY,CX,CY", help="In pixels. By default, as the files state them."),
+]
+Fov = Annotated[float | None, Option(help="Or the horizontal field of view, in degrees.")]
+Poses = Annotated[bool, Option(help="Read the poses that lie beside the frames, and check them.")]
+_SCENES_SHOWN = 2
 
 
 @app.command()
@@ -110,6 +119,42 @@ def middlebury(
     _run(partial(import_middlebury, source, dataset), scheduler, workers, json)
 
 
+def _add_layout(name: str, summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(
+        source: Annotated[Path, Argument(help="Its folder, or any part of it.")],
+        dataset: DatasetArgument,
+        intrinsics: IntrinsicsText = None,
+        fov: Fov = None,
+        poses: Poses = True,
+        scheduler: Scheduler = None,
+        workers: Workers = None,
+        json: JsonFlag = False,
+    ) -> None:
+        from ..datasets.importers import FolderSettings, import_folder, import_layout
+
+        settings = FolderSettings(intrinsics=_camera(intrinsics), fov=fov, poses=poses)
+        if name == "carla":  # it has no folders of its own, only its way to pack depth
+            importer = partial(import_folder, source, dataset, replace(settings, encoding=name))
+        else:
+            importer = partial(import_layout, name, source, dataset, settings)
+        _run(importer, scheduler, workers, json)
+
+
+for _name, _summary in {
+    "tartanair": "TartanAir 1 or 2, with poses. Whole environments are held out.",
+    "sunrgbd": "SUN RGB-D's raw depth, with each frame's camera.",
+    "hypersim": "Hypersim, with planar depth, each scene's camera, and poses.",
+    "diode": "DIODE, masked. Its val folder becomes the split test.",
+    "ibims": "iBims-1, masked. All frames are for testing.",
+    "movie-render-queue": "EXR files from Unreal Engine, with the pass WorldDepth.",
+    "airsim": "AirSim's recordings, with DepthPlanar or DepthPerspective.",
+    "carla": "Images beside CARLA's raw depth PNGs.",
+    "stray-scanner": "An iPhone's video and lidar, as that app records them.",
+}.items():
+    _add_layout(_name, _summary)
+
+
 @app.command()
 def folder(
     source: Annotated[
@@ -127,11 +172,25 @@ def folder(
     listing: Annotated[
         Path | None, Option("--list", help="A file with an image and its depth on each line.")
     ] = None,
-    sky: Annotated[float | None, Option(help="Stored values from this one on are sky.")] = None,
-    intrinsics: Annotated[str | None, Option(metavar="FX,FY,CX,CY", help="In pixels.")] = None,
-    fov: Annotated[
-        float | None, Option(help="Or the horizontal field of view, in degrees.")
+    sky: Annotated[
+        float | None, Option(help="Stored values from this one on are sky, such as 65535 or inf.")
     ] = None,
+    holes: Annotated[
+        float | None, Option(help="Stored values from this one on are no measurement.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None,
+        Option(min=0, help="Depth below this confidence becomes a hole. 0 also ignores masks."),
+    ] = None,
+    radial: Annotated[
+        bool, Option("--radial", help="The maps hold distance along the ray, not planar depth.")
+    ] = False,
+    encoding: Annotated[
+        str | None, Option(help="For packed depth in metres: carla, airsim or float16.")
+    ] = None,
+    intrinsics: IntrinsicsText = None,
+    fov: Fov = None,
+    poses: Poses = True,
     baseline: Annotated[float | None, Option(help="In metres, if the maps hold disparity.")] = None,
     disparity_offset: Annotated[float, Option(help="Pixels to add to it: Middlebury's doffs.")] = 0,
     protocol: Annotated[
@@ -141,18 +200,35 @@ def folder(
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """Your own images, with depth as 16-bit PNG, npy, PFM, EXR or TIFF."""
-    from ..core.geometry import Intrinsics
+    """Your own recording, with its depth, cameras and poses. Known layouts are recognised."""
     from ..datasets.importers import FolderSettings, import_folder
 
-    camera = Intrinsics(*numbers(intrinsics, "--intrinsics", count=4)) if intrinsics else None
     scale: Any = depth_scale and depth_scale.strip().lower()
     if scale not in (None, "unknown"):
         (scale,) = numbers(scale, "--depth-scale", count=1)
     settings = FolderSettings(
-        depth, listing, scale, sky, baseline, disparity_offset, camera, fov, protocol
+        depth=depth,
+        listing=listing,
+        depth_scale=scale,
+        sky=sky,
+        baseline=baseline,
+        disparity_offset=disparity_offset,
+        intrinsics=_camera(intrinsics),
+        fov=fov,
+        protocol=protocol,
+        holes=holes,
+        radial=radial,
+        min_confidence=min_confidence,
+        encoding=encoding and encoding.lower(),
+        poses=poses,
     )
     _run(partial(import_folder, source, dataset, settings), scheduler, workers, json)
+
+
+def _camera(text: str | None) -> Intrinsics | None:
+    from ..core.geometry import Intrinsics
+
+    return Intrinsics(*numbers(text, "--intrinsics", count=4)) if text else None
 
 
 def _run(
@@ -175,16 +251,16 @@ def _run(
         print_table(
             f"{imported.frames} frames, {imported.frames_with_depth} with depth "
             f"({imported.ground_truth})",
-            ["split", "scenes"],
+            ["split", "frames", "scenes", "such as"],
             [
                 (
                     split,
-                    "\n".join(scenes)
-                    if len(scenes) <= _SCENES_SHOWN or split != "train"
-                    else len(scenes),
+                    imported.split_frames[split],
+                    len(scenes),
+                    ", ".join(scenes[:_SCENES_SHOWN]),
                 )
                 for split, scenes in imported.scenes.items()
             ],
         )
     if list(imported.scenes) == ["train"]:
-        say("Nothing new was held out: a test split needs a second scene with depth.")
+        say("All these frames are for training. `depthcue dataset split` holds some out.")

@@ -35,15 +35,16 @@ def read_depth_file(path: Path, allow_8_bit: bool = False) -> Array:
             f"{path} is not measured depth: it holds {values.dtype} of shape {values.shape}, "
             f"as {kind} previews do.",
             "Use the original depth file, of 16 bits or floats, not a picture of it. Grey maps "
-            "that are right up to a scale can be imported with --depth-scale unknown.",
+            "that are right up to a scale can be imported with --depth-scale unknown, and CARLA's "
+            "with --encoding carla.",
         )
     return values
 
 
-def write_depth_png(path: Path, depth: Depth) -> None:
-    """In KITTI's form, where 0 stands for sky and all else beyond 256 m too."""
-    units = np.rint(depth * PNG_UNITS)
-    write_png(path, np.where(units <= 65535, units, 0).astype(np.uint16))
+def write_depth_png(path: Path, depth: Depth, units: float = PNG_UNITS) -> None:
+    """At so many units a metre. As in KITTI's files, 0 stands for sky and all that does not fit."""
+    values = np.rint(depth * units)
+    write_png(path, np.where(values <= 65535, values, 0).astype(np.uint16))
 
 
 def write_ply(

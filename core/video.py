@@ -1,8 +1,10 @@
 """Video files, a frame at a time."""
 
+import os
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,6 +14,10 @@ from .errors import DepthcueError
 from .files import replacing
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".mpg")
+_COUNTED_SUFFIXES = (".mp4", ".mov", ".avi", ".m4v")  # the others only estimate their length
+_LEAST_SHOWN = 0.9  # of the frames that a file counts: trimming can hide some
+_FEW_FRAMES = 2
+_LONGEST_DAMAGE = 100_000  # frames
 
 
 class Video:
@@ -25,6 +31,17 @@ class Video:
         while self._file.grab():  # the stated count is an estimate
             self._length += 1
         self._position = self._length
+        stated = int(self._file.get(cv2.CAP_PROP_FRAME_COUNT))
+        # A frame that cannot be decoded looks like the end, but for the frames that follow it.
+        lacking = min(max(stated - self._length, 0) + _FEW_FRAMES, _LONGEST_DAMAGE)
+        goes_on = any(self._file.grab() for _ in range(lacking))
+        is_counted = path.suffix.lower() in _COUNTED_SUFFIXES
+        if goes_on or (is_counted and 0 < self._length < stated * _LEAST_SHOWN - _FEW_FRAMES):
+            raise DepthcueError(
+                f"Frame {self._length} of {path} is damaged or missing, so the video cannot be "
+                "read to its end.",
+                "Use a whole copy, or save what is left of it: ffmpeg -i VIDEO mended.mp4",
+            )
         if not self._length:
             raise DepthcueError(
                 f"{path} is missing, damaged or not a video.",
@@ -46,7 +63,8 @@ class Video:
         return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
 
     def _open(self) -> None:
-        self._file, self._position = cv2.VideoCapture(self.path.absolute(), cv2.CAP_FFMPEG), 0
+        name: Any = os.fsencode(self.path.absolute())  # OpenCV takes no text that is not UTF-8
+        self._file, self._position = cv2.VideoCapture(name, cv2.CAP_FFMPEG), 0
 
 
 def write_video(path: Path, pictures: Iterable[Rgb], rate: float) -> None:

@@ -1,18 +1,26 @@
-"""Changing a data set's splits: by lists, by whole scenes, and into nested subsets."""
+"""Changing a data set's splits: by lists, by whole scenes or blocks, and into nested subsets."""
 
+import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.arrays import Array
 from ..core.errors import DepthcueError
+from .blocks import SHORTEST_RECORDING, cut_blocks, scene_timelines
 from .frames import Frames
 from .lists import Inventory, benchmark_splits, gather_lists, splits_from_lists
+from .spans import from_spans
 from .splits import ROLES, Split, Subset, shuffled
 from .store import Dataset, Location, open_dataset
+from .timelines import Timeline
 from .writer import write_dataset
+
+_SHARE = re.compile(r"\s*(\d+(?:\.\d*)?)\s*%\s*")
 
 
 def divide(
@@ -29,6 +37,7 @@ def divide(
     """Apply a standard or lists, then hold out scenes from training, then add subsets of it.
 
     `lists` and `hold_out` are by role. A part to hold out is "10%", or scenes joined by commas.
+    Where there are too few scenes, a share is the end of each recording, after a gap.
     With a `name`, the splits are NAME-train and so on, beside those that there are.
     """
     if not (standard or lists or hold_out or subsets):
@@ -49,19 +58,17 @@ def divide(
             inventory = [(each.info, each.frame_ids) for each in dataset.sequences.values()]
             splits |= standard_splits(standard, lists or {}, inventory)
         splits = splits or {"train": _all_measured(dataset.frames())}
-        for role in sorted(hold_out or {}, reverse=True):  # old held-out scenes go back first
-            if role in splits and "train" in splits:
-                back = {**splits["train"].rows, **splits.pop(role).rows}
-                splits["train"] = _with_rows(splits["train"], back)
-        for role, part in sorted((hold_out or {}).items()):
-            _hold_out(dataset, splits, role, part, seed)
+        defaults = {name for name, each in dataset.timelines.items() if each.is_default}
+        unasked = {old[role] for role in old if {*dataset.split(old[role]).rows} <= defaults}
+        if hold_out:
+            writer.timelines |= _hold_out_parts(dataset, splits, hold_out, seed)
 
         changes: dict[str, Split | Subset | None] = dict.fromkeys(old.values())
         changes |= {prefix + role: split for role, split in splits.items()}
         for percent in subsets:
             changes[f"{prefix}train-{percent:g}"] = Subset(prefix + "train", percent, seed)
         asked = changes.keys() if is_new else changes.keys() - old.values()
-        asked |= {prefix + role for role in hold_out or {}}
+        asked |= {prefix + role for role in hold_out or {}} - unasked
         if not replace and (lost := sorted(s for s in asked if writer.would_change(s, changes[s]))):
             raise DepthcueError(
                 f"This would replace or remove splits of {dataset.location}: {', '.join(lost)}.",
@@ -92,13 +99,78 @@ def _all_measured(frames: Frames) -> Split:
     )
 
 
-def _hold_out(dataset: Dataset, splits: dict[str, Split], role: str, part: str, seed: int) -> None:
-    rows = splits["train"].rows if "train" in splits else {}
+def _hold_out_parts(
+    dataset: Dataset, splits: dict[str, Split], parts: Mapping[str, str], seed: int
+) -> dict[str, Timeline]:
+    """Changes `splits`, and gives the timelines of the sequences that it cut into blocks."""
+    rows = dict(splits["train"].rows) if "train" in splits else {}
+    for role in sorted(parts.keys() & splits.keys() if "train" in splits else ()):
+        rows = {**splits.pop(role).rows, **rows}  # what was held out goes back first
     if unfinished := sorted(rows.keys() - dataset.sequences.keys()):
         raise DepthcueError(f"{unfinished[0]} is not recorded yet.", "Finish the capture first.")
+    still_held = {name for role in splits.keys() - {"train"} for name in splits[role].rows}
+    for name in rows.keys() & dataset.timelines.keys() - still_held:
+        rows[name] = _usable_rows(dataset, name)  # and so do the gaps
+    if "train" in splits:
+        splits["train"] = _with_rows(splits["train"], rows)
+    shares = {k: float(m[1]) / 100 for k, v in parts.items() if (m := _SHARE.fullmatch(v))}
+    scenes = {dataset.sequences[name].info.scene for name in rows}
+    if 0 < len(scenes) <= len(parts) == len(shares):
+        return _hold_out_blocks(dataset, splits, shares)
+    for role, part in sorted(parts.items()):
+        _hold_out_scenes(dataset, splits, role, part, seed)
+    return {}
+
+
+def _usable_rows(dataset: Dataset, name: str) -> Array:
+    stored, info = from_spans(dataset.catalogue["sequences"][name]), dataset.sequences[name].info
+    return np.setdiff1d(stored, from_spans(info.unmeasured)) if info.depth_type else stored
+
+
+def _hold_out_blocks(
+    dataset: Dataset, splits: dict[str, Split], asked: Mapping[str, float]
+) -> dict[str, Timeline]:
+    rows = defaultdict[str, dict[str, ArrayLike]](dict)
+    rows |= {role: dict(split.rows) for role, split in splits.items()}
+    timelines: dict[str, Timeline] = {}
+    for scene in sorted({dataset.sequences[name].info.scene for name in rows["train"]}):
+        own = {name: each for name, each in dataset.sequences.items() if each.info.scene == scene}
+        lines, shares = scene_timelines([*own.values()]), dict(asked)
+        val, test = (
+            {int(at) for k in own.keys() & rows[role] for at in lines[k].moments[rows[role][k]]}
+            for role in ("val", "test")
+        )
+        if val:  # a new test block takes its place, so it moves
+            shares["val"] = len(val) / max(each.length for each in lines.values())
+        pool = {
+            each: _usable_rows(dataset, name) if each.timeline else np.asarray(rows["train"][name])
+            for name, each in own.items()
+            if each.timeline or name in rows["train"]
+        }
+        if blocks := cut_blocks(Frames(pool), lines, shares, min(test, default=None)):
+            timelines |= {k: dataclasses.replace(v, is_default=False) for k, v in lines.items()}
+            for role, block in blocks.items():
+                others = {name: each for name, each in rows[role].items() if name not in own}
+                rows[role] = others | {each.info.name: block.rows[each] for each in block.rows}
+    if not timelines:
+        raise DepthcueError(
+            "There are too few scenes to hold out whole ones, and cutting a recording into blocks "
+            "leaves none to train on or none to hold out.",
+            f"Hold out less, or add scenes. A recording needs at least {SHORTEST_RECORDING} "
+            "frames, and a camera that moves.",
+        )
+    for role in (role for role in ROLES if rows[role] and (role != "test" or role in asked)):
+        splits[role] = _with_rows(splits[role], rows[role]) if role in splits else Split(rows[role])
+    return timelines
+
+
+def _hold_out_scenes(
+    dataset: Dataset, splits: dict[str, Split], role: str, part: str, seed: int
+) -> None:
+    rows = splits["train"].rows if "train" in splits else {}
     scene_of = {name: dataset.sequences[name].info.scene for name in rows}
     scenes = shuffled(set(scene_of.values()), seed)
-    if share := re.fullmatch(r"\s*(\d+(?:\.\d*)?)\s*%\s*", part):
+    if share := _SHARE.fullmatch(part):
         held = set(scenes[: max(1, round(len(scenes) * float(share[1]) / 100))])
     else:
         held = {scene.strip() for scene in part.split(",")}

@@ -1,32 +1,40 @@
 """A data set's frames as files that other tools read."""
 
 import json
+import math
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from itertools import batched
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Depth
 from ..core.cluster import AUTOMATIC, Cluster, run_shards
-from ..core.depth_files import write_depth_png, write_ply
+from ..core.depth_files import PNG_UNITS, write_depth_png, write_ply
 from ..core.errors import DepthcueError
-from ..core.files import fingerprint, owning, write_file
+from ..core.files import fingerprint, owning, replacing, write_file
 from ..core.images import write_png
 from ..core.progress import Report, Status, silent
 from ..core.settings import look_up
-from .frames import Frame, Frames
-from .store import Location, open_dataset
+from .frames import Frame, Frames, SequenceInfo
+from .store import Dataset, Location, open_dataset
 
-_MARKER = "export.json"
+MARKER, MANIFEST = "export.json", "frames.json"
 _FRAMES_A_TASK = 32
+_READERS = 4
+_LARGEST = 65535
+_FEWEST_LEVELS = 128  # between 0 and the farthest point
 
 
 @dataclass(frozen=True)
 class _Task:
     out: Path
     frames: list[Frame]
+    units: float  # per metre, in the PNGs
 
 
 def export_dataset(
@@ -38,7 +46,10 @@ def export_dataset(
     cluster: Cluster = AUTOMATIC,
     report: Report = silent,
 ) -> int:
-    """Write KITTI-style PNGs with a BTS list for each split, or point clouds. It resumes."""
+    """Write KITTI-style PNGs with a BTS list for each split, or point clouds. It resumes.
+
+    Beside the PNGs go the exact depth and a manifest, from which `import_folder` restores all.
+    """
     write = look_up({"kitti": _write_pngs, "ply": _write_clouds}, form, "format")
     dataset = open_dataset(location)
     frames = Frames({each: rows[::every] for each, rows in dataset.frames(split).rows.items()})
@@ -53,30 +64,94 @@ def export_dataset(
             raise DepthcueError(
                 f"{count} frames would be called {'/'.join(place)}.", "Rename their files."
             )
-    tasks = [
-        _Task(out.absolute(), [Frame(sequence, int(row)) for row in rows[i : i + _FRAMES_A_TASK]])
-        for sequence, rows in frames.rows.items()
-        for i in range(0, len(rows), _FRAMES_A_TASK)
-    ]
     if not frames.is_metric:
         report(Status("Depth of unknown scale stays so: these files do not hold metres."))
-    with owning(out, _MARKER, "an export"):
-        _mark(out, {"dataset": dataset.location, "contents": fingerprint(dataset.catalogue)})
+    with owning(out, MARKER, "an export"):
+        units = _mark(out, dataset)
+        if write is _write_pngs and frames.is_metric:
+            report(Status(f"The PNGs under depth/ hold {units:g} units a metre."))
+        tasks = [
+            _Task(out.absolute(), [Frame(each, int(row)) for row in some], units)
+            for each, rows in frames.rows.items()
+            for some in batched(rows, _FRAMES_A_TASK, strict=False)
+        ]
         run_shards(
             write, tasks, title="Exporting", frames=len(frames), cluster=cluster, report=report
         )
-        for name in ([split] if split else dataset.splits) if write is _write_pngs else []:
-            rows = dataset.frames(name).rows
-            listed = Frames({each: np.intersect1d(rows[each], frames.rows[each]) for each in rows})
-            write_file(out / f"{name}_files_with_gt.txt", "".join(map(_line, listed)))
+        if write is _write_pngs:
+            for name in [split] if split else dataset.splits:
+                rows = dataset.frames(name).rows
+                listed = Frames({k: np.intersect1d(rows[k], frames.rows[k]) for k in rows})
+                write_file(out / f"{name}_files_with_gt.txt", "".join(map(_line, listed)))
+            write_file(out / MANIFEST, json.dumps(_manifest(dataset, out, units)))
     return len(frames)
 
 
-def _mark(out: Path, identity: dict[str, str]) -> None:
-    marker, content = out / _MARKER, json.dumps(identity).encode()
+def _mark(out: Path, dataset: Dataset) -> float:
+    """Claim the folder for this data set, and give the unit of its PNGs."""
+    identity: dict[str, object] = {
+        "dataset": dataset.location,
+        "contents": fingerprint(dataset.catalogue),
+    }
+    if (units := _png_units(dataset.frames())) != PNG_UNITS:
+        identity["units_per_metre"] = units
+    marker, content = out / MARKER, json.dumps(identity).encode()
     if marker.exists() and marker.read_bytes() != content:
         raise DepthcueError(f"{out} holds another export.", "Choose another --out.")
     write_file(marker, content)
+    return units
+
+
+def _png_units(frames: Frames) -> float:
+    """KITTI's, unless that would cut depth off or flatten it. Then a power of ten."""
+    metric = frames.grouped(lambda info: info.is_metric and bool(info.depth_type)).get(True)
+    if not metric or all(_is_as_stored(each.info, PNG_UNITS) for each in metric.sequences):
+        return PNG_UNITS
+    with ThreadPoolExecutor(_READERS) as readers:
+        farthest = max(readers.map(lambda frame: _farthest(frame.depth), metric, buffersize=64))
+    if not farthest or _FEWEST_LEVELS <= farthest * PNG_UNITS <= _LARGEST:
+        return PNG_UNITS
+    return 10.0 ** math.floor(math.log10(_LARGEST / farthest))
+
+
+def _farthest(depth: Depth) -> float:
+    return float(np.max(depth, where=np.isfinite(depth), initial=0))
+
+
+def _is_as_stored(info: SequenceInfo, units: float) -> bool:
+    return info.depth_type == "uint16" and info.depth_units == units and info.is_metric
+
+
+def _manifest(dataset: Dataset, out: Path, units: float) -> dict[str, Any]:
+    """All that is known of the frames that are in the folder, whichever command wrote them."""
+    records = {k: v for k, v in dataset.catalogue["splits"].items() if "rows" in v}
+    splits_of = defaultdict(list)
+    for name in records:
+        for frame in dataset.frames(name):
+            splits_of[frame].append(name)
+    sequences = []
+    for sequence, rows in dataset.frames().rows.items():
+        written = [f for f in Frames({sequence: rows}) if (out / "raw" / _names(f)[0]).exists()]
+        entry: dict[str, Any] = {"info": asdict(sequence.info)}
+        entry |= {"moments": sequence.timeline.length} if sequence.timeline else {}
+        frames = [_entry(frame, out) | {"splits": splits_of[frame]} for frame in written]
+        sequences += [entry | {"frames": frames}] * bool(frames)
+    splits = {k: {"source": v["source"], "expected": v["expected"]} for k, v in records.items()}
+    return {"units_per_metre": units, "splits": splits, "sequences": sequences}
+
+
+def _entry(frame: Frame, out: Path) -> dict[str, Any]:
+    image, depth = _names(frame)
+    entry: dict[str, Any] = {"id": frame.id, "image": f"raw/{image}", "depth": None}
+    if _has_depth(frame):
+        entry["depth"] = f"depth/{depth}"
+        if (out / _exact_name(frame)).exists():
+            entry["exact"] = _exact_name(frame)
+    if (pose := frame.pose) is not None:
+        entry["pose"] = pose.tolist()
+    if timeline := frame.sequence.timeline:
+        entry["moment"] = int(timeline.moments[frame.row])
+    return entry
 
 
 def _place(frame: Frame) -> tuple[str, str, str]:
@@ -94,6 +169,11 @@ def _names(frame: Frame) -> tuple[str, str]:
     )
 
 
+def _exact_name(frame: Frame) -> str:
+    suffix = "npy" if frame.sequence.info.depth_type == "float32" else "png"
+    return f"exact/{'/'.join(_place(frame))}.{suffix}"
+
+
 def _has_depth(frame: Frame) -> bool:
     return not any(start <= frame.row < stop for start, stop in frame.sequence.info.unmeasured)
 
@@ -105,22 +185,31 @@ def _line(frame: Frame) -> str:
     return f"{image} {depth if _has_depth(frame) else None} {focal:.4f}\n"
 
 
-def _in_png_range(frame: Frame) -> Depth:
-    """Depth of unknown scale may have any magnitude, so it is stretched over the 16 bits."""
-    depth = frame.depth
-    if frame.sequence.info.is_metric:
-        return depth
-    return depth * (255 / (np.max(depth, where=np.isfinite(depth), initial=0) or 1))
-
-
 def _write_pngs(task: _Task) -> int:
     for frame in task.frames:
         image, depth = _names(frame)
-        if not (path := task.out / "raw" / image).exists():
+        if _has_depth(frame):
+            _write_depth(frame, task.out / "depth" / depth, task)
+        if not (path := task.out / "raw" / image).exists():  # last, as the sign of a whole frame
             write_png(path, frame.rgb)
-        if _has_depth(frame) and not (path := task.out / "depth" / depth).exists():
-            write_depth_png(path, _in_png_range(frame))
     return len(task.frames)
+
+
+def _write_depth(frame: Frame, path: Path, task: _Task) -> None:
+    """The PNG, and the stored values too unless it holds them."""
+    info, exact = frame.sequence.info, task.out / _exact_name(frame)
+    stored = frame.sequence.table.read("depth", frame.row)
+    depth = info.to_metres(stored)
+    if not exact.exists() and (not _is_as_stored(info, task.units) or np.isinf(depth).any()):
+        if exact.suffix == ".png":
+            write_png(exact, stored)
+        else:
+            with replacing(exact, keep_suffix=True) as scratch:
+                np.save(scratch, stored)
+    if not path.exists():
+        # Depth of unknown scale may have any magnitude, so it is stretched over the 16 bits.
+        units = task.units if info.is_metric else 255 * PNG_UNITS / (_farthest(depth) or 1)
+        write_depth_png(path, depth, units)
 
 
 def _write_clouds(task: _Task) -> int:

@@ -20,6 +20,7 @@ from .fingerprints import FINGERPRINT_BYTES
 from .protocols import protocol_facts
 from .spans import Spans, from_spans
 from .table import Table
+from .timelines import Timeline, scene_names
 
 SKY = 65535  # how 16-bit depth says "beyond range"
 # Format 1 stored neither a protocol nor a range: both followed from a sequence's source.
@@ -103,6 +104,7 @@ class Sequence:
 
     info: SequenceInfo
     table: Table
+    timeline: Timeline | None = None  # if its scene is divided into blocks
 
     @cached_property
     def frame_ids(self) -> Array:
@@ -139,7 +141,8 @@ class Sequence:
             return np.concatenate([*pool.map(self.table.fingerprints, range(self.table.shards))])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sequence, (self.info, self.table)  # every task would carry all the ids
+        # Or every task would carry all the ids.
+        return Sequence, (self.info, self.table, self.timeline)
 
 
 @dataclass(frozen=True)
@@ -189,7 +192,8 @@ class Frame:
     @property
     def pose(self) -> Pose | None:
         table = self.sequence.table
-        return table.read("pose", self.row) if "pose" in table.columns else None
+        pose = table.read("pose", self.row) if "pose" in table.columns else None
+        return pose if pose is not None and pose.any() else None  # zeros where tracking was lost
 
     def __repr__(self) -> str:
         return f"Frame({self.id!r})"
@@ -206,7 +210,8 @@ class Frames(abc.Sequence[Frame]):
 
     @property
     def scenes(self) -> set[str]:
-        return {sequence.info.scene for sequence in self.sequences}
+        """Their names. Part of a scene that is divided into blocks has a name of its own."""
+        return scene_names((k.info.scene, k.timeline, rows) for k, rows in self.rows.items())
 
     @property
     def is_metric(self) -> bool:

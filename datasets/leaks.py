@@ -22,6 +22,7 @@ from .fingerprints import FINGERPRINT_BYTES, find_copy
 from .frames import Frames
 from .splits import sibling
 from .store import is_url, open_dataset
+from .timelines import shared_scenes
 
 _MOST_SAVED = 500_000  # pictures in a record, since the header of a run's file holds 100 MB
 
@@ -59,7 +60,7 @@ class Seen:
 
     def shared_with(self, frames: Frames) -> str | None:
         """What these frames hold of it, in words for a message; None if they hold nothing."""
-        if shared := sorted(self.scenes & frames.scenes):
+        if shared := shared_scenes(self.scenes, frames.scenes):
             return ", ".join(shared)
         for survey, asked in _by_survey(frames).items():
             known = {k: self.pictures[k] for k in self.pictures if _are_compared(k.survey, survey)}

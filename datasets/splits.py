@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint
+from .spans import from_spans
+from .timelines import Timeline, scene_names, shared_scenes
 
 ROLES = ("train", "val", "test")
 # Splits with the same prefix belong together: eigen-train, eigen-train-10 and eigen-test.
@@ -66,20 +69,30 @@ def sibling(split: str, role: str) -> str:
     return (match["prefix"] if match else "") + role
 
 
-def refuse_shared_scenes(records: Mapping[str, Any], scene_of: Mapping[str, str]) -> None:
+def scenes_in(
+    record: Mapping[str, Any], scene_of: Mapping[str, str], timelines: Mapping[str, Timeline]
+) -> set[str]:
+    """Of a split, given as the catalogue's record."""
+    return scene_names(
+        (scene_of[name], timelines.get(name), from_spans(spans if name in timelines else []))
+        for name, spans in record.get("rows", {}).items()
+        if name in scene_of
+    )
+
+
+def refuse_shared_scenes(
+    records: Mapping[str, Any], scene_of: Mapping[str, str], timelines: Mapping[str, Timeline]
+) -> None:
     """Of splits that belong together, given as the catalogue's records."""
-    owners: dict[tuple[str, str], str] = {}
-    for split, record in records.items():
-        for scene in sorted(
-            {scene_of[name] for name in record.get("rows", ()) if name in scene_of}
-        ):
-            owner = owners.setdefault((sibling(split, ""), scene), split)
-            if owner != split:
-                raise DepthcueError(
-                    f"The splits {owner} and {split} would share the scene {scene}, "
-                    "so scores would flatter.",
-                    "Give each scene to one split. `dataset split --val 10%` holds out whole ones.",
-                )
+    scenes = {split: scenes_in(record, scene_of, timelines) for split, record in records.items()}
+    for first, second in combinations(scenes, 2):
+        are_siblings = sibling(first, "") == sibling(second, "")
+        if are_siblings and (shared := shared_scenes(scenes[first], scenes[second])):
+            raise DepthcueError(
+                f"The splits {first} and {second} would share the scene {shared[0]}, "
+                "so scores would flatter.",
+                "Give each scene to one split. `dataset split --val 10%` holds out whole ones.",
+            )
 
 
 def shuffled(scenes: Set[str], seed: int = 0) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans
 from .splits import Split, Subset, frames_due, role_of
 from .table import Table, children, read_attributes
+from .timelines import Timeline
 
 FORMAT_VERSION = 2
 
@@ -42,8 +43,13 @@ class Dataset:
                     f"Sequence {name} has vanished from {self.location}.",
                     "Run the command that wrote it again: it adds only what is missing.",
                 )
-            sequences[name] = sequence
+            sequences[name] = replace(sequence, timeline=self.timelines.get(name))
         return sequences
+
+    @cached_property
+    def timelines(self) -> dict[str, Timeline]:
+        """Of the sequences whose scenes are divided into blocks."""
+        return {k: Timeline(**v) for k, v in self.catalogue.get("timelines", {}).items()}
 
     def frames(self, split: str | None = None) -> Frames:
         """The frames of a split, or all of them."""

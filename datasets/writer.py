@@ -18,9 +18,10 @@ from ..core.files import sole_writer
 from .frames import Frames, Sequence, SequenceInfo
 from .leaks import refuse_shared_pictures
 from .spans import from_spans, to_spans
-from .splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes
+from .splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes, scenes_in
 from .store import (
     FORMAT_VERSION,
+    Dataset,
     Location,
     is_url,
     open_sequence,
@@ -28,7 +29,7 @@ from .store import (
     resolve,
     sequence_names,
 )
-from .table import Column, Table
+from .table import Column, Table, read_attributes
 
 POSE = Column("float64", {"pose_row": 4, "pose_column": 4})
 
@@ -44,13 +45,22 @@ class DatasetWriter:
     def __init__(self, location: str, catalogue: dict[str, Any]) -> None:
         self.location = location
         self._catalogue = catalogue
+        # Those that are added here are stored with the next change of the splits.
+        self.timelines = dict(Dataset(location, catalogue).timelines)
         self._scenes: dict[str, str] = {}  # by sequence
         self._finished: dict[str, Sequence | None] = {}  # kept, with their fingerprints
 
     def add_sequence(
-        self, info: SequenceInfo, frame_ids: list[str], columns: Mapping[str, Column] | None = None
+        self,
+        info: SequenceInfo,
+        frame_ids: list[str],
+        columns: Mapping[str, Column] | None = None,
+        stamp: str | None = None,
     ) -> Table:
-        """The table of `rgb`, `depth` and any further columns: new, or as it was left."""
+        """The table of `rgb`, `depth` and any further columns: new, or as it was left.
+
+        A new one keeps the `stamp`, which names the state of the files that it is made from.
+        """
         if not _GROUP_NAME.fullmatch(info.name):
             raise DepthcueError(
                 f"{info.name!r} cannot name a sequence.", "Use letters, digits, '_', '-' and '.'."
@@ -85,9 +95,17 @@ class DatasetWriter:
             compressors=[ZstdCodec(), Crc32cCodec()],
             dimension_names=("frame",),
         )
-        table.create({"sequence": plain})
+        table.create({"sequence": plain} | ({"stamp": stamp} if stamp else {}))
         self._scenes[info.name] = info.scene
         return table
+
+    @staticmethod
+    def stamp_of(table: Table) -> str | None:
+        return read_attributes(table.location).get("stamp")
+
+    @staticmethod
+    def restamp(table: Table, stamp: str) -> None:
+        zarr.open_group(table.location, mode="r+").update_attributes({"stamp": stamp})
 
     @property
     def published(self) -> set[str]:
@@ -162,12 +180,12 @@ class DatasetWriter:
         return {name: self._scenes[name] for name in names if name in self._scenes}
 
     def scene_splits(self) -> dict[str, str]:
-        """Which of train, val and test each published scene belongs to."""
+        """Which of train, val and test each published scene, or block of one, belongs to."""
         return {
             scene: split
             for split, record in self._catalogue["splits"].items()
             if split in ROLES
-            for scene in self.scene_of(record["rows"]).values()
+            for scene in scenes_in(record, self.scene_of(record["rows"]), self.timelines)
         }
 
     def discard_unfinished_imports(self) -> None:
@@ -178,9 +196,11 @@ class DatasetWriter:
                 files.rm(f"{folder}/{name}", recursive=True)
 
     def _commit(self, sequences: dict[str, Any], splits: dict[str, Any]) -> None:
-        refuse_shared_scenes(splits, self.scene_of(sequences))
+        refuse_shared_scenes(splits, self.scene_of(sequences), self.timelines)
         refuse_shared_pictures({k: self._frames_of(v, sequences) for k, v in splits.items()})
         catalogue = self._catalogue | {"sequences": sequences, "splits": splits}
+        if self.timelines:
+            catalogue["timelines"] = {k: asdict(v) for k, v in sorted(self.timelines.items())}
         zarr.open_group(self.location, mode="r+").update_attributes(catalogue)
         self._catalogue = catalogue
 

@@ -19,7 +19,7 @@ from ..core.files import files_under
 from ..core.text import read_text
 from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
-from ..datasets.importers.pairing import words
+from ..datasets.importers.names import words
 from ..datasets.leaks import Seen
 from ..models.interface import DepthModel, Shot
 from .protocols import Protocol

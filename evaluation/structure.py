@@ -28,7 +28,7 @@ def posed_maps(
 ) -> tuple[Depth, Depth] | None:
     """What `TemporalError.add` takes, if the frame has a camera, a pose and metric depth."""
     info = frame.sequence.info
-    is_posed = info.intrinsics and "pose" in frame.sequence.table.columns
+    is_posed = info.intrinsics and frame.pose is not None
     if not (is_posed and protocol.is_metric and truth.shape == info.size):
         return None
     return prediction, np.where(counted_mask(truth, protocol), truth, 0)

@@ -12,6 +12,7 @@ from ..cues.storage import copy_variant, stored_variants
 from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.frames import Sequence
 from ..datasets.leaks import refuse_shared_pictures
+from ..datasets.spans import Spans
 from ..datasets.splits import Subset, refuse_shared_scenes
 from ..datasets.store import Location, open_sequence, read_catalogue, resolve, sequence_names
 from ..datasets.table import Table
@@ -98,6 +99,7 @@ def merge_datasets(
                 for each in dataset.sequences.values()
             ]
             _copy(pairs, cluster, report)
+            writer.timelines |= dataset.timelines
             writer.publish(dataset.sequences, splits, mix=True)
             subsets = {name: Subset(**records[name]) for name in records.keys() - splits}
             writer.replace_splits(
@@ -110,12 +112,13 @@ def merge_datasets(
 
 
 def _refuse_leaks(datasets: list[Dataset]) -> None:
-    joined: dict[str, dict[str, set[str]]] = defaultdict(lambda: {"rows": set()})
+    joined: dict[str, dict[str, dict[str, Spans]]] = defaultdict(lambda: {"rows": {}})
     for dataset in datasets:
         for name, record in dataset.catalogue["splits"].items():
-            joined[name]["rows"].update(record.get("rows", ()))
+            joined[name]["rows"].update(record.get("rows", {}))
     scenes = {name: each.info.scene for d in datasets for name, each in d.sequences.items()}
-    refuse_shared_scenes(joined, scenes)
+    timelines = {name: each for d in datasets for name, each in d.timelines.items()}
+    refuse_shared_scenes(joined, scenes, timelines)
     refuse_shared_pictures(
         {
             name: Frames.joined(each.frames(name) for each in datasets if name in each.splits)

@@ -3,6 +3,7 @@
 from .copying import Imported, Options
 from .folder import import_folder
 from .kitti import import_kitti
+from .layouts import import_layout
 from .middlebury import import_middlebury
 from .nyu import import_nyu
 from .units import FolderSettings
@@ -14,6 +15,7 @@ __all__ = [
     "Options",
     "import_folder",
     "import_kitti",
+    "import_layout",
     "import_middlebury",
     "import_nyu",
     "import_vkitti2",

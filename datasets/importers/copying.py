@@ -6,20 +6,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.arrays import Array
-from ...core.cluster import AUTOMATIC, Cluster, run_shards
-from ...core.errors import DepthcueError
+from ...core.cluster import AUTOMATIC, Cluster
 from ...core.progress import Report, Status, silent
+from ..blocks import cut_blocks, scene_timelines
 from ..dividing import standard_splits
+from ..frames import Frames
 from ..splits import Split, hold_out_scenes, refuse_shared_scenes, validation_scenes
-from ..store import Location, open_dataset
-from ..table import Table
+from ..store import Location, open_dataset, open_sequence
 from ..writer import DatasetWriter, write_dataset
-from .sources import Found, FrameSources, SequenceSources, Source
+from .shards import copy_frames
+from .sources import Found, SequenceSources
 
 _SURVEYED_FRAMES = 8
 _JPEG_GROWTH = 4.5
+_LONG_RECORDING = 100  # frames
+_HELD_OUT = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,7 @@ class Imported:
     frames_with_depth: int
     ground_truth: str
     scenes: dict[str, list[str]]  # of these frames, by split
-
-
-@dataclass(frozen=True)
-class _Shard:
-    table: Table
-    number: int
-    frames: list[FrameSources]
+    split_frames: dict[str, int]  # how many of them each split has
 
 
 def store(found: Found, dataset: Location, options: Options) -> Imported:
@@ -58,21 +56,34 @@ def store(found: Found, dataset: Location, options: Options) -> Imported:
     if options.standard or options.lists:
         sequences, splits = _listed_only(sequences, options)
     scene_of = {each.outline.name: each.outline.scene for each in sequences}
-    refuse_shared_scenes({name: vars(split) for name, split in (splits or {}).items()}, scene_of)
+    records = {name: vars(split) for name, split in splits.items()}
+    if not found.timelines:  # before there is a data set to leave behind
+        refuse_shared_scenes(records, scene_of, {})
     with write_dataset(dataset) as writer:
-        splits = splits or _usual_splits(found, writer.scene_splits())
+        writer.timelines |= found.timelines
+        settled, may_cut = writer.scene_splits(), found.needs_validation and not splits
+        splits = splits or _usual_splits(found, settled)
         earlier = writer.scene_of(writer.published)
-        refuse_shared_scenes(writer.splits_with(splits), earlier | scene_of)
+        refuse_shared_scenes(writer.splits_with(splits), earlier | scene_of, writer.timelines)
         writer.refuse_known_ids({each.outline.name: each.ids for each in sequences})
-        _copy(writer, sequences, options)
+        copy_frames(writer, sequences, options.cluster, options.report)
+        if may_cut:
+            # Where the layout names the training frames, it has its own place for test frames.
+            roles = {"val"} if any(each.split for each in sequences) else {"val", "test"}
+            splits = _with_blocks(writer, splits, roles - {*splits, *settled.values()}, options)
         writer.publish(scene_of, splits)
     stored = open_dataset(dataset)
-    scenes = {split: stored.frames(split).scenes & {*scene_of.values()} for split in stored.splits}
+    ours = {
+        split: frames
+        for split in stored.splits
+        if (frames := stored.frames(split).grouped(lambda info: info.name in scene_of).get(True))
+    }
     return Imported(
         frames=sum(len(each.frames) for each in sequences),
         frames_with_depth=sum(bool(frame.depth) for each in sequences for frame in each.frames),
         ground_truth=", ".join(sorted({each.outline.ground_truth for each in sequences})),
-        scenes={split: sorted(members) for split, members in scenes.items() if members},
+        scenes={split: sorted(frames.scenes) for split, frames in ours.items()},
+        split_frames={split: len(frames) for split, frames in ours.items()},
     )
 
 
@@ -144,50 +155,27 @@ def _usual_splits(found: Found, settled: Mapping[str, str]) -> dict[str, Split]:
     return {name: Split(rows[name], *found.official.get(name, ())) for name in sorted(rows)}
 
 
-def _copy(writer: DatasetWriter, sequences: list[SequenceSources], options: Options) -> None:
-    shards = []
-    for done, sequence in enumerate(sequences, start=1):
-        table = writer.add_sequence(sequence.info, sequence.ids)
-        for number in table.missing_shards():
-            frames = [sequence.frames[row] for row in table.shard_rows(number)]
-            shards.append(_Shard(table, number, frames))
-        if len(sequences) > 100:
-            options.report(Status("Preparing", done, len(sequences), "sequences"))
-    run_shards(
-        _copy_shard,
-        shards,
-        title="Importing",
-        frames=sum(len(shard.frames) for shard in shards),
-        cluster=options.cluster,
-        report=options.report,
-    )
-
-
-def _copy_shard(shard: _Shard) -> int:
-    data = shard.table.empty_shard(shard.number)
-    for slot, frame in enumerate(shard.frames):
-        _read_into(data["rgb"][slot], frame.rgb)
-        if frame.depth:
-            _read_into(data["depth"][slot], frame.depth)
-    shard.table.write_shard(shard.number, data)
-    return len(shard.frames)
-
-
-def _read_into(target: Array, source: Source) -> None:
-    values = source.read()
-    if values.shape != target.shape:
-        raise DepthcueError(
-            f"{source.name} is {values.shape[1]}x{values.shape[0]}, "
-            f"but its images are {target.shape[1]}x{target.shape[0]}.",
-            "Import images and depth at their original size, neither cropped nor resized.",
-        )
-    with np.errstate(all="ignore"):
-        target[:] = values
-    if not np.can_cast(values.dtype, target.dtype):
-        rounding = 1e-6 if values.dtype == np.float64 and target.dtype == np.float32 else 0
-        if not np.allclose(target, values, rtol=rounding, atol=1e-30, equal_nan=True):
-            raise DepthcueError(
-                f"{source.name} holds {values.dtype} from {np.nanmin(values)} to "
-                f"{np.nanmax(values)}, which does not fit its sequence's {target.dtype}.",
-                "Save all depth maps of a folder in one type: uint16 or float32.",
-            )
+def _with_blocks(
+    writer: DatasetWriter, splits: dict[str, Split], roles: set[str], options: Options
+) -> dict[str, Split]:
+    """The roles for which there were too few scenes get the end of each long recording."""
+    if not roles or "train" not in splits:
+        return splits
+    training = dict(splits["train"].rows)
+    opened = (open_sequence(writer.location, name) for name in training.keys() - writer.published)
+    new = Frames({e: np.asarray(training[e.info.name]) for e in opened if e and e.info.depth_type})
+    known = set(writer.scene_of(writer.published).values())
+    rows: dict[str, dict[str, ArrayLike]] = defaultdict(dict)
+    for scene, frames in sorted(new.grouped(lambda info: info.scene).items()):
+        lines = scene_timelines(sorted(frames.sequences, key=lambda each: each.info.name))
+        if scene in known or max(each.length for each in lines.values()) < _LONG_RECORDING:
+            continue
+        if blocks := cut_blocks(frames, lines, dict.fromkeys(roles, _HELD_OUT)):
+            writer.timelines |= {k: replace(v, is_default=True) for k, v in lines.items()}
+            training = {name: each for name, each in training.items() if name not in lines}
+            for role, block in blocks.items():
+                rows[role] |= {each.info.name: block.rows[each] for each in block.rows}
+            held = " and ".join(sorted(roles, reverse=True))
+            options.report(Status(f"The end of {scene} is held out as {held}, after a gap."))
+    rows["train"] |= training
+    return splits | {role: Split(each) for role, each in sorted(rows.items())}

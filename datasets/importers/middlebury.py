@@ -14,6 +14,7 @@ from .copying import DEFAULTS, Imported, Options, store
 from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
 from .units import FolderSettings, read_depth
 
+DISPARITY_FILES = "disp0gt.pfm", "disp0.pfm"
 _FIX = "Put the scene's own calib.txt there, from the same archive as its im0.png."
 _MILLIMETRES = 1000  # in a metre
 
@@ -26,7 +27,7 @@ def import_middlebury(source: Path, dataset: Location, options: Options = DEFAUL
     maps = {
         folder: disparity
         for folder, files in folders.items()
-        if (disparity := files.get("disp0gt.pfm") or files.get("disp0.pfm"))
+        if (disparity := next(filter(None, map(files.get, DISPARITY_FILES)), None))
     }
     images = {folder: files["im0.png"] for folder, files in folders.items() if "im0.png" in files}
     pairs = len(images.keys() & maps.keys())

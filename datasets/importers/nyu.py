@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core.arrays import Array
 from ...core.errors import DepthcueError
 from ...core.files import files_under
 from ...core.geometry import Intrinsics
-from ...core.images import read_header, read_rgb, read_whole_numbers, unreadable
+from ...core.images import read_header, read_rgb, read_whole_numbers
 from ...core.text import read_text
 from ..frames import SKY, SequenceInfo
 from ..lists import nyu_frame_id
 from ..protocols import protocol_facts
 from ..store import Location
 from .copying import DEFAULTS, Imported, Options, store
+from .encodings import read_hdf5
 from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
 
 _SIZE, _CAMERA = (480, 640), Intrinsics(518.8579, 519.4696, 325.5824, 253.7362)
@@ -113,8 +113,8 @@ def _h5_frames(files: list[Path]) -> Iterator[_Frame]:
         if match := _H5.search(path.as_posix().lower()):
             is_test = match["folder"] == "official"
             id_ = nyu_frame_id(match["folder"], int(match["frame"]) - is_test)  # counted from 1
-            rgb = Source.file(path, _read_hdf5, "rgb", (), (1, 2, 0))
-            depth = Source.file(path, _read_hdf5, "depth", (), (0, 1))
+            rgb = Source.file(path, read_hdf5, "rgb", (), (1, 2, 0))
+            depth = Source.file(path, read_hdf5, "depth", (), (0, 1))
             split, room = ("test", None) if is_test else ("train", match["folder"])
             yield _Frame(_FASTDEPTH, split, id_, room, rgb, depth)
 
@@ -132,8 +132,8 @@ def _mat_frames(path: Path, splits_file: Path | None, filled: bool) -> Iterator[
     test = _official_test_frames(splits_file or next(path.parent.glob("*splits*.mat"), None))
     layout = _Layout("mat", "filled" if filled else "raw", 1, 32)
     for index, room in enumerate(rooms):
-        rgb = Source.file(path, _read_hdf5, "images", index, (2, 1, 0))
-        depth = Source.file(path, _read_hdf5, "depths" if filled else "rawDepths", index, (1, 0))
+        rgb = Source.file(path, read_hdf5, "images", index, (2, 1, 0))
+        depth = Source.file(path, read_hdf5, "depths" if filled else "rawDepths", index, (1, 0))
         split = "test" if index in test else "train"
         yield _Frame(layout, split, nyu_frame_id("", index), room, rgb, depth)
 
@@ -149,16 +149,6 @@ def _official_test_frames(path: Path | None) -> set[int]:
         return {int(number) - 1 for number in np.ravel(loadmat(path)["testNdxs"])}
     except OSError, KeyError, ValueError, NotImplementedError, MatReadError:
         raise DepthcueError(f"{path} is not NYU's splits.mat.", fix) from None
-
-
-def _read_hdf5(path: Path, name: str, index: int | tuple[()], axes: tuple[int, ...]) -> Array:
-    import h5py
-
-    try:
-        with h5py.File(path) as file:
-            return np.transpose(file[name][index], axes)
-    except OSError, KeyError, ValueError:
-        raise unreadable(path) from None
 
 
 def _sequences(frames: list[_Frame]) -> list[SequenceSources]:

@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Pose
 from ...core.errors import DepthcueError
 from ...core.files import fingerprint
 from ...core.images import read_rgb, read_whole_numbers
+from ...core.video import Video
 from ..frames import SequenceInfo
 from ..spans import to_spans
 from ..splits import Split
+from ..timelines import Timeline
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,16 @@ class Source:
 
     name: str
     read: Callable[[], Array]
+    files: tuple[Path, ...] = ()  # that it is read from
 
     @classmethod
     def file(cls, path: Path, read: Callable[..., Array], *arguments: Any) -> Source:
-        return cls(str(path), partial(read, path, *arguments))
+        return cls(str(path), partial(read, path, *arguments), (path,))
+
+    @classmethod
+    def frame(cls, video: Video, number: int) -> Source:
+        """Only for the process that opened the video."""
+        return cls(f"frame {number} of {video.path}", partial(video.frame, number), (video.path,))
 
     @property
     def suffix(self) -> str:
@@ -36,6 +44,7 @@ class FrameSources:
     id: str
     rgb: Source
     depth: Source | None
+    pose: Pose | None = None
 
 
 def numbered_frames(
@@ -70,6 +79,14 @@ class SequenceSources:
     def ids(self) -> list[str]:
         return [frame.id for frame in self.frames]
 
+    @property
+    def stamp(self) -> str:
+        """Stays the same while the files stay in their place, untouched."""
+        sources = (each for frame in self.frames for each in (frame.rgb, frame.depth) if each)
+        states = (path.stat() for each in sources for path in each.files)
+        times = [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in states]
+        return fingerprint(times)
+
 
 @dataclass(frozen=True)
 class Found:
@@ -79,6 +96,7 @@ class Found:
     usual_test_scenes: Set[str] = frozenset()
     official: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # split: name, frames
     needs_validation: bool = False  # hold it out of the training scenes, where the layout has none
+    timelines: Mapping[str, Timeline] = field(default_factory=dict)  # of scenes in blocks
     splits: Mapping[str, Split] = field(default_factory=dict)  # if the importer has chosen the rows
 
 

@@ -11,13 +11,18 @@ from ...core.arrays import Array, Size
 from ...core.depth_files import read_depth_file
 from ...core.errors import DepthcueError
 from ...core.geometry import Intrinsics
-from .pairing import words
+from .depth_forms import BELIEVABLE, MIXED_UNITS_FIX, DepthForm, far_plane, thinned
+from .encodings import CARLA_SKY, ENCODINGS
+from .names import words
 
-_BELIEVABLE = 0.01, 1000  # metres, for a map's median
+_USUAL_UNITS = 1, 100, 256, 1000, 5000
+_MOST_SPREAD, _MOST_SPREAD_ACROSS_TYPES = 200, 30  # between the medians of maps in one unit
 
 
 @dataclass(frozen=True)
 class FolderSettings:
+    """The options of `dataset import folder`. A known layout needs none of them."""
+
     depth: Path | None = None  # the folder of depth maps, if it is another
     listing: Path | None = None  # a file that names the pairs
     depth_scale: float | Literal["unknown"] | None = None  # units per metre
@@ -27,14 +32,30 @@ class FolderSettings:
     intrinsics: Intrinsics | None = None
     fov: float | None = None  # horizontal, in degrees
     protocol: str = "full"  # gives the frames their valid window and usual protocol
+    holes: float | None = None  # values from this one on are no measurement
+    radial: bool = False  # the maps hold distance along the ray
+    min_confidence: float | None = None  # by default, all that is above 0; 0 ignores masks too
+    encoding: str | None = None  # "carla", "airsim" or "float16"
+    poses: bool = True  # whether to read them
 
     def __post_init__(self) -> None:
-        for name in ("depth_scale", "sky", "baseline", "fov"):
+        for name in ("depth_scale", "sky", "holes", "baseline", "fov"):
             value = self.units if name == "depth_scale" else getattr(self, name)
-            if value is not None and not 0 < value < (180 if name == "fov" else math.inf):
+            is_infinite_mark = name in ("sky", "holes") and value == math.inf
+            is_in_range = value is None or 0 < value < (180 if name == "fov" else math.inf)
+            if not (is_in_range or is_infinite_mark):
                 raise DepthcueError(
                     f"{name} cannot be {value}.", "Give a positive number in range."
                 )
+        if self.sky and self.sky == self.holes:
+            raise DepthcueError(
+                f"{self.sky:g} cannot be both sky and a hole.",
+                "Give only one of --sky and --holes.",
+            )
+        if self.encoding and self.encoding not in ENCODINGS:
+            raise DepthcueError(
+                f"There is no encoding {self.encoding!r}.", f"Choose from: {', '.join(ENCODINGS)}."
+            )
         if self.intrinsics and min(self.intrinsics.fx, self.intrinsics.fy) <= 0:
             raise DepthcueError("A focal length must be positive.", "Give them as FX,FY,CX,CY.")
 
@@ -45,20 +66,44 @@ class FolderSettings:
     @property
     def units(self) -> float | None:
         """Per metre, or per pixel of disparity, where they are known."""
-        return None if self.depth_scale == "unknown" else self.depth_scale
+        if self.depth_scale == "unknown":
+            return None
+        return self.depth_scale or (1 if self.encoding else None)
+
+    @property
+    def form(self) -> DepthForm:
+        """Of the maps that `read_depth` gives."""
+        sky = self.sky or (CARLA_SKY if self.encoding == "carla" and not self.holes else None)
+        units = 1 if self.baseline and self.is_metric else self.units
+        return DepthForm(units, sky, self.holes, self.radial, self.min_confidence, is_checked=True)
 
     def camera(self, size: Size) -> Intrinsics | None:
         return Intrinsics.from_fov(size, self.fov) if self.fov else self.intrinsics
 
 
-def check_unit(path: Path, settings: FolderSettings) -> None:
-    stored = read_depth_file(path, allow_8_bit=not settings.is_metric)
-    low, median, high = _spread(stored[stored < (settings.sky or np.inf)])
+PLAIN = FolderSettings()
+
+
+def read_depth(path: Path, settings: FolderSettings, camera: Intrinsics | None) -> Array:
+    """In the file's own unit, or in metres if it holds disparity."""
+    values = _read_values(path, settings)
+    if not (settings.baseline and camera):
+        return values
+    pixels = values.astype(np.float64) / (settings.units or 1) + settings.disparity_offset
+    known = np.isfinite(values) & (values > 0) & (pixels > 0)
+    return np.where(known, settings.baseline * camera.fx / np.where(known, pixels, 1), 0)
+
+
+def check_unit(path: Path, settings: FolderSettings, camera: Intrinsics | None) -> None:
+    """Refuse settings that leave the unit of this map open, or cannot be true of it."""
+    stored = _read_values(path, settings)
+    form = settings.form.suited_to(stored.dtype, far_plane(stored, settings.units))
+    near = stored[stored < min(form.sky or np.inf, form.holes or np.inf)]
+    low, median, high = _spread(near if (near > 0).any() else stored)
     seen = (
         f"{path} holds {stored.dtype} from {low:.5g} to {high:.5g}, and {median:.5g} in the middle"
     )
     if settings.baseline:
-        camera = settings.camera((stored.shape[0], stored.shape[1]))
         if camera is None:
             raise DepthcueError("Disparity needs a focal length.", "Give --intrinsics or --fov.")
         if settings.depth_scale is None and stored.dtype.kind != "f":
@@ -66,10 +111,8 @@ def check_unit(path: Path, settings: FolderSettings) -> None:
                 f"The disparity's unit is not known: {seen}.",
                 "Give its units per pixel as --depth-scale: 256 for KITTI's.",
             )
-        metres, fix = (
-            _spread(read_depth(path, settings, camera))[1],
-            "--baseline is in metres, not mm.",
-        )
+        metres = _spread(read_depth(path, settings, camera))[1]
+        fix = "--baseline is in metres, not mm."
     elif {"disp", "disparity"}.intersection(words(f"{path.parent.name} {path.stem}")):
         raise DepthcueError(
             f"{path} is named as disparity, which is not depth.",
@@ -78,7 +121,7 @@ def check_unit(path: Path, settings: FolderSettings) -> None:
     elif not settings.is_metric:
         return
     elif settings.units is None:
-        choices = ", ".join(f"{scale} if {median / scale:.3g} m" for scale in (1, 100, 256, 1000))
+        choices = ", ".join(f"{scale} if {median / scale:.3g} m" for scale in _USUAL_UNITS)
         raise DepthcueError(
             f"The depth's unit is not known: {seen}.",
             f"Give its units per metre as --depth-scale. For that middle value: {choices}. "
@@ -87,19 +130,56 @@ def check_unit(path: Path, settings: FolderSettings) -> None:
     else:
         metres = median / settings.units
         fix = "--depth-scale is in units per metre: 1000 for millimetres, not 0.001."
-    if settings.is_metric and metres and not _BELIEVABLE[0] < metres < _BELIEVABLE[1]:
+    if settings.is_metric and metres and not BELIEVABLE[0] < metres < BELIEVABLE[1]:
         raise DepthcueError(
             f"{seen}, which would be {metres:.3g} m.", f"{fix} If that is sky, give --sky."
         )
 
 
-def read_depth(path: Path, settings: FolderSettings, camera: Intrinsics | None) -> Array:
-    values = read_depth_file(path, allow_8_bit=not settings.is_metric)
-    if not (settings.baseline and camera):
-        return values
-    pixels = values.astype(np.float64) / (settings.units or 1) + settings.disparity_offset
-    known = np.isfinite(values) & (values > 0) & (pixels > 0)
-    return np.where(known, settings.baseline * camera.fx / np.where(known, pixels, 1), 0)
+@dataclass(frozen=True)
+class Glance:
+    """What one depth map shows of the others in its folder."""
+
+    path: Path
+    size: Size
+    dtype: np.dtype
+    median: float  # 0 if nothing is measured
+    far_plane: float | None
+    top_mark: float | None  # 65535 or infinity, if it holds that
+    has_outliers: bool  # near the top of 16 bits, far from all else
+
+    @classmethod
+    def at(cls, path: Path, values: Array, form: DepthForm) -> Glance:
+        some, plane = thinned(values), far_plane(values, form.units)
+        form = form.suited_to(values.dtype, plane)
+        near = some[some < min(form.sky or np.inf, form.holes or np.inf)]
+        median = _spread(near)[1]
+        is_sensor = values.dtype == np.uint16 and bool(form.units) and 0 < median < 10_000
+        has_outliers = is_sensor and (near > 60_000).sum() > (near > 30_000).sum() / 2
+        top = float(np.max(some, where=some >= (form.holes or np.inf), initial=0))
+        size = values.shape[0], values.shape[1]
+        return cls(path, size, values.dtype, median, plane, top or None, has_outliers)
+
+
+def refuse_mixed_units(glances: list[Glance], units: float) -> None:
+    """One unit is given for all maps, though a folder may have come from another program."""
+    measured = sorted((each for each in glances if each.median), key=lambda each: each.median)
+    for each in measured:
+        usual = measured[len(measured) // 2]
+        factor = max(each.median / usual.median, usual.median / each.median)
+        is_same_kind = each.dtype.kind == usual.dtype.kind
+        if factor > (_MOST_SPREAD if is_same_kind else _MOST_SPREAD_ACROSS_TYPES):
+            raise DepthcueError(
+                f"These maps seem to be in different units: {each.path} would lie at "
+                f"{each.median / units:.3g} m, and {usual.path} at {usual.median / units:.3g} m.",
+                MIXED_UNITS_FIX,
+            )
+
+
+def _read_values(path: Path, settings: FolderSettings) -> Array:
+    if settings.encoding:
+        return ENCODINGS[settings.encoding](path)
+    return read_depth_file(path, allow_8_bit=not settings.is_metric)
 
 
 def _spread(values: Array) -> Array:

@@ -23,6 +23,10 @@ _FILE = re.compile(r"/(scene\d+)/([\w-]+)/frames/(rgb|depth)/(camera_\d)/\3_(\d+
 _SIZE, _CAMERA = (375, 1242), Intrinsics(725.0087, 725.0087, 620.5, 187)  # of every scene
 
 
+def is_its_file(path: Path) -> bool:
+    return bool(_FILE.search(path.as_posix().lower()))
+
+
 def import_vkitti2(
     source: Path, dataset: Location, depth: Path | None = None, options: Options = DEFAULTS
 ) -> Imported:

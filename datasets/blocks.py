@@ -1,0 +1,64 @@
+"""Holding out the end of a recording, where there are too few scenes to hold out whole ones."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..core.arrays import Array
+from .fingerprints import find_copy
+from .frames import Frames, Sequence
+from .timelines import Timeline, timelines_of
+
+SHORTEST_RECORDING = 40  # moments
+_GAP_SHARE = 0.05
+_LONGEST_GAP = 150  # five seconds of video
+_PIECES = 16
+
+
+def scene_timelines(sequences: list[Sequence]) -> dict[str, Timeline]:
+    """By sequence, for all those of one scene. Stored ones hold, as splits may rely on them."""
+    stored = {each.info.name: each.timeline for each in sequences if each.timeline}
+    if len(stored) == len(sequences):
+        return stored
+    return timelines_of({each.info.name: each.frame_ids.tolist() for each in sequences})
+
+
+def cut_blocks(
+    frames: Frames,
+    timelines: Mapping[str, Timeline],
+    shares: Mapping[str, float],
+    before: int | None = None,
+) -> dict[str, Frames] | None:
+    """One scene's frames by role, in the order train, val, test, with a gap between each two.
+
+    `shares` are of the whole recording. `before` is the first moment of a block that stays.
+    The result is None if the recording is too short, or if its end only repeats its pictures.
+    """
+    moments = {each: timelines[each.info.name].moments[rows] for each, rows in frames.rows.items()}
+    length = max(timelines[each.info.name].length for each in moments)
+    if length < SHORTEST_RECORDING:
+        return None
+
+    def between(start: int, stop: int) -> Frames:
+        inside = {each: (start <= at) & (at < stop) for each, at in moments.items()}
+        return Frames({each: rows[inside[each]] for each, rows in frames.rows.items()})
+
+    gap = min(_LONGEST_GAP, round(length * _GAP_SHARE))
+    stop = max(map(np.max, moments.values())) + 1 if before is None else before - gap
+    blocks = {}
+    for role in sorted(shares):  # test, then val
+        start = stop - max(1, round(length * shares[role]))
+        blocks[role] = _without_revisits(between(start, stop), between(0, start - gap).fingerprints)
+        stop = start - gap
+    blocks["train"] = between(0, stop)
+    return blocks if all(blocks.values()) else None
+
+
+def _without_revisits(block: Frames, earlier: Array) -> Frames:
+    """A camera may come back to where it was. Whole pieces go, so near copies go with the copy."""
+    kept = {}
+    for sequence, rows in block.rows.items():
+        pieces = np.array_split(rows, min(_PIECES, len(rows)))
+        new = [each for each in pieces if not find_copy(earlier, sequence.fingerprints[each])]
+        kept[sequence] = np.concatenate([rows[:0], *new])
+    return Frames(kept)

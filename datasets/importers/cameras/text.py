@@ -1,0 +1,134 @@
+"""Camera matrices and poses in plain text."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ....core.arrays import Array, Pose, Size
+from ....core.errors import DepthcueError
+from ....core.geometry import Intrinsics
+from ....core.text import read_entries, read_text
+
+_NUMBER = r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?"
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_NAMES = "fx", "fy", "(?:cx|ppx|u0)", "(?:cy|ppy|v0)"
+_MATRIX = re.compile(
+    r"\b(?:k|cam_k|intrinsics?|(?:intrinsic|camera)_?matrix)\W?\s*[:=][^\[{]{0,100}"
+    r"(\[[-+\d\s.,;e\[\]]{1,2000})",
+    re.IGNORECASE,
+)
+_LARGEST_CAMERA_FILE = 1_000_000
+_CAMERA_FORM = "Write the 3 x 3 camera matrix or FX FY CX CY in it, or give --intrinsics."
+_POSE_FORM = "Write a 4 x 4 matrix or X Y Z QX QY QZ QW for each frame, or give --no-poses."
+_LABELS = {7: 0, 8: 1, 9: 2, 12: 0, 13: 1, 16: 0, 17: 1}  # columns before the pose, by their total
+
+
+@dataclass(frozen=True)
+class PoseTable:
+    poses: list[Pose | None]  # None where tracking was lost
+    labels: list[float] | None  # the time or the frame number before each
+    has_quaternions: bool
+
+
+def read_numbers(path: Path, form: str) -> list[list[float]]:
+    """The rows of a table of numbers, whatever parts them."""
+    return read_entries(path, _parse_row, form)
+
+
+def read_camera(path: Path) -> Intrinsics:
+    """From a matrix or four numbers, alone or after their names, as in JSON and YAML too."""
+    text = read_text(path, _LARGEST_CAMERA_FILE)
+    named = [
+        set(re.findall(rf"\b{name}[\"']?[ \t]*[:=,; \t][ \t\"]*({_NUMBER})(?!,?\d)", text, re.I))
+        for name in _NAMES
+    ]
+    if all(len(each) == 1 for each in named):
+        numbers = [float(each.pop()) for each in named]
+    elif len(matrices := set(_MATRIX.findall(text))) == 1:
+        numbers = [float(each) for each in re.findall(_NUMBER, matrices.pop(), re.IGNORECASE)]
+    else:
+        numbers = [number for row in read_numbers(path, _CAMERA_FORM) for number in row]
+    if path.suffix.lower() == ".pincam":  # ARKit's begin with the size
+        numbers = numbers[2:]
+    if (camera := camera_from(numbers)) is None:
+        raise DepthcueError(f"The {len(numbers)} numbers of {path} are no camera.", _CAMERA_FORM)
+    return camera
+
+
+def camera_from(numbers: Sequence[float]) -> Intrinsics | None:
+    """From FX FY CX CY, or a matrix of 3 x 3, 3 x 4 or 4 x 4."""
+    if len(numbers) in (9, 12, 16):
+        matrix = np.reshape(numbers, (-1, 3 if len(numbers) == 9 else 4))[:3, :3]
+        matrix = matrix.T if matrix[2, 0] else matrix  # Open3D and ARKit list it by columns
+        if np.tril(matrix, -1).any() or matrix[2, 2] != 1:
+            return None
+        numbers = matrix[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()
+    is_camera = len(numbers) == 4 and np.isfinite(numbers).all() and min(numbers[:2]) > 1
+    return Intrinsics(*numbers) if is_camera else None
+
+
+def scaled(camera: Intrinsics, old: Size, new: Size) -> Intrinsics:
+    """The camera of the same view at another size."""
+    if old == new:
+        return camera
+    down, across = new[0] / old[0], new[1] / old[1]
+    cx, cy = (camera.cx + 0.5) * across - 0.5, (camera.cy + 0.5) * down - 0.5
+    return Intrinsics(camera.fx * across, camera.fy * down, cx, cy)
+
+
+def read_poses(path: Path) -> PoseTable:
+    """Matrices, a line or a block of lines each; or positions with xyzw quaternions."""
+    rows = read_numbers(path, _POSE_FORM)
+    if any(len(row) == 3 for row in rows):  # Open3D's logs have a line of counters before each
+        rows = [row for row in rows if len(row) != 3]
+    if len({len(row) for row in rows}) != 1:
+        raise DepthcueError(f"The lines of {path} differ in length.", _POSE_FORM)
+    table = np.array(rows)
+    if table.shape[1] == 4:
+        is_square = len(table) % 4 == 0 and np.isin(table[3::4, 3], [1, np.inf, -np.inf]).any()
+        width = 16 if is_square else 12
+        table = table.reshape(-1, width) if table.size % width == 0 else table
+    if (skipped := _LABELS.get(table.shape[1])) is None:
+        raise DepthcueError(f"{path} has {table.shape[1]} numbers a line.", _POSE_FORM)
+    labels = table[:, skipped - 1].tolist() if skipped else None
+    numbers = table[:, skipped:]
+    if numbers.shape[1] == 7:
+        return PoseTable(quaternion_poses(numbers), labels, has_quaternions=True)
+    return PoseTable([rigid(each.reshape(-1, 4)) for each in numbers], labels, False)
+
+
+def quaternion_poses(rows: Array) -> list[Pose | None]:
+    """Each row is a position and an xyzw quaternion."""
+    from scipy.spatial.transform import Rotation
+
+    with np.errstate(all="ignore"):
+        is_unit = np.abs(np.linalg.norm(rows[:, 3:], axis=1) - 1) < 0.02
+    is_pose = is_unit & np.isfinite(rows).all(axis=1)
+    poses = np.tile(np.eye(4), (len(rows), 1, 1))
+    poses[:, :3, 3] = rows[:, :3]
+    poses[is_pose, :3, :3] = Rotation.from_quat(rows[is_pose, 3:]).as_matrix()
+    return [pose if is_pose[k] else None for k, pose in enumerate(poses)]
+
+
+def rigid(matrix: Array) -> Pose | None:
+    """A matrix of 3 x 4 or 4 x 4 as a pose, if it is a rotation and a shift."""
+    if matrix.shape not in ((3, 4), (4, 4)) or not (np.abs(matrix) < 1e12).all():
+        return None
+    if len(matrix) == 4 and matrix[3, :3].any():
+        matrix = matrix.T
+    pose, rotation = np.vstack([matrix[:3], [0, 0, 0, 1]]), matrix[:3, :3]
+    is_rotation = np.abs(rotation.T @ rotation - np.eye(3)).max() < 0.02
+    return pose if is_rotation and np.linalg.det(rotation) > 0 else None
+
+
+def _parse_row(line: str) -> list[float] | None:
+    cells = re.findall(r"""[^\s;"'\[\]()]+""", line.partition("#")[0])
+    if len(cells) > 2 and all(map(_DECIMAL_COMMA.fullmatch, cells)):
+        cells = [cell.replace(",", ".") for cell in cells]
+    with suppress(ValueError):
+        return [float(part) for cell in cells for part in cell.split(",") if part] or None
+    return None

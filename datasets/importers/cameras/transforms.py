@@ -1,0 +1,89 @@
+"""`transforms.json`, as nerfstudio and Instant NGP read it."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....core.errors import DepthcueError
+from ....core.geometry import Intrinsics
+from ....core.images import IMAGE_SUFFIXES, read_header
+from ....core.text import read_text
+from ..names import split_named, tidy
+from ..pairing import Pairs
+from .beside import Cameras, Lens
+from .reprojection import AXES
+from .text import camera_from, rigid
+
+_MILLIMETRES = 1000  # nerfstudio's unit, in a metre
+_PINHOLES = {"OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"}
+
+
+@dataclass
+class Transforms:
+    pairs: Pairs = field(default_factory=lambda: Pairs({}))
+    cameras: Cameras = field(default_factory=Cameras)
+    masks: dict[Path, tuple[Path, ...]] = field(default_factory=dict)
+    splits: dict[Path, str] = field(default_factory=dict)  # by image, as in transforms_test.json
+    units: set[float] = field(default_factory=set)  # per metre, of depth in whole numbers
+
+
+def read_transforms(files: Sequence[Path]) -> Transforms:
+    """All that the files of that name among these say."""
+    found = Transforms()
+    for path in sorted(p for p in files if p.name.lower().startswith("transforms")):
+        if path.suffix.lower() != ".json":
+            continue
+        try:
+            data = json.loads(read_text(path))
+            shared = {key: value for key, value in data.items() if key != "frames"}
+            for frame in data["frames"]:
+                _add_frame(found, shared | frame, path)
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise DepthcueError(
+                f"{path} cannot be read as nerfstudio's transforms.json: {cause}.",
+                "Mend it, or move it away to import the frames without it.",
+            ) from None
+    return found
+
+
+def _add_frame(found: Transforms, frame: Mapping[str, Any], path: Path) -> None:
+    def named(key: str) -> Path | None:
+        if not frame.get(key):
+            return None
+        file = tidy(path.parent / frame[key].replace("\\", "/"))
+        forms = (file.with_name(file.name + suffix) for suffix in ("", *IMAGE_SUFFIXES))
+        if (there := next(filter(Path.is_file, forms), None)) is None:
+            found.pairs.missing.append(file)
+        return there
+
+    if not frame["file_path"] or not (image := named("file_path")):
+        return
+    found.pairs.depth_of[image] = depth = named("depth_file_path") or named("depth_path")
+    if depth and depth.suffix.lower() == ".png":
+        metres = frame.get("integer_depth_scale") or frame.get("depth_unit_scale_factor")
+        found.units.add(1 / metres if metres else _MILLIMETRES)
+    if mask := named("mask_path"):
+        found.masks[image] = (mask,)
+    if split := split_named(path.stem.lower().removeprefix("transforms")):
+        found.splits[image] = split
+    if (pose := rigid(np.array(frame.get("transform_matrix", []), float))) is not None:
+        found.cameras.poses[image] = pose @ AXES["OpenGL's axes"]
+    if frame.get("camera_model", "PINHOLE") not in _PINHOLES:
+        found.cameras.notes.append(f"The camera of {path} is left out: it is no pinhole camera.")
+    elif "fl_x" in frame or "camera_angle_x" in frame:
+        is_sized = "w" in frame and "h" in frame
+        size = (int(frame["h"]), int(frame["w"])) if is_sized else read_header(image).size
+        fx = (
+            frame.get("fl_x") or Intrinsics.from_fov(size, math.degrees(frame["camera_angle_x"])).fx
+        )
+        centre = frame.get("cx", (size[1] - 1) / 2), frame.get("cy", (size[0] - 1) / 2)
+        camera = camera_from([float(each) for each in (fx, frame.get("fl_y", fx), *centre)])
+        if camera is None or min(size) < 1:
+            raise ValueError("its focal length or size is not positive")
+        found.cameras.lenses[image] = Lens(camera, path, size if is_sized else None)

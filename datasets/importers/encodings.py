@@ -1,0 +1,68 @@
+"""Depth that simulators pack into files in ways of their own."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.depth_files import read_depth_file
+from ...core.errors import DepthcueError
+from ...core.images import read_unchanged, read_whole_numbers, unreadable
+
+CARLA_SKY = 1000  # metres
+
+
+def read_carla(path: Path) -> Array:
+    """24 bits of CARLA's range, of which red holds the lowest."""
+    pixels = read_unchanged(path)
+    is_colour = pixels.dtype == np.uint8 and pixels.ndim == 3
+    # All sky is white. Any other grey picture has been through a converter.
+    if not is_colour or not (np.ptp(pixels[..., :3], axis=-1).any() or pixels.min() == 255):
+        raise DepthcueError(
+            f"{path} is not CARLA's raw depth. Its grey converters keep only 8 of the 24 bits.",
+            "Save the depth camera's images with carla.ColorConverter.Raw.",
+        )
+    packed = pixels[..., :3] @ np.array([65536.0, 256, 1])  # OpenCV gives blue first
+    return (packed * CARLA_SKY / (2**24 - 1)).astype(np.float32)
+
+
+def read_airsim(path: Path) -> Array:
+    """AirSim writes a PFM from its top row down, though the format says from the bottom up."""
+    values = read_depth_file(path)
+    if values.max() == 1 and np.mean(values == 1) > 0.05:
+        raise DepthcueError(
+            f"{path} is cut off at 1, as AirSim's DepthVis is, so it does not hold metres.",
+            "Record DepthPlanar (ImageType 1) with PixelsAsFloat.",
+        )
+    return (values[::-1] if path.suffix.lower() == ".pfm" else values).astype(np.float32)
+
+
+def read_float16(path: Path) -> Array:
+    """A 16-bit PNG whose bits are half-precision floats, as Mid-Air's are."""
+    return read_whole_numbers(path).view(np.float16).astype(np.float32)
+
+
+def read_hdf5(
+    path: Path,
+    name: str = "dataset",
+    index: int | tuple[()] = (),
+    axes: tuple[int, ...] | None = None,
+) -> Array:
+    """One array of the file, or a row of it, with its axes in that order."""
+    import h5py
+
+    try:
+        with h5py.File(path) as file:
+            values = np.asarray(file[name][index])
+            return np.transpose(values, axes) if axes else values
+    except OSError, KeyError, ValueError:
+        raise unreadable(path) from None
+
+
+# Each gives float32 metres.
+ENCODINGS: dict[str, Callable[[Path], Array]] = {
+    "carla": read_carla,
+    "airsim": read_airsim,
+    "float16": read_float16,
+}
