@@ -186,7 +186,7 @@ def folder(
         bool, Option("--radial", help="The maps hold distance along the ray, not planar depth.")
     ] = False,
     encoding: Annotated[
-        str | None, Option(help="For packed depth in metres: carla, airsim or float16.")
+        str | None, Option(help="For packed depth: carla, airsim, float16 or sunrgbd.")
     ] = None,
     intrinsics: IntrinsicsText = None,
     fov: Fov = None,

@@ -22,7 +22,8 @@ _ALWAYS_SKY = 10_000  # metres
 _SKY_IN_ANY_UNIT = 1e9
 _LARGEST_FLOAT = 1e38  # like infinity, it may mark a hole
 _LARGEST_HALF = 65504
-_NEAREST_FAR_PLANE, _FAR_PLANE_SHARE = 500, 0.05  # metres; of a map's pixels
+_USUAL_FAR_PLANE, _NEAREST_FAR_PLANE = 1000, 500  # metres
+_FAR_PLANE_SHARE = 0.05  # of a map's pixels
 _MOST_STRETCH = 0.02  # between the shapes of a map and its image
 
 
@@ -104,23 +105,30 @@ class DepthForm:
                 "seems to be in another unit than the other maps.",
                 MIXED_UNITS_FIX,
             )
-        plane = far_plane(values, units) if self.is_sky_inferred else None
-        if plane and self.sky and plane < self.sky:
-            raise DepthcueError(
-                f"Much of {name} holds {plane:g}, which is {plane / units:g} m.",
-                f"Give --sky {plane:g} if that is sky, or --holes {plane:g} if it is a hole.",
-            )
+        top = _flat_top(some) if self.is_sky_inferred else None
+        if top and self.sky and top < self.sky:
+            is_apart = top / units >= _NEAREST_FAR_PLANE and some[some < top].max() < top / 2
+            if is_apart or far_plane(values, units):
+                raise DepthcueError(
+                    f"Much of {name} holds {top:g}, which would be {top / units:g} m.",
+                    f"Give --sky {top:g} if that is sky, --holes {top:g} if it is no measurement, "
+                    "or --sky inf if it is true depth.",
+                )
 
 
 def far_plane(values: Array, units: float | None) -> float | None:
-    """The one far value that a renderer gives to all that lies beyond it, if a map shows one."""
-    if values.dtype.kind != "f" or not units:
+    """Where renderers usually stop, if much of a map lies there: 1 km, or the end of float16."""
+    top = _flat_top(thinned(values)) if values.dtype.kind == "f" else None
+    if not (top and units) or top / units >= _ALWAYS_SKY:
         return None
-    some = thinned(values)
-    top = float(np.max(some, where=some < _LARGEST_FLOAT, initial=0))
-    is_far = _NEAREST_FAR_PLANE <= top / units < _ALWAYS_SKY
-    is_far |= top == _LARGEST_HALF and top / units < _ALWAYS_SKY
-    return top if is_far and np.mean(some == top) > _FAR_PLANE_SHARE else None
+    return top if top in (_USUAL_FAR_PLANE * units, _LARGEST_HALF) else None
+
+
+def _flat_top(values: Array) -> float | None:
+    """The largest value, if it fills part of the map."""
+    top = float(np.max(values, where=values < _LARGEST_FLOAT, initial=0))
+    has_nearer = ((values > 0) & (values < top)).any()
+    return top if has_nearer and np.mean(values == top) > _FAR_PLANE_SHARE else None
 
 
 def thinned(values: Array) -> Array:

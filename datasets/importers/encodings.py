@@ -43,6 +43,18 @@ def read_float16(path: Path) -> Array:
     return read_whole_numbers(path).view(np.float16).astype(np.float32)
 
 
+def read_rotated(path: Path) -> Array:
+    """SUN RGB-D's millimetres, whose 16 bits were rotated to the left by three."""
+    stored = read_whole_numbers(path)
+    return (stored >> 3) | (stored << 13)
+
+
+def looks_rotated(values: Array) -> bool:
+    """Within 8 m, that rotation leaves the lowest three bits empty, and only those."""
+    seen = np.unique(values[::4, ::4]) if values.dtype == np.uint16 else np.zeros(0, int)
+    return len(seen) > 50 and bool(np.mean(seen & 7 == 0) > 0.6 and np.mean(seen & 8 > 0) > 0.2)
+
+
 def read_hdf5(
     path: Path,
     name: str = "dataset",
@@ -65,4 +77,5 @@ ENCODINGS: dict[str, Callable[[Path], Array]] = {
     "carla": read_carla,
     "airsim": read_airsim,
     "float16": read_float16,
+    "sunrgbd": lambda path: read_rotated(path) / np.float32(1000),
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .depth_forms import read_mask
-from .names import DEPTH_WORDS, ROLE_WORDS, key_of, parts_under, words
+from .names import DEPTH_WORDS, IMAGE_WORDS, ROLE_WORDS, key_of, parts_under, words
 from .pairing import SUFFIXES
 
 _CONFIDENCE_WORDS = {"conf", "confs", "confidence", "confidences"}
@@ -17,7 +17,7 @@ _MASK_WORDS = _CONFIDENCE_WORDS | {"mask", "masks", "valid", "validity"}
 _OTHER_WORDS = {"sky", "object", "invalid", "seg", "segmentation", "semantic", "label", "labels"}
 _OTHER_WORDS |= {"instance", "instances", "normal", "normals", "flow", "ir", "infrared", "edges"}
 _OTHER_WORDS |= {"vis", "viz", "preview", "thumbnail", "colormap", "colored", "colorized"}
-_OTHER_WORDS |= {"albedo", "corrected"}
+_OTHER_WORDS |= {"albedo", "corrected", "filt"}
 _EXTRA_WORDS = _MASK_WORDS | _OTHER_WORDS
 _LOOKED_AT = 4
 
@@ -66,10 +66,13 @@ def find_extras(files: Sequence[Path], roots: Sequence[Path]) -> Extras:
 
 def _extra_part(parts: Sequence[str]) -> int | None:
     """The innermost name that marks an extra, unless one within it says what the file is."""
+    is_settled = False
     for index in reversed(range(len(parts))):
         said = set(words(parts[index]))
-        if said & _EXTRA_WORDS:
+        # In a folder such as `depth_vis`, a file's own name settles nothing.
+        if said & _EXTRA_WORDS and (not is_settled or said <= _EXTRA_WORDS | ROLE_WORDS):
             return index
-        if "rgb" in said or said & DEPTH_WORDS or (said <= ROLE_WORDS and index < len(parts) - 1):
+        is_settled |= bool(said & (DEPTH_WORDS | IMAGE_WORDS))
+        if is_settled and index < len(parts) - 1:
             break
     return None

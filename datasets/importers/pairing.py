@@ -28,6 +28,7 @@ from .names import (
 
 SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES}
 MOST_SECONDS_APART = 0.02  # as in TUM's benchmark
+_TELLING_WORDS = DEPTH_WORDS | IMAGE_WORDS
 _MOST_COMPARISONS = 100  # of files in one folder that have the same numbers
 _PATH = rf"""["']?(.+?(?:{"|".join(map(re.escape, sorted(SUFFIXES)))}))["']?"""
 _LINE = re.compile(rf"{_PATH}(?:[\s,;]+(?:{_PATH}|none)(?:[\s,;].*)?|[\s,;\d.\"]*)", re.IGNORECASE)
@@ -55,6 +56,7 @@ def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> 
     if depth_root and depth_root != root:
         maps = {path for path in files if path.is_relative_to(depth_root)}
         maps -= {path for path in maps if root.is_relative_to(depth_root) and root in path.parents}
+        files = maps | {path for path in files - maps if not _is_named_depth(path, root)}
     else:
         maps = {path for path in files if _is_depth(path, root, files)}
     images = sorted(files - maps, key=natural_order)
@@ -63,21 +65,21 @@ def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> 
 
     depth_of: dict[Path, Path | None] = dict.fromkeys(images)
     image_of: dict[Path, Path] = {}
-    # Files that TUM's lists give a time are paired by that alone.
     for way in _by_key, _by_added_words, _by_time:
-        unpaired = {
-            path: each
-            for path, each in parts.items()
-            if not (depth_of.get(path) or path in image_of)
-            and (way is _by_time or path not in times)
-        }
+        # Files that TUM's lists give a time are paired by that alone.
+        taken = {*image_of, *image_of.values(), *(() if way is _by_time else times)}
+        if way is _by_added_words:  # or `depth_filled` would stand in for what `depth` lacks
+            served = {image.parent for image in image_of.values()}
+            taken |= {image for image in images if image.parent in served}
+        unpaired = {path: each for path, each in parts.items() if path not in taken}
         for image, depth in way(unpaired, maps, times):
             rivals = image_of.setdefault(depth, image), depth_of[image] or depth
             if rivals != (image, depth):
                 names = ", ".join(map(str, dict.fromkeys([image, *rivals, depth])))
                 raise DepthcueError(
                     f"It is not clear which of these belong together: {names}.",
-                    "Move the others away, or name the pairs in a file: --list.",
+                    "Move the others away, name the depth's folder with --depth, or the pairs in a "
+                    "file with --list.",
                 )
             depth_of[image] = depth
     return Pairs(depth_of, sorted(maps - image_of.keys()), times=times)
@@ -203,9 +205,15 @@ def _is_depth(path: Path, root: Path, files: set[Path]) -> bool:
         return read_npy(path, lazily=True).squeeze().ndim == 2
     if suffix in (".pfm", ".exr"):
         return True
-    # The innermost name that says anything decides: depth_data/rgb/1.png is an image.
-    for name in reversed(parts_under(path, root)):
-        if roles := (DEPTH_WORDS | IMAGE_WORDS).intersection(words(name)):
-            return bool(roles & DEPTH_WORDS)
+    if (is_named := _is_named_depth(path, root)) is not None:
+        return is_named
     is_beside_a_photo = suffix == ".png" and path.with_suffix(".jpg") in files
     return is_beside_a_photo or read_header(path).is_deep
+
+
+def _is_named_depth(path: Path, root: Path) -> bool | None:
+    """The innermost name that says anything decides: depth_data/rgb/1.png is an image."""
+    for name in reversed(parts_under(path, root)):
+        if roles := _TELLING_WORDS.intersection(words(name)):
+            return bool(roles & DEPTH_WORDS)
+    return None

@@ -55,9 +55,9 @@ class Places:
 
     def _place(self, folders: _Folders, listed: str | None, first: Path) -> Place:
         top = names.readable(self._home.name or "images")
-        split = listed or next(filter(None, map(names.split_named, folders)), self._split)
-        title = "_".join([top, *folders, *[listed] * bool(listed)])  # type: ignore[list-item]
         shared = names.without_cameras(folders)
+        split = listed or next(filter(None, map(names.split_named, shared)), self._split)
+        title = "_".join([top, *folders, *filter(None, [listed])])
         if (shared, listed) not in self._scenes:
             label = shared[-1] if shared else top
             if not folders and names.without_cameras([top]) != (top,):

@@ -24,6 +24,7 @@ _MARKED_BYTES = 2**16
 _MOST_EXACT_CAMERAS = 16  # of a recording; more are a lens that refocuses or zooms
 _SAME_CAMERA = 0.01  # of the focal length
 _USUAL_FOV = 60  # degrees, to check poses where the camera is not known
+_SEARCHED = 8  # recordings, after which the way that their poses were written is tried first
 _MOST_NOTES = 3  # of one kind
 
 
@@ -58,11 +59,12 @@ class Recording:
 
 def sequences_of(recordings: Iterable[Recording]) -> tuple[list[SequenceSources], list[str]]:
     """One for each size and camera of a recording, and notes on their cameras and poses."""
-    sequences, fits, left_out = [], [], []
+    sequences, left_out, fits = [], [], list[Fit]()
     for recording in recordings:
         for info, raw_frames in _outlines(recording):
             frames = [_frame(each, recording, info) for each in raw_frames]
-            fit = _fit_of(frames, info, recording)
+            is_settled = len(fits) >= _SEARCHED and fits[0].reading == fits[-1].reading
+            fit = _fit_of(frames, info, recording, fits[0].reading if is_settled else None)
             if fit and (problem := _problem_with(fit, info, recording)):
                 left_out.append(f"The poses of {recording.title} are left out. {problem}")
                 frames = [replace(each, pose=None) for each in frames]
@@ -151,7 +153,9 @@ def _frame(raw: RawFrame, recording: Recording, info: SequenceInfo) -> FrameSour
     return FrameSources(raw.id, raw.rgb, depth, raw.pose if info.is_metric else None)
 
 
-def _fit_of(frames: list[FrameSources], info: SequenceInfo, recording: Recording) -> Fit | None:
+def _fit_of(
+    frames: list[FrameSources], info: SequenceInfo, recording: Recording, expected: Reading | None
+) -> Fit | None:
     posed = [(each.pose, each.depth) for each in frames if each.pose is not None and each.depth]
     if len(posed) < 2:
         return None
@@ -165,6 +169,7 @@ def _fit_of(frames: list[FrameSources], info: SequenceInfo, recording: Recording
         info.intrinsics or Intrinsics.from_fov(info.size, _USUAL_FOV),
         is_convention_known=recording.source != "folder",
         has_quaternions=recording.has_quaternions,
+        expected=expected,
     )
 
 
@@ -173,11 +178,14 @@ def _problem_with(fit: Fit, info: SequenceInfo, recording: Recording) -> str | N
     factor, units = fit.reading.factor, info.depth_units
     if not fit.holds:
         return f"With them, only {fit.share:.0%} of a frame's points land on its neighbours' depth."
+    if factor != 1 and not info.intrinsics:
+        return "They do not fit its depth, as far as that can be told without its camera."
     if factor != 1:
         problem = f"They fit its depth only if their positions are multiplied by about {factor:g}."
         fix = f"If they are in metres, --depth-scale is about {units * factor:g}, not {units:g}."
-    elif fit.reading.is_radial and info.intrinsics:
-        problem = "They fit its depth only if that is distance along the ray."
+    elif info.intrinsics and fit.reading.rays == (-1 if recording.form.is_radial else 1):
+        kind = "planar" if recording.form.is_radial else "distance along the ray"
+        problem = f"They fit its depth only if that is {kind}."
         fix = "Leave out --radial." if recording.form.is_radial else "Give --radial."
     else:
         return None
@@ -199,7 +207,7 @@ def _camera_notes(sequences: list[SequenceSources], fits: list[Fit]) -> Iterator
     if fits:
         share = np.mean([each.share for each in fits])
         yield f"Reprojection bears the poses out: {share:.0%} of points land on the other's depth."
-        readings = {str(replace(each.reading, is_radial=False)) for each in fits} - {str(Reading())}
+        readings = {str(each.reading) for each in fits} - {str(Reading())}
         yield from (f"Poses were converted from {each}." for each in sorted(readings))
     elif with_pose:
         yield "The poses could not be checked, since no two frames with depth overlap."

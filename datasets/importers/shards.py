@@ -25,14 +25,14 @@ def copy_frames(
     writer: DatasetWriter, sequences: list[SequenceSources], cluster: Cluster, report: Report
 ) -> None:
     """Write whichever shards the data set lacks. It refuses frames that have changed."""
-    missing, doubtful, stamps = [], [], []
+    missing, doubtful, stamps, published = [], [], [], writer.published
     for done, sequence in enumerate(sequences, start=1):
         has_poses, stamp = any(each.pose is not None for each in sequence.frames), sequence.stamp
         columns = {"pose": POSE} if has_poses else {}
         table = writer.add_sequence(sequence.info, sequence.ids, columns, stamp)
         unwritten = set(table.missing_shards())
         is_touched = len(unwritten) < table.shards and writer.stamp_of(table) != stamp
-        is_published = is_touched and sequence.outline.name in writer.published
+        is_published = sequence.outline.name in published
         for number in range(table.shards):
             shard = _Shard(table, number, [sequence.frames[k] for k in table.shard_rows(number)])
             if number in unwritten or (is_touched and not is_published):

@@ -12,7 +12,7 @@ from ...core.depth_files import read_depth_file
 from ...core.errors import DepthcueError
 from ...core.geometry import Intrinsics
 from .depth_forms import BELIEVABLE, MIXED_UNITS_FIX, DepthForm, far_plane, thinned
-from .encodings import CARLA_SKY, ENCODINGS
+from .encodings import CARLA_SKY, ENCODINGS, looks_rotated
 from .names import words
 
 _USUAL_UNITS = 1, 100, 256, 1000, 5000
@@ -35,7 +35,7 @@ class FolderSettings:
     holes: float | None = None  # values from this one on are no measurement
     radial: bool = False  # the maps hold distance along the ray
     min_confidence: float | None = None  # by default, all that is above 0; 0 ignores masks too
-    encoding: str | None = None  # "carla", "airsim" or "float16"
+    encoding: str | None = None  # "carla", "airsim", "float16" or "sunrgbd"
     poses: bool = True  # whether to read them
 
     def __post_init__(self) -> None:
@@ -51,6 +51,10 @@ class FolderSettings:
             raise DepthcueError(
                 f"{self.sky:g} cannot be both sky and a hole.",
                 "Give only one of --sky and --holes.",
+            )
+        if self.encoding and self.depth_scale not in (None, 1, "unknown"):
+            raise DepthcueError(
+                f"The encoding {self.encoding} has a unit of its own.", "Leave out --depth-scale."
             )
         if self.encoding and self.encoding not in ENCODINGS:
             raise DepthcueError(
@@ -68,7 +72,7 @@ class FolderSettings:
         """Per metre, or per pixel of disparity, where they are known."""
         if self.depth_scale == "unknown":
             return None
-        return self.depth_scale or (1 if self.encoding else None)
+        return 1 if self.encoding else self.depth_scale
 
     @property
     def form(self) -> DepthForm:
@@ -120,6 +124,12 @@ def check_unit(path: Path, settings: FolderSettings, camera: Intrinsics | None) 
         )
     elif not settings.is_metric:
         return
+    elif settings.units == 1000 and looks_rotated(stored):
+        raise DepthcueError(
+            f"{path} holds multiples of 8, as SUN RGB-D's depth does, and would be read as "
+            "eight times too far away.",
+            "Give --encoding sunrgbd in place of --depth-scale.",
+        )
     elif settings.units is None:
         choices = ", ".join(f"{scale} if {median / scale:.3g} m" for scale in _USUAL_UNITS)
         raise DepthcueError(

@@ -20,9 +20,13 @@ AXES = {
 _STEPS = 1, 4, 16, 64  # frames apart. Near ones overlap, and far ones show a wrong convention
 _POINTS = 2000
 _TOLERANCE = 0.03  # of the depth
-_LEAST_SHARE = 0.4  # of the points that land in view; the others may be hidden there
+# Of the points that land in view, since the others may be hidden there. The more a reading
+# departs from the usual one, the more it must explain.
+_LEAST_SHARE, _LEAST_CONVERTED, _LEAST_SURE = 0.4, 0.7, 0.85
 _FEWEST_IN_VIEW = 0.05  # of all points, for a verdict
 _CLEARLY = 1.15  # how many times more points a less likely reading must explain
+_CLEARLY_CLOSER = 0.6  # or by what factor it must shrink the error, on as many points
+_NOISE = 0.001  # of the depth: smaller errors tell nothing
 _FACTORS = 0.001, 0.01, 0.1, 0.2, 0.256, 0.5, 2, 3.9, 5, 10, 100, 1000
 
 
@@ -34,7 +38,7 @@ class Reading:
     is_inverse: bool = False
     is_w_first: bool = False
     factor: float = 1  # on the positions
-    is_radial: bool = False
+    rays: int = 0  # 1 if the depth is really distance along the ray; -1 if it was wrongly taken so
 
     def __str__(self) -> str:
         way = "world to camera" if self.is_inverse else "camera to world"
@@ -57,6 +61,7 @@ class Fit:
     reading: Reading
     agreeing: float  # the share of all points that land on the other frame's surface
     in_view: float  # and of those that land on any measured pixel
+    error: float  # the median of the latter, as a share of their depth
 
     @property
     def share(self) -> float:
@@ -64,10 +69,17 @@ class Fit:
 
     @property
     def holds(self) -> bool:
-        return self.in_view > _FEWEST_IN_VIEW and self.share > _LEAST_SHARE
+        least = _LEAST_SHARE if self.reading == Reading() else _LEAST_CONVERTED
+        is_of_depth = self.reading.factor != 1 or self.reading.rays
+        return self.in_view > _FEWEST_IN_VIEW and self.share > (
+            _LEAST_SURE if is_of_depth else least
+        )
 
     def beats(self, other: Fit) -> bool:
-        return self.holds and (not other.holds or self.agreeing > other.agreeing * _CLEARLY)
+        """Where a camera hardly moves, all readings agree, and only the error tells them apart."""
+        is_closer = self.error + _NOISE < (other.error + _NOISE) * _CLEARLY_CLOSER
+        needed = 1 / _CLEARLY if is_closer else _CLEARLY
+        return self.holds and (not other.holds or self.agreeing > other.agreeing * needed)
 
 
 def best_fit(
@@ -77,19 +89,25 @@ def best_fit(
     *,
     is_convention_known: bool,
     has_quaternions: bool = False,
+    expected: Reading | None = None,
 ) -> Fit | None:
     """The reading that explains a few pairs of these frames, or else the usual one.
 
-    `depth_of` gives a frame's metres by its index. None means that no two frames overlap.
+    `depth_of` gives a frame's metres by its index. The `expected` reading is taken without a
+    search if it fits well. The result is None if no two frames overlap.
     """
     pairs = _Pairs(poses, cache(depth_of), camera)
+    if expected and (fit := pairs.fit(expected)).holds and fit.share > _LEAST_SURE:
+        return fit
     readings = [Reading()] if is_convention_known else [*_conventions(has_quaternions)]
     fits = [*map(pairs.fit, readings)]
     best = _chosen(fits)
     # A unit that is wrong, or distance along the ray, can pass for a poor fit.
-    for doubted in [best.reading] if best.holds else readings:
-        others = [replace(doubted, factor=factor) for factor in _FACTORS]
-        best = _chosen([best, *map(pairs.fit, [*others, replace(doubted, is_radial=True)])])
+    for doubted in dict.fromkeys([Reading(), best.reading] if best.holds else readings):
+        rescaled = [pairs.fit(replace(doubted, factor=factor)) for factor in _FACTORS]
+        still = pairs.fit(replace(doubted, factor=0))  # the poses of a tripod only hold noise
+        radial = [pairs.fit(replace(doubted, rays=rays)) for rays in (1, -1)]
+        best = _chosen([best, *(each for each in rescaled if each.beats(still)), *radial])
     return best if best.holds or any(each.in_view > _FEWEST_IN_VIEW for each in fits) else None
 
 
@@ -100,7 +118,7 @@ def _conventions(has_quaternions: bool) -> Iterator[Reading]:
 
 def _chosen(fits: list[Fit]) -> Fit:
     """The first, unless another is clearly better."""
-    best = max(fits, key=lambda each: (each.holds, each.agreeing))
+    best = max(fits, key=lambda each: (each.holds, each.agreeing / (each.error + _NOISE)))
     return best if best.beats(fits[0]) else fits[0]
 
 
@@ -115,17 +133,17 @@ class _Pairs:
         self._points = {start: self._points_of(depth_of(start)) for start in starts}
 
     def fit(self, reading: Reading) -> Fit:
-        counts = np.zeros(3)
+        found, total = [], 0
         for start, partners in self._partners.items():
             points, pose = self._points[start], reading.pose(self._poses[start])
-            if reading.is_radial:
-                points = points * points[:, 2:] / np.linalg.norm(points, axis=1, keepdims=True)
+            points = points / _ray_lengths(points)[:, None] ** reading.rays
             for partner in partners:
                 motion = np.linalg.inv(reading.pose(self._poses[partner])) @ pose
-                landed = self._land(transform(points, motion), self._depth_of(partner), reading)
-                counts += *landed, len(points)
-        agreeing, in_view, _ = (counts / max(1, counts[2])).tolist()
-        return Fit(reading, agreeing, in_view)
+                found.append(self._errors(transform(points, motion), partner, reading))
+                total += len(points)
+        errors, total = np.concatenate(found), max(total, 1)
+        median = float(np.median(errors)) if len(errors) else np.inf
+        return Fit(reading, int((errors < _TOLERANCE).sum()) / total, len(errors) / total, median)
 
     def _points_of(self, depth: Depth) -> Array:
         rows, columns = np.nonzero((depth > 0) & np.isfinite(depth))
@@ -134,12 +152,17 @@ class _Pairs:
         rays = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, np.ones(len(rows))
         return np.column_stack(rays) * depth[rows, columns, None]
 
-    def _land(self, points: Array, depth: Depth, reading: Reading) -> tuple[int, int]:
-        """How many points agree with that depth, and how many meet a measured pixel of it."""
-        points = points[points[:, 2] > 0]
+    def _errors(self, points: Array, frame: int, reading: Reading) -> Array:
+        """Relative to their depth, of the points that meet a measured pixel of that frame."""
+        points, depth = points[points[:, 2] > 0], self._depth_of(frame)
         pixels = np.rint(project(points, self._camera))
         inside = ((pixels >= 0) & (pixels < depth.shape[::-1])).all(axis=1)
         columns, rows = pixels[inside].astype(int).T
         there, points = depth[rows, columns], points[inside]
-        ours = np.linalg.norm(points, axis=1) if reading.is_radial else points[:, 2]
-        return int((np.abs(there - ours) < _TOLERANCE * ours).sum()), int((there > 0).sum())
+        ours = points[:, 2] * _ray_lengths(points) ** reading.rays
+        return np.abs(there / ours - 1)[there > 0]
+
+
+def _ray_lengths(points: Array) -> Array:
+    """For each metre of depth."""
+    return np.linalg.norm(points, axis=1) / points[:, 2]

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ....core.arrays import Array
 from ....core.errors import DepthcueError
-from ....core.images import read_unchanged, read_whole_numbers
+from ....core.images import read_unchanged
 from ..depth_forms import DepthForm
+from ..encodings import looks_rotated, read_rotated
 from .layout import Files, Layout, Where, by_file, camera_files
 
 _SPLIT_FILE = "allsplit.mat"
@@ -40,25 +40,14 @@ def _read_split(path: Path) -> set[str]:
     return {match[1].lower() for each in np.ravel(folders) if (match := _FRAME.search(str(each)))}
 
 
-def _read_depth(path: Path) -> Array:
-    """Millimetres, whose 16 bits were rotated to the left by three."""
-    stored = read_whole_numbers(path)
-    return (stored >> 3) | (stored << 13)
-
-
 def _is_a_frame(depth: Path) -> bool:
     """Users' own folders are named `image` and `depth` too."""
     home = depth.parents[1]
     marks = [(home / name).exists() for name in ("depth_bfx", "scene.txt", "fullres", "extrinsics")]
     if marks[0] or sum(marks) > 1 or _FRAME.search(home.as_posix()):
         return len([*depth.parent.glob("*.png")]) == 1
-    if not (home / "intrinsics.txt").is_file() or len([*depth.parent.glob("*.png")]) > 1:
-        return False
-    # Nearly all depth is within 8 m, where the rotation leaves the lowest three bits empty.
-    stored = read_unchanged(depth)
-    return (
-        stored.dtype == np.uint16 and len(np.unique(stored)) > 50 and np.mean(stored & 7 > 0) < 0.05
-    )
+    is_alone = (home / "intrinsics.txt").is_file() and len([*depth.parent.glob("*.png")]) == 1
+    return is_alone and looks_rotated(read_unchanged(depth))
 
 
 SUNRGBD = Layout(
@@ -74,7 +63,7 @@ SUNRGBD = Layout(
     form=DepthForm(units=1000, holes=8001),
     ground_truth="raw",
     cameras=camera_files,
-    depth=by_file("depth", _read_depth),
+    depth=by_file("depth", read_rotated),
     tables={_SPLIT_FILE: _read_split},
     confirm=_is_a_frame,
     farthest=8,
