@@ -137,7 +137,11 @@ def _hold_out_blocks(
         own = {name: each for name, each in dataset.sequences.items() if each.info.scene == scene}
         lines, shares = scene_timelines([*own.values()]), dict(asked)
         val, test = (
-            {int(at) for k in own.keys() & rows[role] for at in lines[k].moments[rows[role][k]]}
+            {
+                int(at)
+                for k in own.keys() & rows[role]
+                for at in np.take(lines[k].moments, np.asarray(rows[role][k], int))
+            }
             for role in ("val", "test")
         )
         if val:  # a new test block takes its place, so it moves

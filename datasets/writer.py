@@ -13,6 +13,7 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
+from ..core.arrays import Size
 from ..core.errors import DepthcueError
 from ..core.files import sole_writer
 from .frames import Frames, Sequence, SequenceInfo
@@ -55,11 +56,11 @@ class DatasetWriter:
         info: SequenceInfo,
         frame_ids: list[str],
         columns: Mapping[str, Column] | None = None,
-        stamp: str | None = None,
+        stamps: list[str] | None = None,
     ) -> Table:
         """The table of `rgb`, `depth` and any further columns: new, or as it was left.
 
-        A new one keeps the `stamp`, which names the state of the files that it is made from.
+        A new one keeps the `stamps`, which name the state of the files of each shard.
         """
         if not _GROUP_NAME.fullmatch(info.name):
             raise DepthcueError(
@@ -73,7 +74,7 @@ class DatasetWriter:
         table = Table(
             f"{self.location}/sequences/{info.name}",
             rows=len(frame_ids),
-            shard_size=min(_SHARD_FRAMES, max(1, _SHARD_PIXELS // (height * width))),
+            shard_size=shard_size(info.size),
             columns={**own, **(columns or {})},
             has_fingerprints=True,
         )
@@ -95,17 +96,17 @@ class DatasetWriter:
             compressors=[ZstdCodec(), Crc32cCodec()],
             dimension_names=("frame",),
         )
-        table.create({"sequence": plain} | ({"stamp": stamp} if stamp else {}))
+        table.create({"sequence": plain} | ({"stamps": stamps} if stamps else {}))
         self._scenes[info.name] = info.scene
         return table
 
     @staticmethod
-    def stamp_of(table: Table) -> str | None:
-        return read_attributes(table.location).get("stamp")
+    def stamps_of(table: Table) -> list[str]:
+        return read_attributes(table.location).get("stamps", [])
 
     @staticmethod
-    def restamp(table: Table, stamp: str) -> None:
-        zarr.open_group(table.location, mode="r+").update_attributes({"stamp": stamp})
+    def restamp(table: Table, stamps: list[str]) -> None:
+        zarr.open_group(table.location, mode="r+").update_attributes({"stamps": stamps})
 
     @property
     def published(self) -> set[str]:
@@ -229,6 +230,11 @@ def write_dataset(location: Location) -> Iterator[DatasetWriter]:
         catalogue = read_catalogue(location) or _create(location)
         _complete_layout(location)
         yield DatasetWriter(location, catalogue)
+
+
+def shard_size(size: Size) -> int:
+    """The frames in a shard."""
+    return min(_SHARD_FRAMES, max(1, _SHARD_PIXELS // (size[0] * size[1])))
 
 
 def lock(location: str, part: str, wait: bool = False) -> AbstractContextManager[None]:

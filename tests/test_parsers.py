@@ -13,6 +13,8 @@ from depthcue.core.depth_files import read_depth_file
 from depthcue.core.errors import DepthcueError
 from depthcue.cues.class_tables import read_sizes
 from depthcue.cues.segmenters.supplied import _read_names
+from depthcue.datasets.importers.cameras.text import read_camera, read_poses
+from depthcue.datasets.importers.cameras.transforms import read_transforms
 from depthcue.datasets.importers.kitti_sensors import read_intrinsics
 from depthcue.datasets.importers.pairing import pair_by_list
 from depthcue.datasets.lists import read_list
@@ -29,6 +31,14 @@ FORMATS = {
     "calib.txt": (lambda path: read_intrinsics(path, "02"), b"P_rect_02: 7 0 6 4 0 7 1 0 0 0 1 0"),
     "list.txt": (read_list, b"a/2011_09_26_drive_0001_sync 7 l\n/cafe_0001a/rgb_00001.jpg x 5"),
     "pairs.csv": (lambda path: pair_by_list(path, Path(), None), b"rgb/1.png,depth/1.npy,518.9\n"),
+    "K.txt": (read_camera, b"525 0 319.5\n0 525 239.5\n0 0 1\n"),
+    "camera.json": (read_camera, b'{"width": 8, "intrinsic_matrix": [5, 0, 0, 0, 5, 0, 4, 3, 1]}'),
+    "poses.txt": (read_poses, b"1 0 0 2\n0 1 0 3\n0 0 1 4\n0 0 0 1\n"),
+    "groundtruth.txt": (read_poses, b"# t\n1.25 1 2 3 0 0 0 1\n1.5 1 2 3 0 0.6 0 0.8\n"),
+    "transforms.json": (
+        lambda path: read_transforms([path]),
+        b'{"fl_x":5,"w":8,"h":6,"frames":[{"file_path":"transforms.json","transform_matrix":[[1]]}]}',
+    ),
     "grid.toml": (
         lambda path: load_grid(str(path)),
         b'inputs = ["I", "IR"]\ndata = [10]\n[cues]\nR.patches = 50\n[[runs]]\nset = {steps = 5}',

@@ -46,7 +46,9 @@ def import_export(
 ) -> Imported:
     """Its frames that are still there. With a `listing`, only those that it names."""
     folder = manifest.parent
-    listed = listing and {*pair_by_list(listing, folder / "raw", folder / "depth").depth_of}
+    listed = (
+        {*pair_by_list(listing, folder / "raw", folder / "depth").depth_of} if listing else None
+    )
     try:
         found = _found(json.loads(read_text(manifest, _LARGEST_MANIFEST)), folder, listed)
     except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -211,6 +211,7 @@ def _recordings(
             ground_truth="stereo" if settings.baseline else "supplied",
             protocol=settings.protocol,
             split=place.split,
+            settings=settings.reading,
             has_quaternions=contents.cameras.has_quaternions,
         )
         for (place, size), members in frames.items()

@@ -35,9 +35,11 @@ def import_known(
     if settings.listing or settings.depth or settings.baseline or settings.encoding:
         return None
     for layout in LAYOUTS.values():
-        frames = layout.frames(files) if layout.is_in(files) else []
-        if any("depth" in each.paths for each in frames):
-            announce(layout.title, (each.home for each in frames))
+        frames = layout.frames(files) if (folders := layout.folders_in(files)) else []
+        if homes := {
+            f.home for f in frames if "depth" in f.paths and f.paths["depth"].parent in folders
+        }:
+            announce(layout.title, homes)
             return import_frames(layout, frames, root, files, dataset, settings, options)
     if homes := {path.parent for path in files if path.name.lower() in DISPARITY_FILES}:
         announce("Middlebury", homes)

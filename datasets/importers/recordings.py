@@ -55,6 +55,7 @@ class Recording:
     split: str | None = None
     condition: str | None = None
     has_quaternions: bool = False
+    settings: object = None  # any others by which its depth is read, as plain data
 
 
 def sequences_of(recordings: Iterable[Recording]) -> tuple[list[SequenceSources], list[str]]:
@@ -134,6 +135,7 @@ def _with_depth(info: SequenceInfo, recording: Recording) -> SequenceInfo:
     form = recording.form
     is_whole = recording.dtype in ("uint8", "uint16") and not form.is_radial
     depth_type = recording.dtype if is_whole else "float32"
+    numbers = [None if each is None else float(each) for each in astuple(form)]
     return replace(
         info,
         depth_type=depth_type,
@@ -142,6 +144,8 @@ def _with_depth(info: SequenceInfo, recording: Recording) -> SequenceInfo:
         is_metric=bool(form.units),
         ground_truth=recording.ground_truth if form.units else "unscaled",
         farthest=recording.farthest,
+        # An import that resumes must turn values into depth as it began to.
+        origin={"form": fingerprint([numbers, recording.settings])},
     )
 
 

@@ -1,16 +1,20 @@
 """Reading frames from their files into a data set's shards."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
+from pathlib import Path
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.cluster import Cluster, run_shards
 from ...core.errors import DepthcueError
+from ...core.files import fingerprint
 from ...core.progress import Report, Status
 from ..table import Table
-from ..writer import POSE, DatasetWriter
+from ..writer import POSE, DatasetWriter, shard_size
 from .sources import FrameSources, SequenceSources, Source
 
 
@@ -25,29 +29,42 @@ def copy_frames(
     writer: DatasetWriter, sequences: list[SequenceSources], cluster: Cluster, report: Report
 ) -> None:
     """Write whichever shards the data set lacks. It refuses frames that have changed."""
-    missing, doubtful, stamps, published = [], [], [], writer.published
+    missing, doubtful, restamped, published = [], [], [], writer.published
     for done, sequence in enumerate(sequences, start=1):
-        has_poses, stamp = any(each.pose is not None for each in sequence.frames), sequence.stamp
+        has_poses = any(each.pose is not None for each in sequence.frames)
+        parts = [*batched(sequence.frames, shard_size(sequence.outline.size), strict=False)]
+        stamps = [*map(_stamp, parts)]
         columns = {"pose": POSE} if has_poses else {}
-        table = writer.add_sequence(sequence.info, sequence.ids, columns, stamp)
-        unwritten = set(table.missing_shards())
-        is_touched = len(unwritten) < table.shards and writer.stamp_of(table) != stamp
-        is_published = sequence.outline.name in published
+        table = writer.add_sequence(sequence.info, sequence.ids, columns, stamps)
+        unwritten, before = set(table.missing_shards()), writer.stamps_of(table)
         for number in range(table.shards):
             shard = _Shard(table, number, [sequence.frames[k] for k in table.shard_rows(number)])
-            if number in unwritten or (is_touched and not is_published):
+            is_touched = before[number : number + 1] != stamps[number : number + 1]
+            if number in unwritten or (is_touched and sequence.outline.name not in published):
                 missing.append(shard)
             elif is_touched:
                 doubtful.append(shard)
-        stamps += [(table, stamp)] * is_touched
+        restamped += [(table, stamps)] * (before != stamps)
         if len(sequences) > 100:
             report(Status("Preparing", done, len(sequences), "sequences"))
     run = partial(run_shards, cluster=cluster, report=report)
     # Files that were moved or touched since may still hold the same frames. Only pixels can tell.
     run(_compare_shard, doubtful, title="Comparing", frames=sum(len(e.frames) for e in doubtful))
     run(_copy_shard, missing, title="Importing", frames=sum(len(e.frames) for e in missing))
-    for table, stamp in stamps:
-        writer.restamp(table, stamp)
+    for table, stamps in restamped:
+        writer.restamp(table, stamps)
+
+
+def _stamp(frames: Iterable[FrameSources]) -> str:
+    """Stays the same while their files stay in their place, untouched, and their poses hold."""
+    facts: list[object] = []
+    for frame in frames:
+        states = map(Path.stat, (*frame.rgb.files, *(frame.depth.files if frame.depth else ())))
+        facts += [
+            (each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in states
+        ]
+        facts.append(None if frame.pose is None else frame.pose.tobytes().hex())
+    return fingerprint(facts)
 
 
 def _copy_shard(shard: _Shard) -> int:

@@ -79,14 +79,6 @@ class SequenceSources:
     def ids(self) -> list[str]:
         return [frame.id for frame in self.frames]
 
-    @property
-    def stamp(self) -> str:
-        """Stays the same while the files stay in their place, untouched."""
-        sources = (each for frame in self.frames for each in (frame.rgb, frame.depth) if each)
-        states = (path.stat() for each in sources for path in each.files)
-        times = [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in states]
-        return fingerprint(times)
-
 
 @dataclass(frozen=True)
 class Found:

@@ -75,6 +75,12 @@ class FolderSettings:
         return 1 if self.encoding else self.depth_scale
 
     @property
+    def reading(self) -> list[object]:
+        """All that `read_depth` depends on, as plain data."""
+        numbers = self.baseline or 0, self.disparity_offset, self.units or 0
+        return [*map(float, numbers), self.encoding]
+
+    @property
     def form(self) -> DepthForm:
         """Of the maps that `read_depth` gives."""
         sky = self.sky or (CARLA_SKY if self.encoding == "carla" and not self.holes else None)
@@ -165,7 +171,7 @@ class Glance:
         near = some[some < min(form.sky or np.inf, form.holes or np.inf)]
         median = _spread(near)[1]
         is_sensor = values.dtype == np.uint16 and bool(form.units) and 0 < median < 10_000
-        has_outliers = is_sensor and (near > 60_000).sum() > (near > 30_000).sum() / 2
+        has_outliers = bool(is_sensor and (near > 60_000).sum() > (near > 30_000).sum() / 2)
         top = float(np.max(some, where=some >= (form.holes or np.inf), initial=0))
         size = values.shape[0], values.shape[1]
         return cls(path, size, values.dtype, median, plane, top or None, has_outliers)

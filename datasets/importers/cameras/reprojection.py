@@ -22,7 +22,7 @@ _POINTS = 2000
 _TOLERANCE = 0.03  # of the depth
 # Of the points that land in view, since the others may be hidden there. The more a reading
 # departs from the usual one, the more it must explain.
-_LEAST_SHARE, _LEAST_CONVERTED, _LEAST_SURE = 0.4, 0.7, 0.85
+_LEAST_SHARE, _LEAST_CONVERTED, _LEAST_SURE = 0.5, 0.75, 0.85
 _FEWEST_IN_VIEW = 0.05  # of all points, for a verdict
 _CLEARLY = 1.15  # how many times more points a less likely reading must explain
 _CLEARLY_CLOSER = 0.6  # or by what factor it must shrink the error, on as many points

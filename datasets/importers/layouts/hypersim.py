@@ -49,7 +49,7 @@ def _read_image(path: Path) -> Rgb:
     if path.suffix.lower() != ".hdf5":
         return read_rgb(path)
     radiance = np.nan_to_num(read_hdf5(path).astype(np.float32), posinf=0).clip(min=0)
-    bright = np.percentile(radiance @ np.float32([0.3, 0.59, 0.11]), 90)
+    bright = np.percentile(radiance @ np.array([0.3, 0.59, 0.11], np.float32), 90)
     exposed = radiance * (0.8**2.2 / bright if bright > 1e-4 else 0)
     return np.rint(255 * exposed.clip(max=1) ** (1 / 2.2)).astype(np.uint8)
 

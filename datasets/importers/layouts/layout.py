@@ -84,11 +84,11 @@ class Layout:
     farthest: float | None = None  # metres
     note: str | None = None
 
-    def is_in(self, files: Sequence[Path]) -> bool:
-        """Whether any of the files is named as its depth is."""
+    def folders_in(self, files: Sequence[Path]) -> set[Path]:
+        """Those that hold its depth, by which the layout is recognised."""
         depth = re.compile(f"/(?:{self.patterns['depth']})$", re.IGNORECASE)
-        first = next((path for path in files if depth.search(path.as_posix())), None)
-        return first is not None and (self.confirm is None or self.confirm(first))
+        examples = {path.parent: path for path in files if depth.search(path.as_posix())}
+        return {k for k, path in examples.items() if self.confirm is None or self.confirm(path)}
 
     def frames(self, files: Sequence[Path]) -> list[Files]:
         """In order. Depth that has no image is among them."""

@@ -43,6 +43,8 @@ def _read_split(path: Path) -> set[str]:
 def _is_a_frame(depth: Path) -> bool:
     """Users' own folders are named `image` and `depth` too."""
     home = depth.parents[1]
+    if not (home / "image").is_dir():
+        return False
     marks = [(home / name).exists() for name in ("depth_bfx", "scene.txt", "fullres", "extrinsics")]
     if marks[0] or sum(marks) > 1 or _FRAME.search(home.as_posix()):
         return len([*depth.parent.glob("*.png")]) == 1
