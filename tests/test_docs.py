@@ -24,7 +24,8 @@ PAGES = {
 }
 # These are only parsed here. They need an engine, a download or minutes, and have their own tests.
 NOT_RUN = re.compile(
-    r"^(demo|capture|experiment report)|--standard|s3://|-anything|import (nyu|vk)|nyu_unscaled"
+    r"^(demo|capture|experiment report)|--standard|s3://|-anything|import (nyu|vk|tartan|movie)"
+    r"|nyu_unscaled"
 )
 # Appended, so that a command takes a moment.
 SHORTER = {

@@ -1,8 +1,7 @@
 """A user's own images, with or without depth, or a video."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,31 +14,19 @@ from ...core.geometry import Intrinsics
 from ...core.images import read_header, read_npy, read_rgb
 from ...core.video import Video
 from ..store import Location
-from .cameras.beside import CameraFiles, Cameras, Lens
+from .cameras.beside import Lens
 from .cameras.text import scaled
-from .cameras.transforms import read_transforms
+from .contents import Contents, contents_of
 from .copying import DEFAULTS, Imported, Options, store
-from .extras import find_extras
-from .names import only_says_role, readable, split_of_list, tidy
-from .pairing import Pairs, pair_by_list, pair_by_name
-from .places import Place, Places
+from .glances import Glance, notes_on_values, refuse_mixed_units
+from .names import readable, tidy
+from .places import Place
 from .recognising import import_known
 from .recordings import RawFrame, Recording, a_few, mark, outline, sequences_of
-from .sources import Found, FrameSources, SequenceSources, Source, require_pairs
-from .units import PLAIN, FolderSettings, Glance, check_unit, read_depth, refuse_mixed_units
+from .sources import Found, FrameSources, SequenceSources, Source
+from .units import PLAIN, FolderSettings, check_unit, read_depth
 
 _GLANCES = 6  # at maps from all over a folder, beside the first of each recording
-
-
-@dataclass(frozen=True)
-class _Contents:
-    """What a folder holds, by image."""
-
-    pairs: Pairs
-    places: dict[Place, list[Path]]
-    masks: Mapping[Path, tuple[Path, ...]]
-    cameras: Cameras
-    notes: list[str]
 
 
 def import_folder(
@@ -56,189 +43,102 @@ def import_folder(
     files = files_under(root)
     if known := import_known(root, files, dataset, settings, options):
         return known
-    contents, settings = _contents(root, files, settings)
-    recordings, depth_notes = _recordings(contents, root, settings)
+    contents = contents_of(root, files, settings)
+    recordings, depth_notes = _recordings(contents, root)
     sequences, camera_notes = sequences_of(recordings)
     notes = [*contents.notes, *depth_notes, *camera_notes]
     found = Found(sequences, len(contents.pairs.unpaired_depth), notes, needs_validation=True)
     return store(found, dataset, options)
 
 
-def _contents(
-    root: Path, files: list[Path], settings: FolderSettings
-) -> tuple[_Contents, FolderSettings]:
-    """And the settings, with the depth's unit if a file states it."""
-    depth_root = settings.depth and tidy(settings.depth)
-    everything = [*dict.fromkeys(files + (files_under(depth_root) if depth_root else []))]
-    roots = sorted({root, depth_root or root}, key=lambda each: -len(each.parts))
-    extras, transforms = find_extras(everything, roots), read_transforms(files)
-    if settings.listing:
-        pairs = pair_by_list(settings.listing, root, depth_root)
-    else:
-        pairs = transforms.pairs
-        if depth_root or not any(pairs.depth_of.values()):
-            pairs = pair_by_name({*everything} - extras.paths, root, depth_root)
-        elif not settings.depth_scale and len(transforms.units) == 1:
-            settings = replace(settings, depth_scale=min(transforms.units))
-    _require_frames(pairs, root, settings)
-
-    listed = settings.listing and split_of_list(settings.listing)
-    splits = dict.fromkeys(pairs.depth_of, listed) if listed else transforms.splits
-    places = Places(root, pairs.depth_of, splits)
-    # The camera of `walk/rgb` lies in `walk`.
-    beside = [p for p in root.parent.iterdir() if p.is_file()] if only_says_role(root.name) else []
-    search = CameraFiles(files + beside * bool(depth_root), root)
-    if not (settings.intrinsics or settings.fov):
-        search.add_lenses(
-            [each for each in pairs.depth_of if each not in transforms.cameras.lenses]
-        )
-    if settings.poses:
-        has_depth = any(pairs.depth_of.values())
-        cameras = [
-            e for e in places.images.values() if any(map(pairs.depth_of.get, e)) or not has_depth
-        ]
-        search.add_poses(cameras, pairs.times)
-        search.found.poses |= transforms.cameras.poses
-    search.found.lenses |= transforms.cameras.lenses
-
-    masks = {
-        image: found
-        for image, depth in pairs.depth_of.items()
-        if depth
-        and (
-            found := transforms.masks.get(image)
-            or extras.masks.get(depth)
-            or extras.masks.get(image)
-        )
-    }
-    notes = [*places.notes, *a_few(search.found.notes + transforms.cameras.notes)]
-    notes += [
-        f"{len(pairs.missing)} listed files are missing, such as {p}." for p in pairs.missing[:1]
-    ]
-    notes += [
-        f"{len(extras.unused)} other pictures are not used, such as {p}." for p in extras.unused[:1]
-    ]
-    if masks and settings.min_confidence != 0:
-        notes.append(
-            f"{len(masks)} depth maps have a mask or confidence, such as {min(masks.values())[0]}. "
-            "Where that is 0, or below --min-confidence, depth becomes a hole."
-        )
-    return _Contents(pairs, places.images, masks, search.found, notes), settings
-
-
-def _require_frames(pairs: Pairs, root: Path, settings: FolderSettings) -> None:
-    maps = sum(map(bool, pairs.depth_of.values()))
-    if pairs.missing and not maps:
-        raise DepthcueError(
-            f"The files of {settings.listing} are missing, such as {pairs.missing[0]}.",
-            "Name the folder that its paths start from.",
-        )
-    if not pairs.depth_of or pairs.unpaired_depth or settings.depth or settings.depth_scale:
-        fixes = (
-            "Name the folder that holds the images.",
-            "Give images and depth the same names, or name the pairs in a file: --list.",
-        )
-        counts = len(pairs.depth_of), maps + len(pairs.unpaired_depth), maps
-        require_pairs("usable", *counts, (root, settings.depth or root), fixes)
-
-
-def _recordings(
-    contents: _Contents, root: Path, settings: FolderSettings
-) -> tuple[list[Recording], list[str]]:
-    """And notes on their depth."""
-    depth_of = contents.pairs.depth_of
-    sizes = {image: _size(image, has_depth=bool(depth)) for image, depth in depth_of.items()}
-    if settings.intrinsics and len(set(sizes.values())) > 1:
+def _recordings(contents: Contents, root: Path) -> tuple[list[Recording], list[str]]:
+    """One for the images of each size in each place, and notes on their depth."""
+    settings, depth_of = contents.settings, contents.pairs.depth_of
+    groups: dict[tuple[Place, Size], list[Path]] = defaultdict(list)
+    for place, images in contents.places.items():
+        for image in images:
+            groups[place, _size(image, has_depth=bool(depth_of[image]))].append(image)
+    if settings.intrinsics and len({size for _, size in groups}) > 1:
         raise DepthcueError(
             "The images have several sizes, so one set of intrinsics cannot fit them.",
             "Give --fov, or import each camera's folder by itself into the same data set.",
         )
-
-    def camera_of(image: Path, depth_size: Size | None) -> Intrinsics | None:
-        given = settings.camera(sizes[image])
-        lens = Lens(given) if given else contents.cameras.lenses.get(image)
-        return lens.for_image(sizes[image], depth_size) if lens else None
-
-    def depth_source(image: Path, path: Path, size: Size) -> Source:
-        """Disparity counts the map's own pixels."""
-        camera = camera_of(image, size) if settings.baseline else None
-        return Source.file(
-            path, read_depth, settings, camera and scaled(camera, sizes[image], size)
-        )
-
-    def glance(image: Path, path: Path) -> Glance:
-        values = read_depth(path, settings, None)
-        if settings.baseline:
-            values = depth_source(image, path, (values.shape[0], values.shape[1])).read()
-        return Glance.at(path, values, settings.form)
-
-    firsts: dict[tuple[Place, Size], Glance] = {}
-    for place, images in contents.places.items():
-        for image in images:
-            if (path := depth_of[image]) and (place, sizes[image]) not in firsts:
-                firsts[place, sizes[image]] = glance(image, path)
-    maps = [(image, path) for image, path in depth_of.items() if path]
-    glances = [*firsts.values(), *(glance(*each) for each in maps[1 :: len(maps) // _GLANCES + 1])]
-    if maps:
-        if settings.form.units:
-            refuse_mixed_units(glances, settings.form.units)
-        image, path = maps[len(maps) // 2]
-        check_unit(path, settings, camera_of(image, glance(image, path).size))
+    maps = {
+        key: [(image, path, key[1]) for image in images if (path := depth_of[image])]
+        for key, images in groups.items()
+    }
+    firsts = {key: _glance(contents, *each[0]) for key, each in maps.items() if each}
+    every = [pair for each in maps.values() for pair in each]
+    spread = every[1 :: len(every) // _GLANCES + 1]
+    glances = [*firsts.values(), *(_glance(contents, *each) for each in spread)]
+    if settings.form.units:
+        refuse_mixed_units(glances, settings.form.units)
+    if every:
+        image, path, size = every[len(every) // 2]
+        check_unit(path, settings, _camera(contents, image, size, None))
     plane = min((each.far_plane for each in glances if each.far_plane), default=None)
 
-    frames = defaultdict(list)
-    for place, images in contents.places.items():
-        for image in images:
-            first, path = firsts.get((place, sizes[image])), depth_of[image]
-            frames[place, sizes[image]].append(
-                RawFrame(
-                    place.id_of(image, root),
-                    Source.file(image, _read_image),
-                    sizes[image],
-                    depth_source(image, path, first.size) if path and first else None,
-                    contents.masks.get(image, ()),
-                    camera_of(image, first.size if first else None),
-                    contents.cameras.poses.get(image),
-                )
+    recordings = []
+    for (place, size), images in groups.items():
+        first = firsts.get((place, size))
+        recordings.append(
+            Recording(
+                place.title,
+                place.scene,
+                [_frame(contents, place.id_of(each, root), each, size, first) for each in images],
+                settings.form.suited_to(first.dtype, plane) if first else settings.form,
+                first.dtype.name if first else None,
+                ground_truth="stereo" if settings.baseline else "supplied",
+                protocol=settings.protocol,
+                split=place.split,
+                has_quaternions=contents.cameras.has_quaternions,
+                settings=settings.reading,
             )
-    recordings = [
-        Recording(
-            place.title,
-            place.scene,
-            members,
-            settings.form.suited_to(first.dtype, plane) if first else settings.form,
-            first.dtype.name if first else None,
-            ground_truth="stereo" if settings.baseline else "supplied",
-            protocol=settings.protocol,
-            split=place.split,
-            settings=settings.reading,
-            has_quaternions=contents.cameras.has_quaternions,
         )
-        for (place, size), members in frames.items()
-        for first in [firsts.get((place, size))]
+    notes = [
+        f"Depth of {each.size[1]}x{each.size[0]} is stored at its image's {size[1]}x{size[0]}, "
+        "by the nearest pixel."
+        for (_, size), each in firsts.items()
+        if each.size != size
     ]
-    return recordings, [*_depth_notes(glances, firsts, plane, settings)]
+    return recordings, [*a_few(notes), *notes_on_values(glances, plane, settings)]
 
 
-def _depth_notes(
-    glances: list[Glance],
-    firsts: Mapping[tuple[Place, Size], Glance],
-    plane: float | None,
-    settings: FolderSettings,
-) -> Iterator[str]:
-    for (_, size), each in [item for item in firsts.items() if item[0][1] != item[1].size][:1]:
-        yield (
-            f"Depth of {each.size[1]}x{each.size[0]} is stored at its image's {size[1]}x{size[0]}, "
-            "by the nearest pixel."
-        )
-    if settings.sky or settings.holes:
-        return
-    if plane:
-        yield f"Depth ends at {plane:g}, taken as sky. If it is not, give --holes {plane:g}."
-    if top := next((each.top_mark for each in glances if each.top_mark), None):
-        yield f"The value {top:g} is taken as a hole. If it is sky, give --sky {top:g}."
-    if odd := next((each.path for each in glances if each.has_outliers), None):
-        yield f"{odd} has stray values above 60000. To drop them, give --holes 60000."
+def _frame(contents: Contents, id_: str, image: Path, size: Size, first: Glance | None) -> RawFrame:
+    """`first` is a glance at the first depth map of its recording."""
+    path = contents.pairs.depth_of[image]
+    return RawFrame(
+        id_,
+        Source.file(image, _read_image),
+        size,
+        _depth(contents, image, path, size, first.size) if path and first else None,
+        contents.masks.get(image, ()),
+        _camera(contents, image, size, first.size if first else None),
+        contents.cameras.poses.get(image),
+    )
+
+
+def _camera(
+    contents: Contents, image: Path, size: Size, depth_size: Size | None
+) -> Intrinsics | None:
+    given = contents.settings.camera(size)
+    lens = Lens(given) if given else contents.cameras.lenses.get(image)
+    return lens.for_image(size, depth_size) if lens else None
+
+
+def _depth(contents: Contents, image: Path, path: Path, size: Size, depth_size: Size) -> Source:
+    """Disparity counts the pixels of its own map, so it needs the camera at that size."""
+    camera = _camera(contents, image, size, depth_size) if contents.settings.baseline else None
+    return Source.file(
+        path, read_depth, contents.settings, camera and scaled(camera, size, depth_size)
+    )
+
+
+def _glance(contents: Contents, image: Path, path: Path, size: Size) -> Glance:
+    values = read_depth(path, contents.settings, None)
+    if contents.settings.baseline:
+        values = _depth(contents, image, path, size, (values.shape[0], values.shape[1])).read()
+    return Glance.at(path, values, contents.settings.form)
 
 
 def _import_video(

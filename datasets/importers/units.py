@@ -11,12 +11,11 @@ from ...core.arrays import Array, Size
 from ...core.depth_files import read_depth_file
 from ...core.errors import DepthcueError
 from ...core.geometry import Intrinsics
-from .depth_forms import BELIEVABLE, MIXED_UNITS_FIX, DepthForm, far_plane, thinned
+from .depth_forms import BELIEVABLE, DepthForm, far_plane
 from .encodings import CARLA_SKY, ENCODINGS, looks_rotated
 from .names import words
 
 _USUAL_UNITS = 1, 100, 256, 1000, 5000
-_MOST_SPREAD, _MOST_SPREAD_ACROSS_TYPES = 200, 30  # between the medians of maps in one unit
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,7 @@ def check_unit(path: Path, settings: FolderSettings, camera: Intrinsics | None) 
     stored = _read_values(path, settings)
     form = settings.form.suited_to(stored.dtype, far_plane(stored, settings.units))
     near = stored[stored < min(form.sky or np.inf, form.holes or np.inf)]
-    low, median, high = _spread(near if (near > 0).any() else stored)
+    low, median, high = spread(near if (near > 0).any() else stored)
     seen = (
         f"{path} holds {stored.dtype} from {low:.5g} to {high:.5g}, and {median:.5g} in the middle"
     )
@@ -121,7 +120,7 @@ def check_unit(path: Path, settings: FolderSettings, camera: Intrinsics | None) 
                 f"The disparity's unit is not known: {seen}.",
                 "Give its units per pixel as --depth-scale: 256 for KITTI's.",
             )
-        metres = _spread(read_depth(path, settings, camera))[1]
+        metres = spread(read_depth(path, settings, camera))[1]
         fix = "--baseline is in metres, not mm."
     elif {"disp", "disparity"}.intersection(words(f"{path.parent.name} {path.stem}")):
         raise DepthcueError(
@@ -152,53 +151,13 @@ def check_unit(path: Path, settings: FolderSettings, camera: Intrinsics | None) 
         )
 
 
-@dataclass(frozen=True)
-class Glance:
-    """What one depth map shows of the others in its folder."""
-
-    path: Path
-    size: Size
-    dtype: np.dtype
-    median: float  # 0 if nothing is measured
-    far_plane: float | None
-    top_mark: float | None  # 65535 or infinity, if it holds that
-    has_outliers: bool  # near the top of 16 bits, far from all else
-
-    @classmethod
-    def at(cls, path: Path, values: Array, form: DepthForm) -> Glance:
-        some, plane = thinned(values), far_plane(values, form.units)
-        form = form.suited_to(values.dtype, plane)
-        near = some[some < min(form.sky or np.inf, form.holes or np.inf)]
-        median = _spread(near)[1]
-        is_sensor = values.dtype == np.uint16 and bool(form.units) and 0 < median < 10_000
-        has_outliers = bool(is_sensor and (near > 60_000).sum() > (near > 30_000).sum() / 2)
-        top = float(np.max(some, where=some >= (form.holes or np.inf), initial=0))
-        size = values.shape[0], values.shape[1]
-        return cls(path, size, values.dtype, median, plane, top or None, has_outliers)
-
-
-def refuse_mixed_units(glances: list[Glance], units: float) -> None:
-    """One unit is given for all maps, though a folder may have come from another program."""
-    measured = sorted((each for each in glances if each.median), key=lambda each: each.median)
-    for each in measured:
-        usual = measured[len(measured) // 2]
-        factor = max(each.median / usual.median, usual.median / each.median)
-        is_same_kind = each.dtype.kind == usual.dtype.kind
-        if factor > (_MOST_SPREAD if is_same_kind else _MOST_SPREAD_ACROSS_TYPES):
-            raise DepthcueError(
-                f"These maps seem to be in different units: {each.path} would lie at "
-                f"{each.median / units:.3g} m, and {usual.path} at {usual.median / units:.3g} m.",
-                MIXED_UNITS_FIX,
-            )
-
-
 def _read_values(path: Path, settings: FolderSettings) -> Array:
     if settings.encoding:
         return ENCODINGS[settings.encoding](path)
     return read_depth_file(path, allow_8_bit=not settings.is_metric)
 
 
-def _spread(values: Array) -> Array:
+def spread(values: Array) -> Array:
     """The lowest, median and highest of those that are measured."""
     measured = values[np.isfinite(values) & (values > 0)].astype(float)
     return np.percentile(measured, [0, 50, 100]) if measured.size else np.zeros(3)

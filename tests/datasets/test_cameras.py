@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import Intrinsics
-from depthcue.datasets.importers.cameras.text import read_camera
+from depthcue.datasets.importers.cameras.text import read_camera, read_poses
 from depthcue.evaluation.temporal import reprojection_error
 
 K = [[32, 0, 31.5], [0, 32, 23.5], [0, 0, 1]]
@@ -36,6 +36,7 @@ def frames_of(walk):
     [
         "525.5 526 319.5 239.5",
         "fx,fy,cx,cy\n525.5,526,319.5,239.5",
+        "cy;note;cx;fx;fy\n239.5;mine;319.5;525.5;526",
         "cx = 319.5\ncy = 239.5\nFX = 525.5\nFY = 526",
         "[[525.5, 0, 319.5],\n [0, 526, 239.5],\n [0, 0, 1]]",
         "525,5;0;319,5\n0;526;239,5\n0;0;1",
@@ -83,6 +84,18 @@ def test_poses_come_out_in_our_convention(save, load, walk, frames_of, poses):
     frames = load(root, depth_scale=1000).frames()
     assert np.allclose([each.pose for each in frames], [each.pose for each in walk])
     assert frames[0].intrinsics == Intrinsics(32, 32, 31.5, 23.5)
+
+
+def test_named_columns_may_stand_in_any_order_and_a_bad_first_row_is_no_title(tmp_path):
+    (file := tmp_path / "poses.csv").write_text("qw,qx,qy,qz,x,y,z,time\n1,0,0,0,1,2,3,9.5")
+    table = read_poses(file)
+    assert (
+        table.labels == [9.5]
+        and table.poses[0][:3].tolist() == np.c_[np.eye(3), [1, 2, 3]].tolist()
+    )
+    file.write_text("1 2 n/a 0 0 0 1\n1 2 3 0 0 0 1")
+    with pytest.raises(DepthcueError, match="n/a"):
+        read_poses(file)
 
 
 def test_poses_by_time_with_a_gap_in_tracking(save, load, walk, frames_of):

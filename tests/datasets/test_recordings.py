@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import cv2
 import numpy as np
@@ -188,7 +189,7 @@ def test_an_edit_anywhere_in_a_file_is_found_and_a_mere_copy_is_taken(save, load
         load(root, depth_scale=1)
 
 
-@pytest.mark.skipif(os.uname().sysname != "Linux", reason="other systems refuse such names")
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_names_that_are_not_utf8(save, load, recording, walk):
     name = os.fsdecode(b"caf\xe9")
     root = save(recording(name, [0]))

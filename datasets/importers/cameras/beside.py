@@ -94,6 +94,8 @@ class CameraFiles:
                 if users[file] > 1:
                     raise DepthcueError(f"{file} lies beside the images of several cameras.", "")
                 table = read_poses(file)
+                if len(table.poses) > 1 and all(each is None for each in table.poses):
+                    raise DepthcueError(f"No line of {file} holds a rotation and a position.", "")
                 rows = _rows_of(images, table, times, file)
             except DepthcueError as error:
                 self.found.notes.append(f"Poses are left out: {error.problem} {error.fix}".strip())

@@ -16,6 +16,9 @@ from ....core.text import read_entries, read_text
 _NUMBER = r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?"
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _NAMES = "fx", "fy", "(?:cx|ppx|u0)", "(?:cy|ppy|v0)"
+_POSE_NAMES = *(f"(?:t|p|pos)?_?{axis}" for axis in "xyz"), *(f"q_?{axis}" for axis in "xyzw")
+_LABEL_NAMES = ["t|time|time_?stamp"], ["id|index|frame"], []
+_HEADER_LINES = 6
 _MATRIX = re.compile(
     r"\b(?:k|cam_k|intrinsics?|(?:intrinsic|camera)_?matrix)\W?\s*[:=][^\[{]{0,100}"
     r"(\[[-+\d\s.,;e\[\]]{1,2000})",
@@ -36,7 +39,16 @@ class PoseTable:
 
 def read_numbers(path: Path, form: str) -> list[list[float]]:
     """The rows of a table of numbers, whatever parts them."""
-    return read_entries(path, _parse_row, form)
+
+    def parse(line: str) -> list[float] | None:
+        numbers = [*map(_number, _cells(line))]
+        if None not in numbers:
+            return [each for each in numbers if each is not None] or None
+        if numbers.count(None) < len(numbers) / 2:  # it is no title, and must not pass for one
+            raise DepthcueError(f"This line of {path} cannot be read: {line[:100]!r}.", form)
+        return None
+
+    return read_entries(path, parse, form)
 
 
 def read_camera(path: Path) -> Intrinsics:
@@ -48,6 +60,8 @@ def read_camera(path: Path) -> Intrinsics:
     ]
     if all(len(each) == 1 for each in named):
         numbers = [float(each.pop()) for each in named]
+    elif (table := _named_columns(text, _NAMES)) and len(set(map(tuple, table))) == 1:
+        numbers = table[0]
     elif len(matrices := set(_MATRIX.findall(text))) == 1:
         numbers = [float(each) for each in re.findall(_NUMBER, matrices.pop(), re.IGNORECASE)]
     else:
@@ -82,7 +96,9 @@ def scaled(camera: Intrinsics, old: Size, new: Size) -> Intrinsics:
 
 def read_poses(path: Path) -> PoseTable:
     """Matrices, a line or a block of lines each; or positions with xyzw quaternions."""
-    rows = read_numbers(path, _POSE_FORM)
+    text = read_text(path)
+    named = (_named_columns(text, (*label, *_POSE_NAMES)) for label in _LABEL_NAMES)
+    rows = next(filter(None, named), None) or read_numbers(path, _POSE_FORM)
     if any(len(row) == 3 for row in rows):  # Open3D's logs have a line of counters before each
         rows = [row for row in rows if len(row) != 3]
     if len({len(row) for row in rows}) != 1:
@@ -125,10 +141,32 @@ def rigid(matrix: Array) -> Pose | None:
     return pose if is_rotation and np.linalg.det(rotation) > 0 else None
 
 
-def _parse_row(line: str) -> list[float] | None:
-    cells = re.findall(r"""[^\s;"'\[\]()]+""", line.partition("#")[0])
+def _named_columns(text: str, names: Sequence[str]) -> list[list[float]] | None:
+    """In the order of `names`, which are patterns, if a header has them all above numbers."""
+    lines = text.splitlines()
+    for start, line in enumerate(lines[:_HEADER_LINES], start=1):
+        header = _cells(line.lower().lstrip("# "))
+        columns = [[k for k, c in enumerate(header) if re.fullmatch(name, c)] for name in names]
+        if any(len(each) != 1 for each in columns):
+            continue
+        rows = [cells for cells in map(_cells, lines[start:]) if cells]
+        with suppress(IndexError, ValueError):
+            if all(len(row) == len(header) for row in rows):
+                return [[float(row[k]) for (k,) in columns] for row in rows]
+    return None
+
+
+def _cells(line: str) -> list[str]:
+    line = line.partition("#")[0].replace("\N{MINUS SIGN}", "-")
+    line = re.sub(r'"([-+]?\d+),(\d+)"', r"\1.\2", line)  # as a spreadsheet quotes decimal commas
+    line = line.replace("(", " ").replace(")", " ") if line.lstrip().startswith("(") else line
+    cells = re.findall(r"""[^\s;"'\[\]]+""", line)
     if len(cells) > 2 and all(map(_DECIMAL_COMMA.fullmatch, cells)):
-        cells = [cell.replace(",", ".") for cell in cells]
+        return [cell.replace(",", ".") for cell in cells]
+    return [part for cell in cells for part in cell.split(",") if part]
+
+
+def _number(cell: str) -> float | None:
     with suppress(ValueError):
-        return [float(part) for cell in cells for part in cell.split(",") if part] or None
+        return float(cell)
     return None

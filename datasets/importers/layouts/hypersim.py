@@ -27,11 +27,11 @@ def _read_table(path: Path, columns: list[str], kind: type) -> dict[str, list[ob
     """Those columns of each scene that has them."""
     try:
         return {
-            row["scene_name"]: [kind(row[name]) for name in columns]
+            row["scene_name"].strip(): [kind(row[name].strip()) for name in columns]
             for row in csv.DictReader(read_text(path).splitlines())
             if row["scene_name"] and row[columns[0]]
         }
-    except KeyError, ValueError, TypeError, csv.Error:
+    except KeyError, ValueError, AttributeError, csv.Error:
         raise DepthcueError(
             f"{path} lacks the columns scene_name and {columns[0]}, parted by commas.",
             "Take it unchanged from the repository apple/ml-hypersim.",
