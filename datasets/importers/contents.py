@@ -100,8 +100,9 @@ def _notes(
 def _require_frames(pairs: Pairs, root: Path, settings: FolderSettings) -> None:
     maps = sum(map(bool, pairs.depth_of.values()))
     if pairs.missing and not maps:
+        listing = settings.listing or "transforms.json"
         raise DepthcueError(
-            f"The files of {settings.listing or 'transforms.json'} are missing, such as {pairs.missing[0]}.",
+            f"The files of {listing} are missing, such as {pairs.missing[0]}.",
             "Name the folder that its paths start from.",
         )
     if not pairs.depth_of or pairs.unpaired_depth or settings.depth or settings.depth_scale:

@@ -75,7 +75,8 @@ def _recordings(contents: Contents, root: Path) -> tuple[list[Recording], list[s
         refuse_mixed_units(glances, settings.form.units)
     if every:
         image, path, size = every[len(every) // 2]
-        check_unit(path, settings, _camera(contents, image, size, None))
+        depth_size = _glance(contents, image, path, size).size
+        check_unit(path, settings, _camera(contents, image, size, depth_size))
     plane = min((each.far_plane for each in glances if each.far_plane), default=None)
 
     recordings = []
