@@ -97,6 +97,13 @@ def test_sun_rgbd_with_its_official_split(save, load, walk):
     assert frame.intrinsics.fx == 40
 
 
+def test_without_that_split_nyus_frames_are_kept_out_of_test(save, load, walk):
+    for k, folder in enumerate(["kv1/NYUdata/NYU0003", "kv1/b3dodata/img_0001"]):
+        files = {"image/1.jpg": walk[k].rgb, "depth/1.png": rotated(walk[k].millimetres)}
+        root = save({f"{folder}/{name}": values for name, values in files.items()})
+    assert load(root).frames("test").scenes == {"sunrgbd/kv1/b3dodata"}
+
+
 def test_sun_rgbds_real_depth_is_never_eight_times_too_far(load, sample_data):
     folder = sample_data / "rgbd/sunrgbd"
     (frame,) = load(folder, depth_scale=1000).frames()

@@ -22,6 +22,8 @@ def _where(files: Files) -> Where:
         return Where("sunrgbd", "sunrgbd", "test")
     training = files.tables.get(_SPLIT_FILE, ())
     split = "train" if match[1].lower() in training else "test"
+    if not training and "/nyudata/" in match[1].lower():
+        split = "from-nyu"  # many of them are training frames there
     scene = f"sunrgbd/{'/'.join(match[1].split('/')[:2])}" + f"/{split}" * bool(training)
     return Where(scene, f"sunrgbd/{match[1].rpartition('/')[0]}", split)
 
@@ -69,6 +71,6 @@ SUNRGBD = Layout(
     tables={_SPLIT_FILE: _read_split},
     confirm=_is_a_frame,
     farthest=8,
-    note=f"Frames go to `test`, but for those that the toolbox's {_SPLIT_FILE} gives to training, "
-    "if it is there. SUN RGB-D holds NYU's frames, so it is no fair test after training on those.",
+    note=f"The toolbox's {_SPLIT_FILE} gives the official split. Without it, frames go to `test`, "
+    "and those of kv1/NYUdata, which NYU has too, to `from-nyu`.",
 )
