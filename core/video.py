@@ -14,8 +14,7 @@ from .errors import DepthcueError
 from .files import replacing
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".mpg")
-_COUNTED_SUFFIXES = (".mp4", ".mov", ".avi", ".m4v")  # the others only estimate their length
-_LEAST_SHOWN = 0.9  # of the frames that a file counts: trimming can hide some
+_LEAST_SHOWN = 0.9  # of the frames that a file states: trimming can hide some
 _FEW_FRAMES = 2
 _LONGEST_DAMAGE = 100_000  # frames
 
@@ -27,16 +26,11 @@ class Video:
         self.path = path
         self._open()
         self.rate = self._file.get(cv2.CAP_PROP_FPS) or 25
-        self._length = 0
+        self._length, seconds = 0, 0.0
         while self._file.grab():  # the stated count is an estimate
-            self._length += 1
+            self._length, seconds = self._length + 1, self._file.get(cv2.CAP_PROP_POS_MSEC) / 1000
         self._position = self._length
-        stated = int(self._file.get(cv2.CAP_PROP_FRAME_COUNT))
-        # A frame that cannot be decoded looks like the end, but for the frames that follow it.
-        lacking = min(max(stated - self._length, 0) + _FEW_FRAMES, _LONGEST_DAMAGE)
-        goes_on = any(self._file.grab() for _ in range(lacking))
-        is_counted = path.suffix.lower() in _COUNTED_SUFFIXES
-        if goes_on or (is_counted and 0 < self._length < stated * _LEAST_SHOWN - _FEW_FRAMES):
+        if self._ended_early(seconds):
             raise DepthcueError(
                 f"Frame {self._length} of {path} is damaged or missing, so the video cannot be "
                 "read to its end.",
@@ -61,6 +55,18 @@ class Video:
         if not decoded:
             raise DepthcueError(f"Frame {number} of {self.path} is damaged.", "Use a whole copy.")
         return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
+
+    def _ended_early(self, seconds: float) -> bool:
+        """`seconds` is the time of the last frame that was read."""
+        stated = int(self._file.get(cv2.CAP_PROP_FRAME_COUNT))
+        # A frame that cannot be decoded looks like the end, but for the frames that follow it.
+        lacking = min(max(stated - self._length, 0) + _FEW_FRAMES, _LONGEST_DAMAGE)
+        if any(self._file.grab() for _ in range(lacking)):
+            return True
+        # Some formats state only a duration, and their frames may come at any rate.
+        reached = max(self._length, seconds * self.rate)
+        is_stated = self._length > 0 and self.path.suffix.lower() != ".mpg"
+        return is_stated and reached < stated * _LEAST_SHOWN - _FEW_FRAMES
 
     def _open(self) -> None:
         name: Any = os.fsencode(self.path.absolute())  # OpenCV takes no text that is not UTF-8

@@ -209,6 +209,18 @@ def test_a_damaged_video_is_refused_at_its_frame(tmp_path, view):
         Video(path)
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
+def test_and_so_is_one_that_is_cut_short(tmp_path, view, name):
+    file = cv2.VideoWriter(path := tmp_path / name, cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
+    for number in range(40):
+        file.write(view(number).rgb)
+    file.release()
+    assert len(Video(path)) == 40
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(DepthcueError, match=r"Frame \d+ of"):
+        Video(path)
+
+
 def test_the_summary_stays_short(depthcue, save, recording):
     root = save({k: v for n in range(15) for k, v in recording(f"test/room{n}", [n]).items()})
     done = depthcue("dataset", "import", "folder", root, "set", "--depth-scale", 1000)
