@@ -1,7 +1,7 @@
 """Recording RGB and depth from Unreal Engine, or from the built-in city, through UnrealCV."""
 
-from .plan import Camera, Condition, Plan, Route
-from .plan_file import load_plan
+from .planning.plan import Camera, Condition, Plan, Route
+from .planning.plan_file import load_plan
 from .presets import city_plan, street_plan
 from .recorder import Summary, check, record
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..core.arrays import Array, Rgb
 from ..datasets.instances import LIST_BYTES, Thing
-from .client import Connection
-from .decoding import decode_numbers
-from .views import CENTIMETRES
+from .shots import CENTIMETRES
+from .unrealcv.connection import Connection
+from .unrealcv.decoding import decode_numbers
 
 _OFF_BY_ONE = sorted(product((0, -1, 1), repeat=3), key=lambda step: sum(map(abs, step)))
 

@@ -10,9 +10,9 @@ from typing import Any
 from ..core.arrays import Size
 from ..core.errors import DepthcueError
 from ..core.settings import look_up
-from .plan import EYE_HEIGHT, Plan
-from .plan_file import build_plan
-from .profiles import PROFILES, Profile, condition, varied_conditions
+from .planning.plan import EYE_HEIGHT, Plan
+from .planning.plan_file import build_plan
+from .planning.profiles import PROFILES, Profile, condition, varied_conditions
 
 
 def _street(name: str, split: str, *waypoints: tuple[float, float]) -> dict[str, Any]:

@@ -13,16 +13,16 @@ from ..core.progress import Report, Status, silent
 from ..datasets.store import Location, resolve
 from ..datasets.table import Table
 from ..datasets.writer import write_dataset
-from .client import Address
-from .continuity import refuse_another_city
+from .checks.continuity import refuse_another_city
+from .checks.preflight import Finding, preflight
+from .checks.screening import check_picture_moved, is_usable
+from .conditions import ConditionSwitch, Looks
 from .instances import Register
-from .passes import Pass, list_passes
-from .plan import Condition, Plan
-from .preflight import Finding, preflight
+from .planning.passes import Pass, list_passes
+from .planning.plan import Condition, Plan
 from .rig import Rig, Shot, open_rig
-from .screening import check_picture_moved, is_usable
 from .storing import Archive, Progress, Shard
-from .weather import Looks, Weather
+from .unrealcv.connection import Address
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,11 @@ def check(plan: Plan, engines: Sequence[Address] = (), report: Report = silent) 
     looks: Looks = {}
     conditions = _conditions_of(list_passes(plan))
     with _open_rigs(plan, engines, report) as rigs:
-        return [found for rig in rigs for found in preflight(rig, Weather(rig, looks), conditions)]
+        return [
+            found
+            for rig in rigs
+            for found in preflight(rig, ConditionSwitch(rig, looks), conditions)
+        ]
 
 
 def record(
@@ -57,7 +61,7 @@ def record(
         conditions = _conditions_of([each for each in earlier.passes if earlier.frames_left(each)])
         for rig in rigs if conditions else []:
             refuse_another_city(rig, earlier, location)
-        weathers = [Weather(rig, earlier.looks) for rig in rigs]
+        weathers = [ConditionSwitch(rig, earlier.looks) for rig in rigs]
         waived = [
             finding.detail
             for rig, weather in zip(rigs, weathers, strict=True)
@@ -105,7 +109,7 @@ class _Recording:
         self.recorded = 0
         archive.publish(each for each in left if not left[each])  # a kill may have come between
 
-    def run(self, rigs: list[Rig], weathers: list[Weather]) -> None:
+    def run(self, rigs: list[Rig], weathers: list[ConditionSwitch]) -> None:
         """An engine that fails drops out. Its error is raised once the others have finished."""
         with ThreadPoolExecutor(len(rigs)) as threads:
             try:
@@ -117,7 +121,7 @@ class _Recording:
         for job in jobs:
             job.result()
 
-    def _work(self, rig: Rig, weather: Weather) -> None:
+    def _work(self, rig: Rig, weather: ConditionSwitch) -> None:
         register = Register(rig.connection)
         # A shard is compressed while the next is filled, so two are in memory at most.
         with ThreadPoolExecutor(1) as compressor:

@@ -11,10 +11,16 @@ import numpy as np
 
 from ..core.arrays import Depth, Rgb
 from ..core.errors import DepthcueError
-from .client import Address, Connection, command
-from .decoding import decode_depth, decode_numbers, decode_picture, decode_position, decode_view
-from .plan import Camera, Plan, within
-from .views import CENTIMETRES, View
+from .planning.plan import Camera, Plan, within
+from .shots import CENTIMETRES, Viewpoint
+from .unrealcv.connection import Address, Connection, command
+from .unrealcv.decoding import (
+    decode_depth,
+    decode_numbers,
+    decode_picture,
+    decode_position,
+    decode_view,
+)
 
 PLAYER = "/camera/0"
 _PLAYER_BEHIND = 5.0  # metres; the level streams around the player, who must stay out of view
@@ -27,7 +33,7 @@ _MOST_SETTLING_CAPTURES = 30  # traffic never lets a picture settle
 class Shot:
     """What the camera saw in one tick, and where the engine says that it stood."""
 
-    view: View
+    view: Viewpoint
     rgb: Rgb
     depth: Depth
     mask: Rgb | None = None  # each object in its own colour, if the plan asks for instances
@@ -47,7 +53,7 @@ class Rig:
         self.plan = plan
         self._undo = undo
         self._actors: dict[str, str] = {}
-        self._last_view: View | None = None
+        self._last_view: Viewpoint | None = None
         self.version = connection.ask("vget", "/unrealcv/version")
         self.level = connection.ask("vget", "/level/name")
         if self.is_paused():
@@ -105,7 +111,7 @@ class Rig:
         yield
         self._set_lens(self.plan.camera)
 
-    def arrive(self, view: View) -> None:
+    def arrive(self, view: Viewpoint) -> None:
         """Jump to a view, and wait until the level has loaded and the picture is steady."""
         last = self._last_view
         self.connection.ask_all(self._move(view))
@@ -120,13 +126,13 @@ class Rig:
                 break
             before = after
 
-    def take(self, view: View) -> Shot:
+    def take(self, view: Viewpoint) -> Shot:
         """One shot from anywhere."""
         self.arrive(view)
         (shot,) = self.follow([view])
         return shot
 
-    def follow(self, views: Sequence[View]) -> Iterator[Shot]:
+    def follow(self, views: Sequence[Viewpoint]) -> Iterator[Shot]:
         """A shot from each view, in as few ticks as settling allows.
 
         One tick takes a shot, moves on and starts settling there. The next tick's requests
@@ -136,7 +142,7 @@ class Rig:
         parts = ["location", "rotation", "lit bmp", "depth npy"]
         parts += ["object_mask bmp"] if self.plan.instances else []
         take = [f"vget {self._camera}/{part}" for part in parts]
-        ticks: list[tuple[View | None, list[str]]] = []  # each with the view that it takes
+        ticks: list[tuple[Viewpoint | None, list[str]]] = []  # each with the view that it takes
         for here, there in zip([None, *views], [*views, None], strict=True):
             onward = self._move(there) + settle[:1] if there else []
             ticks.append((here, (take if here else []) + onward))
@@ -150,7 +156,7 @@ class Rig:
             if view:
                 yield self._decode(view, replies)
 
-    def _decode(self, wanted: View, replies: list[bytes]) -> Shot:
+    def _decode(self, wanted: Viewpoint, replies: list[bytes]) -> Shot:
         view = decode_view(*(reply.decode(errors="replace") for reply in replies[:2]))
         size = self._size
         if not view.is_close_to(wanted):
@@ -165,7 +171,7 @@ class Rig:
         (bmp,) = self.connection.receive(self.connection.send([f"vget {self._camera}/lit bmp"]))
         return decode_picture(bmp, self._size)
 
-    def _move(self, view: View) -> list[str]:
+    def _move(self, view: Viewpoint) -> list[str]:
         self._last_view = view
         return [
             # By name, though read back by id: if the ids ever shift, the two disagree.
@@ -179,10 +185,10 @@ class Rig:
         ids = range(1, len(self.connection.ask("vget", "/cameras").split()))
         locations = [f"vget /camera/{number}/location" for number in ids]
         heights = [decode_position(reply)[2] for reply in self.connection.ask_all(locations)]
-        spot = View((0.0, 0.0, max(heights, default=0) + 10))
+        spot = Viewpoint((0.0, 0.0, max(heights, default=0) + 10))
         _, *replies = self.connection.ask_all([_place(f"/object/{self._actor}", spot), *locations])
         for number, reply in zip(ids, replies, strict=True):
-            if View(decode_position(reply)).is_close_to(spot):
+            if Viewpoint(decode_position(reply)).is_close_to(spot):
                 return number
         raise DepthcueError(
             f"The camera is stuck: {self._actor} was spawned, but no camera moves with it.",
@@ -218,5 +224,5 @@ class Rig:
         return self._actors[class_name]
 
 
-def _place(thing: str, view: View) -> str:
+def _place(thing: str, view: Viewpoint) -> str:
     return command("vset", f"{thing}/location", *(x * CENTIMETRES for x in view.position))

@@ -16,11 +16,11 @@ from ..datasets.splits import Split
 from ..datasets.store import open_sequence, sequence_names
 from ..datasets.table import Table
 from ..datasets.writer import POSE, DatasetWriter
+from .conditions import Looks
 from .instances import Register
-from .passes import Pass, list_passes
-from .plan import Plan
+from .planning.passes import Pass, list_passes
+from .planning.plan import Plan
 from .rig import Shot
-from .weather import Looks
 
 DEPTH_UNITS = 256
 

@@ -10,14 +10,14 @@ import numpy as np
 from ..core.errors import DepthcueError
 from ..core.progress import Report, Status, silent
 from ..core.text import read_toml
-from . import polylines
-from .client import Address, Connection, ConnectionLost
-from .decoding import decode_position
-from .plan import EYE_HEIGHT
-from .plan_file import build_plan
+from .planning import polylines
+from .planning.plan import EYE_HEIGHT
+from .planning.plan_file import build_plan
 from .presets import toml_tables
 from .rig import PLAYER
-from .views import Point
+from .shots import Point
+from .unrealcv.connection import Address, Connection, ConnectionLost
+from .unrealcv.decoding import decode_position
 
 _SECONDS_BETWEEN_POLLS = 0.1
 _TOLERANCE = 0.2  # metres by which the path may cut the walker's corners

@@ -44,7 +44,8 @@ def plan(
     json: JsonFlag = False,
 ) -> None:
     """Write a plan, or add a path to one. Show what it will cost, and draw its map."""
-    from ..capture import load_plan, overview, presets, walking
+    from ..capture import load_plan, presets, walking
+    from ..capture.planning import overview
     from ..core.images import write_png
 
     if preset or level or not file.exists():

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from depthcue.capture.decoding import decode_depth, decode_picture
+from depthcue.capture.unrealcv.decoding import decode_depth, decode_picture
 from depthcue.core.depth_files import read_depth_file
 from depthcue.core.errors import DepthcueError
 from depthcue.cues.class_tables import read_sizes

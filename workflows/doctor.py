@@ -80,7 +80,7 @@ def _model(name: str) -> str:
 
 
 def _engine(address: str) -> str:
-    from ..capture.client import Connection
+    from ..capture.unrealcv.connection import Connection
 
     with Connection(address) as engine:
         version, level = engine.ask_all(["vget /unrealcv/version", "vget /level/name"])

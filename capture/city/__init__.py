@@ -1,9 +1,9 @@
 """The built-in city: procedural streets, rendered on the CPU, behind an UnrealCV socket."""
 
-from .faults import Faults
+from .engine.faults import Faults
+from .engine.server import CityServer
 from .renderer import Picture, render
 from .scene import City
-from .server import CityServer
 from .view import View
 from .weather import Weather
 

@@ -10,9 +10,9 @@ from ...core.arrays import Array
 from .geometry import Geometry, pack
 from .ground import ground_maps
 from .jit import Vector
-from .layout import lay_out
 from .meshes import Material, Mesh
 from .placement import Placement
+from .streets.layout import lay_out
 from .view import axes
 
 ACTOR = np.dtype(

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from unrealcv import SocketMessage
 
-from depthcue.capture.client import Connection, ConnectionLost, command
+from depthcue.capture.unrealcv.connection import Connection, ConnectionLost, command
 from depthcue.core.errors import DepthcueError
 
 needs_unix_sockets = pytest.mark.skipif(not hasattr(socket, "AF_UNIX"), reason="no Unix sockets")

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from depthcue.capture import load_plan, walking
-from depthcue.capture.client import Connection
+from depthcue.capture.unrealcv.connection import Connection
 from depthcue.cli.capture import app
 from depthcue.core.errors import DepthcueError
 from depthcue.core.images import read_rgb

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depthcue.capture import city_plan, load_plan, polylines
-from depthcue.capture.overview import estimate
-from depthcue.capture.passes import list_passes
+from depthcue.capture import city_plan, load_plan
+from depthcue.capture.planning import polylines
+from depthcue.capture.planning.overview import estimate
+from depthcue.capture.planning.passes import list_passes
 from depthcue.capture.presets import plan_text
 from depthcue.core.errors import DepthcueError
 

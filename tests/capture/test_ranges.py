@@ -7,7 +7,7 @@ import pytest
 
 from depthcue.capture import check, load_plan, record, street_plan
 from depthcue.capture.city import CityServer
-from depthcue.capture.passes import list_passes
+from depthcue.capture.planning.passes import list_passes
 from depthcue.capture.presets import plan_text
 from depthcue.capture.storing import Progress
 from depthcue.core.errors import DepthcueError

@@ -7,8 +7,8 @@ import pytest
 
 from depthcue.capture import record
 from depthcue.capture.city import CityServer, Faults, View, Weather, render
-from depthcue.capture.client import Connection
 from depthcue.capture.instances import Register
+from depthcue.capture.unrealcv.connection import Connection
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import project, transform, unproject
 from depthcue.datasets import open_dataset, read_instances

@@ -11,7 +11,7 @@ import pytest
 
 from depthcue.capture import record
 from depthcue.capture.city import CityServer, Faults
-from depthcue.capture.client import Connection, ConnectionLost
+from depthcue.capture.unrealcv.connection import Connection, ConnectionLost
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
 from depthcue.datasets.table import Table

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depthcue.capture import polylines
-from depthcue.capture.decoding import decode_depth, decode_picture
-from depthcue.capture.views import View
+from depthcue.capture.planning import polylines
+from depthcue.capture.shots import Viewpoint
+from depthcue.capture.unrealcv.decoding import decode_depth, decode_picture
 from depthcue.core.errors import DepthcueError
 
 angles = st.floats(-360, 360)
@@ -21,7 +21,7 @@ lines = st.lists(
 
 @given(angles, angles, angles)
 def test_a_pose_is_a_right_handed_rotation(pitch, yaw, roll):
-    pose = View((1, 2, 3), pitch, yaw, roll).pose
+    pose = Viewpoint((1, 2, 3), pitch, yaw, roll).pose
     assert np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3))
     assert np.linalg.det(pose[:3, :3]) == pytest.approx(1)
     assert pose[:, 3].tolist() == [1, -2, 3, 1]
@@ -37,13 +37,13 @@ def test_a_pose_is_a_right_handed_rotation(pitch, yaw, roll):
     ],
 )
 def test_yaw_turns_right_pitch_looks_up_and_roll_lowers_the_right_side(turn, right, forward):
-    pose = View((0, 0, 0), **turn).pose
+    pose = Viewpoint((0, 0, 0), **turn).pose
     assert np.allclose(pose[:3, 0], right) and np.allclose(pose[:3, 2], forward)
 
 
 def test_views_are_compared_as_rotations():
-    assert View((0, 0, 0), yaw=270).is_close_to(View((0, 0, 0), yaw=-90))
-    assert not View((0, 0, 0), yaw=270).is_close_to(View((0, 0, 0), yaw=269))
+    assert Viewpoint((0, 0, 0), yaw=270).is_close_to(Viewpoint((0, 0, 0), yaw=-90))
+    assert not Viewpoint((0, 0, 0), yaw=270).is_close_to(Viewpoint((0, 0, 0), yaw=269))
 
 
 def test_pixels_are_read_from_behind_the_stray_bytes_of_a_bitmap():

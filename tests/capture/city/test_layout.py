@@ -3,8 +3,8 @@ import pytest
 
 from depthcue.capture import city_plan
 from depthcue.capture.city import City, View, Weather, render
-from depthcue.capture.city.layout import lay_out
-from depthcue.capture.passes import views_ahead
+from depthcue.capture.city.streets.layout import lay_out
+from depthcue.capture.planning.passes import views_ahead
 
 
 def corners_in_world(city, actor):

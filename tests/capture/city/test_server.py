@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import unrealcv
 
-from depthcue.capture.city import CityServer, View, Weather, level, render
+from depthcue.capture.city import CityServer, View, Weather, render
+from depthcue.capture.city.engine import level
 from depthcue.core.errors import DepthcueError
 
 VIEW = View((9500, 8000, 170), size=(54, 96))  # of the `wire` fixture's camera

@@ -1,0 +1,1 @@
+"""Measurements that tell true pictures and depth from false ones."""

@@ -1,0 +1,355 @@
+"""UnrealCV's commands, with its replies and error strings."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ....core.arrays import Rgb
+from . import encodings
+from .level import MOST_ACTORS, Actor, Level, Sensor
+
+PROJECT = "depthcue"
+_LARGEST_SIDE = 4096
+_ARGUMENTS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "[uint]": (r"\d{1,10}", int),
+    "[float]": (r"[-+]?(?:\d{0,30}\.\d+|\d{1,30})", lambda text: float(np.float32(text))),
+    "[str]": (r"[^ ]+", str),
+}
+_INVALID, _NO_SENSOR = "Argument Invalid", "Invalid sensor id"
+_WEATHER_CALLS = {
+    ("HeightFogComponent0", "SetFogDensity"): "fog",
+    ("Sky", "SetOvercast"): "overcast",
+    ("Sky", "SetGlare"): "glare",
+}
+
+
+class Refusal(Exception):
+    """Its text is sent after the word "error"."""
+
+
+@dataclass(frozen=True)
+class Command:
+    template: str
+    pattern: re.Pattern[str]
+    parsers: list[Callable[[str], Any]]
+    handler: Callable[..., str | bytes | None]
+
+
+_COMMANDS: list[Command] = []
+
+
+def execute(level: Level, request: str) -> bytes:
+    """The body of the reply."""
+    try:
+        reply = _dispatch(level, request) or "ok"
+    except Refusal as refusal:
+        reply = f"error {refusal}"
+    return reply.encode() if isinstance(reply, str) else reply
+
+
+def _dispatch(level: Level, request: str) -> str | bytes | None:
+    for known in _COMMANDS:
+        if match := known.pattern.match(request):
+            texts = zip(known.parsers, match.groups(), strict=True)
+            return known.handler(level, *(parse(text) for parse, text in texts))
+    raise Refusal(f"No handler found for URI '{request}'")
+
+
+def command[Handler: Callable[..., str | bytes | None]](
+    *templates: str,
+) -> Callable[[Handler], Handler]:
+    """Bind a handler. The first template to match wins, and arguments beyond it are ignored."""
+
+    def bind(handler: Handler) -> Handler:
+        for template in templates:
+            pattern = re.sub(r"\[\w+]", lambda slot: f"({_ARGUMENTS[slot[0]][0]})", template)
+            parsers = [_ARGUMENTS[slot][1] for slot in re.findall(r"\[\w+]", template)]
+            _COMMANDS.append(Command(template, re.compile(pattern + r"(?= |\Z)"), parsers, handler))
+        return handler
+
+    return bind
+
+
+def _camera(level: Level, index: int, refusal: str = _NO_SENSOR) -> Sensor:
+    if index >= len(level.cameras):
+        raise Refusal(refusal)
+    return level.cameras[index]
+
+
+def _actor(level: Level, name: str) -> Actor:
+    if name not in level.actors:
+        raise Refusal("Cannot find object")
+    return level.actors[name]
+
+
+def _encoder(form: str) -> Callable[[Rgb], bytes]:
+    """A file's name, which the real server would write to, is refused like any unknown form."""
+    if form not in ("png", "bmp"):
+        raise Refusal(f"Invalid filename type, filename {form}")
+    return encodings.png if form == "png" else encodings.bmp
+
+
+def _numbers(values: Any, decimals: int = 3) -> str:
+    return " ".join(f"{value:.{decimals}f}" for value in values)
+
+
+@command("vget /camera/[uint]/lit [str]")
+def _lit(level: Level, index: int, form: str) -> bytes:
+    """Capture the picture, as png or bmp"""
+    return level.lit(_camera(level, index), _encoder(form))
+
+
+@command("vget /camera/[uint]/depth [str]")
+def _depth(level: Level, index: int, form: str) -> bytes:
+    """Capture planar depth in centimetres, as npy"""
+    camera = _camera(level, index)
+    if form != "npy":
+        raise Refusal(f"Invalid filename type, filename {form}")
+    return level.depth(camera)
+
+
+@command("vget /camera/[uint]/object_mask [str]")
+def _mask(level: Level, index: int, form: str) -> bytes:
+    """Capture each actor in its own colour, as png or bmp"""
+    camera = _camera(level, index)
+    return _encoder(form)(level.mask(camera))
+
+
+@command("vget /camera/[uint]/normal [str]")
+def _normal(level: Level, index: int, form: str) -> bytes:
+    """Capture world normals, as png or bmp"""
+    camera = _camera(level, index)
+    return _encoder(form)(level.normals(camera))
+
+
+@command("vget /camera/[uint]/location")
+def _camera_location(level: Level, index: int) -> str:
+    """Get x, y and z"""
+    return _numbers(_camera(level, index).view.location)
+
+
+@command("vget /camera/[uint]/rotation")
+def _camera_rotation(level: Level, index: int) -> str:
+    """Get pitch, yaw and roll"""
+    return _numbers(_camera(level, index).view.rotation)
+
+
+@command("vset /camera/[uint]/location [float] [float] [float]")
+def _move_camera(level: Level, index: int, x: float, y: float, z: float) -> None:
+    """Set x, y and z"""
+    actor = _camera(level, index).actor
+    level.move(actor, (x, y, z), actor.rotation)
+
+
+@command("vset /camera/[uint]/rotation [float] [float] [float]")
+def _turn_camera(level: Level, index: int, pitch: float, yaw: float, roll: float) -> None:
+    """Set pitch, yaw and roll"""
+    actor = _camera(level, index).actor
+    level.move(actor, actor.location, (pitch, yaw, roll))
+
+
+@command("vget /camera/[uint]/fov")
+def _fov(level: Level, index: int) -> str:
+    """Get the horizontal field of view"""
+    return f"{_camera(level, index, _INVALID).view.fov:f}"
+
+
+@command("vset /camera/[uint]/fov [float]")
+def _set_fov(level: Level, index: int, degrees: float) -> None:
+    """Set the horizontal field of view"""
+    camera = _camera(level, index, _INVALID)
+    if not 1 <= degrees <= 179:
+        raise Refusal(_INVALID)
+    camera.view = replace(camera.view, fov=degrees)
+
+
+@command("vget /camera/[uint]/size")
+def _size(level: Level, index: int) -> str:
+    """Get width and height"""
+    return _numbers(_camera(level, index, _INVALID).view.size[::-1], decimals=0)
+
+
+@command("vset /camera/[uint]/size [uint] [uint]")
+def _set_size(level: Level, index: int, width: int, height: int) -> None:
+    """Set width and height"""
+    camera = _camera(level, index, _INVALID)
+    if min(width, height) < 1 or max(width, height) > _LARGEST_SIDE:
+        raise Refusal(_INVALID)
+    camera.view = replace(camera.view, size=(height, width))
+
+
+@command(
+    "vset /camera/[uint]/illumination [str]",
+    "vset /camera/[uint]/reflection [str]",
+    "vset /camera/[uint]/exposure_method [str]",
+    "vset /camera/[uint]/exposure_bias [float]",
+    "vset /camera/[uint]/auto_brightness [float] [float]",
+    "vset /camera/[uint]/motion_blur [float] [float] [float] [uint]",
+)
+def _render_setting(level: Level, index: int, *values: object) -> None:
+    """Accepted, without effect"""
+    _camera(level, index, _INVALID)
+
+
+@command("vget /cameras")
+def _cameras(level: Level) -> str:
+    """List the sensors, in the order of their ids"""
+    return "".join(f"{camera.sensor} " for camera in level.cameras)
+
+
+@command("vset /cameras/spawn")
+def _spawn_camera(level: Level) -> str:
+    """Spawn a camera"""
+    return level.spawn_camera()
+
+
+@command("vget /objects")
+def _objects(level: Level) -> str:
+    """List the actors"""
+    return "".join(f"{name} " for name in level.actors)
+
+
+@command("vset /objects/spawn_cube [str]", "vset /objects/spawn_cube")
+def _spawn_cube(level: Level, name: str | None = None) -> str:
+    """Spawn a cube of 100 cm at the origin"""
+    if len(level.city.actors) >= MOST_ACTORS:
+        raise Refusal(_INVALID)
+    return level.spawn_cube(name)
+
+
+@command("vget /object/[str]/uclass_name")
+def _class_name(level: Level, name: str) -> str:
+    """Get the class"""
+    return _actor(level, name).kind
+
+
+@command("vget /object/[str]/bounds")
+def _bounds(level: Level, name: str) -> str:
+    """Get the low and high corners of the box along the world's axes"""
+    return _numbers(level.bounds(_actor(level, name)), decimals=2)
+
+
+@command("vget /object/[str]/location")
+def _location(level: Level, name: str) -> str:
+    """Get x, y and z"""
+    return _numbers(_actor(level, name).location)
+
+
+@command("vget /object/[str]/rotation")
+def _rotation(level: Level, name: str) -> str:
+    """Get pitch, yaw and roll"""
+    return _numbers(_actor(level, name).rotation)
+
+
+@command("vset /object/[str]/location [float] [float] [float]")
+def _move(level: Level, name: str, x: float, y: float, z: float) -> None:
+    """Set x, y and z"""
+    actor = _actor(level, name)
+    level.move(actor, (x, y, z), actor.rotation)
+
+
+@command("vset /object/[str]/rotation [float] [float] [float]")
+def _turn(level: Level, name: str, pitch: float, yaw: float, roll: float) -> None:
+    """Set pitch, yaw and roll"""
+    actor = _actor(level, name)
+    level.move(actor, actor.location, (pitch, yaw, roll))
+
+
+@command("vget /object/[str]/color")
+def _colour(level: Level, name: str) -> str:
+    """Get the colour in masks"""
+    number = _actor(level, name).number
+    return "(R={},G={},B={},A=255)".format(*level.mask_colours[-1 if number is None else number])
+
+
+@command("vset /object/[str]/color [uint] [uint] [uint]")
+def _set_colour(level: Level, name: str, *colour: int) -> None:
+    """Set the colour in masks"""
+    if (number := _actor(level, name).number) is not None:
+        level.mask_colours[number] = [channel % 256 for channel in colour]
+
+
+@command("vset /object/[str]/destroy")
+def _destroy(level: Level, name: str) -> None:
+    """Destroy an actor"""
+    _actor(level, name)
+    level.destroy(name)
+
+
+@command("vset /action/game/pause")
+def _pause(level: Level) -> None:
+    """Pause the game"""
+    level.paused = True
+
+
+@command("vset /action/game/resume")
+def _resume(level: Level) -> None:
+    """Resume the game"""
+    level.paused = False
+
+
+@command("vget /action/game/is_paused")
+def _is_paused(level: Level) -> str:
+    """Get true or false"""
+    return str(level.paused).lower()
+
+
+@command("vbp [str] [str] [str]", "vbp [str] [str]")
+def _call(level: Level, name: str, function: str, argument: str = "") -> str | None:
+    """Call HeightFogComponent0 SetFogDensity, Sky SetOvercast or Sky SetGlare"""
+    if name not in ("HeightFogComponent0", "Sky") and name not in level.actors:
+        raise Refusal(f"Can not find actor with id '{name}'")
+    if (name, function) not in _WEATHER_CALLS:
+        raise Refusal(_INVALID)
+    pattern, parse = _ARGUMENTS["[float]"]
+    if not re.fullmatch(pattern, argument):
+        return "{}"  # as in Unreal, the call is skipped without an error
+    level.change_weather(
+        replace(level.weather, **{_WEATHER_CALLS[name, function]: parse(argument)})
+    )
+    return None
+
+
+@command("vrun [str] [str]", "vcmd [str]")
+def _console(level: Level, *words: str) -> None:
+    """Accepted, without effect"""
+
+
+@command("vrun [str]")
+def _alias(level: Level, name: str) -> None:
+    """Run an alias; there are none"""
+    raise Refusal(f"Unrecognised alias '{name}'")
+
+
+@command("vget /unrealcv/version")
+def _version(level: Level) -> str:
+    """Get the version of UnrealCV that is imitated"""
+    return "1.0.1"
+
+
+@command("vget /unrealcv/status")
+def _status(level: Level) -> str:
+    """Get the state of the server"""
+    return f"Is Listening\nClient Connected\n{level.port}\n"
+
+
+@command("vget /unrealcv/help")
+def _help(level: Level) -> str:
+    """List the commands"""
+    return "".join(f"{known.template}\n{inspect.getdoc(known.handler)}\n" for known in _COMMANDS)
+
+
+@command("vget /scene/name")
+def _scene_name(level: Level) -> str:
+    """Get the project's name"""
+    return PROJECT
+
+
+@command("vget /level/name")
+def _level_name(level: Level) -> str:
+    """Get the map's name"""
+    return f"BuiltInCity_{level.city.seed}"

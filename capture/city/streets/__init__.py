@@ -1,0 +1,1 @@
+"""What stands in the city, and where."""

@@ -1,0 +1,1 @@
+"""Plans: their keys, their files, and the passes that they spell out."""

@@ -1,0 +1,82 @@
+"""A plan, spelled out as passes. Each pass becomes one sequence of the data set."""
+
+from dataclasses import dataclass
+from itertools import cycle
+
+import numpy as np
+
+from ...core.files import fingerprint
+from ..shots import Viewpoint
+from . import polylines
+from .plan import Camera, Condition, Plan, Route, Varying, within
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One walk along a path, at one yaw, in one condition."""
+
+    path: Route
+    yaw: float
+    condition: Condition
+    seed: int = 0  # of what it draws from ranges
+
+    @property
+    def name(self) -> str:
+        return f"{self.path.name}.yaw{self.yaw:03g}.{self.condition.name}"
+
+    def camera(self, planned: Camera) -> Camera:
+        """The plan's camera, with this pass's field of view."""
+        return planned.model_copy(update={"fov": self._draw(planned.fov, "fov")})
+
+    def views(self, camera: Camera, rows: range) -> list[Viewpoint]:
+        height = self.path.height
+        return [
+            view.moved(up=self._draw(height, "height", row) - within(height)).turned(
+                pitch=self._draw(camera.pitch, "pitch", row),
+                yaw=self.yaw,
+                roll=self._draw(camera.roll, "roll", row),
+            )
+            for row, view in zip(rows, views_ahead(self.path, rows), strict=True)
+        ]
+
+    def _draw(self, value: Varying, *what: str | int) -> float:
+        """By a hash, so that it depends neither on the engine nor on what was drawn before."""
+        if not isinstance(value, tuple):
+            return value
+        digits = fingerprint([self.seed, self.name, *what])
+        return within(value, int(digits, 16) / 16 ** len(digits))
+
+
+def views_ahead(path: Route, rows: range | list[int]) -> list[Viewpoint]:
+    """Level views along the path, at those of its steps, in the middle of a range of heights."""
+    positions, headings = polylines.walk(path.line, np.array(rows) * path.spacing)
+    return [
+        Viewpoint((x, y, z + within(path.height)), yaw=heading)
+        for (x, y, z), heading in zip(positions.tolist(), headings.tolist(), strict=True)
+    ]
+
+
+def list_passes(plan: Plan) -> list[Pass]:
+    """All passes in recording order: condition by condition, and the permanent ones last."""
+    if plan.every_condition:
+        passes = [
+            Pass(path, yaw, condition, plan.seed)
+            for condition in plan.conditions
+            for path in plan.paths
+            for yaw in path.yaws or plan.yaws
+        ]
+    else:
+        passes = _deal_conditions(plan)
+    return sorted(passes, key=lambda p: (p.condition.permanent, plan.conditions.index(p.condition)))
+
+
+def _deal_conditions(plan: Plan) -> list[Pass]:
+    """Deal conditions like cards, so that each split and each path gets an even share of them."""
+    decks = {path.split: cycle(plan.conditions) for path in plan.paths}
+    passes = []
+    for path in plan.paths:
+        # Shuffled by a hash, which unlike `random` is the same in every version of Python.
+        order = {yaw: fingerprint([plan.seed, path.name, yaw]) for yaw in path.yaws or plan.yaws}
+        for yaw in sorted(order, key=order.__getitem__):
+            passes.append(Pass(path, yaw, next(decks[path.split]), plan.seed))
+    return passes

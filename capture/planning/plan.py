@@ -1,0 +1,200 @@
+"""A plan: what to record, in metres and degrees. docs/capture.md lists its keys."""
+
+import re
+from collections import Counter
+from itertools import combinations
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    model_validator,
+)
+
+from ...core.arrays import Array, Size
+from ...core.geometry import Intrinsics
+from . import polylines
+
+EYE_HEIGHT = 1.7
+MOST_FRAMES = 10_000_000
+MOST_WAYPOINTS = 5_000
+
+Varying = float | tuple[float, float]  # a number, or a range to draw one from
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[^\W_][\w-]{0,39}", text):
+        raise ValueError("a name is up to 40 letters, digits, '-' and '_'")
+    return text
+
+
+def _command(text: str) -> str:
+    words = text.split()  # the server accepts single spaces only
+    if len(words) < 2 or words[0] not in ("vset", "vbp", "vrun"):
+        raise ValueError("a command is vset, vbp or vrun, followed by its arguments")
+    return " ".join(words)
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _on_the_ground(value: Any) -> Any:
+    return (*value, 0) if isinstance(value, list | tuple) and len(value) == 2 else value
+
+
+def _distinct(values: Any) -> Any:
+    labels = (f"{each:g}" if isinstance(each, float) else each.name.lower() for each in values)
+    for label, count in Counter(labels).items():
+        if count > 1:
+            raise ValueError(f"{label} is there {count} times")
+    return values
+
+
+def _number_or_range(lowest: float, highest: float | None = None) -> BeforeValidator:
+    number = TypeAdapter[float](Annotated[float, Field(ge=lowest, le=highest, allow_inf_nan=False)])
+
+    def check(value: Any) -> Varying:
+        if not isinstance(value, list | tuple):
+            return number.validate_python(value)
+        ends = [number.validate_python(end) for end in value]
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise ValueError("a range is [low, high], with the lower number first")
+        return ends[0], ends[1]
+
+    return BeforeValidator(check)
+
+
+def within(value: Varying, share: float = 0.5) -> float:
+    """The number itself, or the one that lies so far along a range: by default, its middle."""
+    return value[0] + share * (value[1] - value[0]) if isinstance(value, tuple) else value
+
+
+Distinct = AfterValidator(_distinct)
+Name = Annotated[str, AfterValidator(_name)]
+Command = Annotated[str, AfterValidator(_command)]
+Split = Annotated[Literal["train", "val", "test"], BeforeValidator(_lower_case)]
+Coordinate = Annotated[float, Field(ge=-100_000, le=100_000)]
+Waypoint = Annotated[tuple[Coordinate, Coordinate, Coordinate], BeforeValidator(_on_the_ground)]
+Yaw = Annotated[float, AfterValidator(lambda degrees: round(degrees, 2) % 360)]
+Yaws = Annotated[tuple[Yaw, ...], Field(min_length=1, max_length=360), Distinct]
+Waivable = Literal["units", "planar", "reprojection", "coverage"]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
+    )
+
+
+class Camera(_Section):
+    width: int = Field(default=853, ge=32, le=4096)
+    height: int = Field(default=480, ge=32, le=4096)
+    fov: Annotated[Varying, _number_or_range(10, 150)] = 90  # horizontal; drawn once a pass
+    pitch: Annotated[Varying, _number_or_range(-90, 90)] = 0
+    roll: Annotated[Varying, _number_or_range(-180, 180)] = 0
+    settle: int = Field(default=2, ge=0, le=100)  # captures thrown away before each frame
+    commands: tuple[Command, ...] = ()  # sent once; {camera} stands for its id
+
+    @property
+    def size(self) -> Size:
+        return self.height, self.width
+
+    @property
+    def intrinsics(self) -> Intrinsics:
+        """In the middle of a range of `fov`. `Pass.camera` gives a pass's own."""
+        return Intrinsics.from_fov(self.size, within(self.fov))
+
+
+class Route(_Section):
+    """One of the plan's `paths`."""
+
+    name: Name
+    waypoints: tuple[Waypoint, ...] = Field(min_length=2)  # on the ground
+    split: Split = "train"
+    spacing: float = Field(default=1, ge=0.05)
+    height: Annotated[Varying, _number_or_range(0)] = EYE_HEIGHT  # above the waypoints
+    yaws: Yaws | None = None  # in place of the plan's
+
+    @property
+    def line(self) -> Array:
+        return np.array(self.waypoints)
+
+    @property
+    def steps(self) -> int:
+        """The number of frames in one pass."""
+        return int(polylines.length(self.line) / self.spacing + 1e-9) + 1
+
+    @model_validator(mode="after")
+    def _goes_somewhere(self) -> Self:
+        if polylines.length(self.line) == 0:
+            raise ValueError("its waypoints are all the same point")
+        return self
+
+
+class Condition(_Section):
+    """A light and a weather. Its commands must bring it about from any other condition."""
+
+    name: Name
+    commands: tuple[Command, ...] = ()  # {ClassName} stands for the first actor of that class
+    brightness: tuple[float, float] = (0, 255)  # the range of the picture's mean grey level
+    permanent: bool = False  # only a restart of the level undoes it
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if not 0 <= self.brightness[0] < self.brightness[1] <= 255:
+            raise ValueError("brightness is [lowest, highest], from 0 to 255")
+        return self
+
+
+Conditions = Annotated[tuple[Condition, ...], Field(min_length=1, max_length=50), Distinct]
+
+
+class Plan(_Section):
+    paths: Annotated[tuple[Route, ...], Field(min_length=1, max_length=200), Distinct]
+    yaws: Yaws = (0,)  # to the right of the way ahead
+    camera: Camera = Camera()
+    conditions: Conditions = (Condition(name="day"),)
+    every_condition: bool = False  # otherwise each path and yaw gets one, by the seed
+    seed: int = 0
+    instances: bool = False  # also store which object each pixel shows
+    separation: float = Field(default=20, ge=0)  # least distance between paths of different splits
+    clearance: float = Field(default=0.5, ge=0)  # a frame with much nearer than this is left out
+    wait: float = Field(default=5, ge=0, le=600)  # seconds, after a jump or a new condition
+    timeout: float = Field(default=60, gt=0, le=3600)  # seconds for one reply
+    waive: tuple[Waivable, ...] = ()  # checks whose failure is reported, but stops nothing
+
+    @property
+    def frame_count(self) -> int:
+        repeats = len(self.conditions) if self.every_condition else 1
+        return repeats * sum(path.steps * len(path.yaws or self.yaws) for path in self.paths)
+
+    @model_validator(mode="after")
+    def _is_within_limits(self) -> Self:
+        if sum(len(path.waypoints) for path in self.paths) > MOST_WAYPOINTS:
+            raise ValueError(f"it has more than {MOST_WAYPOINTS:,} waypoints")
+        if self.frame_count > MOST_FRAMES:
+            raise ValueError(
+                f"it has {self.frame_count:,} frames, and the limit is {MOST_FRAMES:,}; "
+                "are the waypoints in metres?"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _keeps_splits_apart(self) -> Self:
+        for one, other in combinations(self.paths, 2):
+            if one.split == other.split:
+                continue
+            gap = polylines.gap(one.line, other.line)
+            if gap < self.separation:
+                raise ValueError(
+                    f"the {other.split} path {other.name} comes within {gap:.1f} m of the "
+                    f"{one.split} path {one.name}, so both would show the same place; "
+                    f"move them {self.separation:g} m apart (`separation`)"
+                )
+        return self

@@ -1,0 +1,1 @@
+"""All that knows UnrealCV's protocol and commands."""
