@@ -75,10 +75,11 @@ class City:
         self._edited()
         return len(self.placements) - 1
 
-    def without(self, kinds: Collection[str]) -> City:
-        """A twin to render, not to edit, that lacks some kinds of actor."""
+    def without(self, actors: Collection[int]) -> City:
+        """A twin to render, not to edit, that lacks some actors."""
         twin = copy.copy(self)
-        twin.present = self.present & ~np.isin(self.kinds, list(kinds))
+        twin.present = self.present.copy()
+        twin.present[list(actors)] = False
         return twin
 
     def _pose(self, placements: list[Placement]) -> tuple[Array, Array]:

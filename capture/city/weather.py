@@ -25,6 +25,10 @@ class Weather:
     glare: float = 0.0  # at 1, shadows are deep and the sky is white, as a simple camera sees them
 
     @property
+    def is_night(self) -> bool:
+        return self.sun[0] > 0
+
+    @property
     def extinction(self) -> float:
         """A metre. 5% of contrast is left at 80 m for a density of 0.05, and at 500 m for 0.02."""
         return 15 * min(max(self.fog, 0.0), 10.0) ** 2

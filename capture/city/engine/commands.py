@@ -10,7 +10,8 @@ import numpy as np
 
 from ....core.arrays import Rgb
 from . import encodings
-from .level import MOST_ACTORS, Actor, Level, Sensor
+from .level import MOST_ACTORS, Actor, Level
+from .sensors import Sensor
 
 PROJECT = "depthcue"
 _LARGEST_SIDE = 4096
@@ -52,36 +53,44 @@ def execute(level: Level, request: str) -> bytes:
 
 
 def _dispatch(level: Level, request: str) -> str | bytes | None:
+    if level.faults.before_play and not request.startswith("vget /unrealcv/"):
+        if request == "vget /cameras":
+            return None
+        raise Refusal(_NO_SENSOR if "/camera/" in request else "No player controller")
     for known in _COMMANDS:
-        if match := known.pattern.match(request):
+        if match := known.pattern.fullmatch(request):
             texts = zip(known.parsers, match.groups(), strict=True)
             return known.handler(level, *(parse(text) for parse, text in texts))
-    raise Refusal(f"No handler found for URI '{request}'")
+    raise _no_handler(request)
+
+
+def _no_handler(request: str) -> Refusal:
+    return Refusal(f"No handler found for URI '{request}'")
 
 
 def command[Handler: Callable[..., str | bytes | None]](
     *templates: str,
 ) -> Callable[[Handler], Handler]:
-    """Bind a handler. The first template to match wins, and arguments beyond it are ignored."""
+    """Bind a handler. The first template to match the whole request wins."""
 
     def bind(handler: Handler) -> Handler:
         for template in templates:
             pattern = re.sub(r"\[\w+]", lambda slot: f"({_ARGUMENTS[slot[0]][0]})", template)
             parsers = [_ARGUMENTS[slot][1] for slot in re.findall(r"\[\w+]", template)]
-            _COMMANDS.append(Command(template, re.compile(pattern + r"(?= |\Z)"), parsers, handler))
+            _COMMANDS.append(Command(template, re.compile(pattern), parsers, handler))
         return handler
 
     return bind
 
 
 def _camera(level: Level, index: int, refusal: str = _NO_SENSOR) -> Sensor:
-    if index >= len(level.cameras):
+    if index >= len(level.cameras) or level.cameras[index].destroyed_at:
         raise Refusal(refusal)
     return level.cameras[index]
 
 
 def _actor(level: Level, name: str) -> Actor:
-    if name not in level.actors:
+    if name not in level.actors or level.actors[name].kind in level.faults.not_actors:
         raise Refusal("Cannot find object")
     return level.actors[name]
 
@@ -100,7 +109,7 @@ def _numbers(values: Any, decimals: int = 3) -> str:
 @command("vget /camera/[uint]/lit [str]")
 def _lit(level: Level, index: int, form: str) -> bytes:
     """Capture the picture, as png or bmp"""
-    return level.lit(_camera(level, index), _encoder(form))
+    return level.captures.lit(_camera(level, index), _encoder(form))
 
 
 @command("vget /camera/[uint]/depth [str]")
@@ -109,21 +118,21 @@ def _depth(level: Level, index: int, form: str) -> bytes:
     camera = _camera(level, index)
     if form != "npy":
         raise Refusal(f"Invalid filename type, filename {form}")
-    return level.depth(camera)
+    return level.captures.depth(camera)
 
 
 @command("vget /camera/[uint]/object_mask [str]")
 def _mask(level: Level, index: int, form: str) -> bytes:
     """Capture each actor in its own colour, as png or bmp"""
     camera = _camera(level, index)
-    return _encoder(form)(level.mask(camera))
+    return _encoder(form)(level.captures.mask(camera))
 
 
 @command("vget /camera/[uint]/normal [str]")
 def _normal(level: Level, index: int, form: str) -> bytes:
     """Capture world normals, as png or bmp"""
     camera = _camera(level, index)
-    return _encoder(form)(level.normals(camera))
+    return _encoder(form)(level.captures.normals(camera))
 
 
 @command("vget /camera/[uint]/location")
@@ -140,8 +149,9 @@ def _camera_rotation(level: Level, index: int) -> str:
 
 @command("vset /camera/[uint]/location [float] [float] [float]")
 def _move_camera(level: Level, index: int, x: float, y: float, z: float) -> None:
-    """Set x, y and z"""
-    actor = _camera(level, index).actor
+    """Set x, y and z; for camera 0, those of the player's origin"""
+    sensor = _camera(level, index)
+    actor = level.pawn if index == 0 else sensor.actor
     level.move(actor, (x, y, z), actor.rotation)
 
 
@@ -186,8 +196,6 @@ def _set_size(level: Level, index: int, width: int, height: int) -> None:
     "vset /camera/[uint]/illumination [str]",
     "vset /camera/[uint]/reflection [str]",
     "vset /camera/[uint]/exposure_method [str]",
-    "vset /camera/[uint]/exposure_bias [float]",
-    "vset /camera/[uint]/auto_brightness [float] [float]",
     "vset /camera/[uint]/motion_blur [float] [float] [float] [uint]",
 )
 def _render_setting(level: Level, index: int, *values: object) -> None:
@@ -195,10 +203,31 @@ def _render_setting(level: Level, index: int, *values: object) -> None:
     _camera(level, index, _INVALID)
 
 
+@command("vset /camera/[uint]/auto_brightness [float] [float]")
+def _set_brightness(level: Level, index: int, lowest: float, highest: float) -> None:
+    """Pin the exposure with two equal values of EV100"""
+    _camera(level, index, _INVALID).pinned_brightness = lowest if lowest == highest else None
+
+
+@command("vset /camera/[uint]/exposure_bias [float]")
+def _set_exposure_bias(level: Level, index: int, stops: float) -> None:
+    """Brighten the picture by so many stops"""
+    _camera(level, index, _INVALID).exposure_bias = stops
+
+
+@command("vset /camera/[uint]/use_fast_capture [uint]")
+def _set_fast_capture(level: Level, index: int, is_on: int) -> None:
+    """Known only to builds whose pictures are one capture late"""
+    if not level.faults.previous_capture:
+        raise _no_handler(f"vset /camera/{index}/use_fast_capture {is_on}")
+    if not level.faults.deaf_to_settings:
+        _camera(level, index, _INVALID).fast_capture = bool(is_on)
+
+
 @command("vget /cameras")
 def _cameras(level: Level) -> str:
     """List the sensors, in the order of their ids"""
-    return "".join(f"{camera.sensor} " for camera in level.cameras)
+    return "".join(f"{camera.name} " for camera in level.cameras)
 
 
 @command("vset /cameras/spawn")
@@ -210,7 +239,8 @@ def _spawn_camera(level: Level) -> str:
 @command("vget /objects")
 def _objects(level: Level) -> str:
     """List the actors"""
-    return "".join(f"{name} " for name in level.actors)
+    unlisted = level.faults.not_actors
+    return "".join(f"{name} " for name, actor in level.actors.items() if actor.kind not in unlisted)
 
 
 @command("vset /objects/spawn_cube [str]", "vset /objects/spawn_cube")
@@ -224,7 +254,9 @@ def _spawn_cube(level: Level, name: str | None = None) -> str:
 @command("vget /object/[str]/uclass_name")
 def _class_name(level: Level, name: str) -> str:
     """Get the class"""
-    return _actor(level, name).kind
+    actor = _actor(level, name)
+    is_plain = level.faults.plain_classes and actor.number is not None
+    return "StaticMeshActor" if is_plain else actor.kind
 
 
 @command("vget /object/[str]/bounds")
@@ -261,9 +293,11 @@ def _turn(level: Level, name: str, pitch: float, yaw: float, roll: float) -> Non
 
 @command("vget /object/[str]/color")
 def _colour(level: Level, name: str) -> str:
-    """Get the colour in masks"""
+    """Get the colour in masks; that of an actor without one is junk"""
     number = _actor(level, name).number
-    return "(R={},G={},B={},A=255)".format(*level.mask_colours[-1 if number is None else number])
+    if number is None or number in level.captures.uncoloured():
+        number = 0
+    return "(R={},G={},B={},A=255)".format(*level.mask_colours[number])
 
 
 @command("vset /object/[str]/color [uint] [uint] [uint]")
@@ -271,6 +305,7 @@ def _set_colour(level: Level, name: str, *colour: int) -> None:
     """Set the colour in masks"""
     if (number := _actor(level, name).number) is not None:
         level.mask_colours[number] = [channel % 256 for channel in colour]
+        level.coloured.add(number)
 
 
 @command("vset /object/[str]/destroy")
@@ -298,8 +333,8 @@ def _is_paused(level: Level) -> str:
     return str(level.paused).lower()
 
 
-@command("vbp [str] [str] [str]", "vbp [str] [str]")
-def _call(level: Level, name: str, function: str, argument: str = "") -> str | None:
+@command(*("vbp" + " [str]" * count for count in range(2, 12)))
+def _call(level: Level, name: str, function: str, argument: str = "", *_: str) -> str | None:
     """Call HeightFogComponent0 SetFogDensity, Sky SetOvercast or Sky SetGlare"""
     if name not in ("HeightFogComponent0", "Sky") and name not in level.actors:
         raise Refusal(f"Can not find actor with id '{name}'")
@@ -314,9 +349,19 @@ def _call(level: Level, name: str, function: str, argument: str = "") -> str | N
     return None
 
 
-@command("vrun [str] [str]", "vcmd [str]")
+@command(*("vrun" + " [str]" * count for count in range(2, 7)), "vcmd [str]")
 def _console(level: Level, *words: str) -> None:
-    """Accepted, without effect"""
+    """Run a console command; all but three are without effect"""
+    match () if level.faults.deaf_to_settings else words:
+        case "r.AllowOcclusionQueries", value:
+            level.occlusion_queries = value != "0"
+        case "set", "DepthCamSensor", "bIgnoreTransparentObjects", value:
+            for sensor in level.cameras:
+                sensor.wants_whole_scene = value == "true"
+        case "BugItGo", x, y, z if all(
+            re.fullmatch(_ARGUMENTS["[float]"][0], w) for w in (x, y, z)
+        ):
+            level.move(level.pawn, (float(x), float(y), float(z)), level.pawn.rotation)
 
 
 @command("vrun [str]")

@@ -1,16 +1,16 @@
-"""Ways in which a real engine goes wrong, for tests of the recorder to switch on."""
+"""Ways in which some levels, projects or builds of UnrealCV go wrong, for tests to switch on."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
 from ....core.arrays import Depth, Rgb
-from ..scene import City
 from ..view import View
 from ..weather import Weather
 
-_UNSEEN = ("Car", "Bus", "Truck", "Person", "Tree", "Bush", "Hedge", "Thicket", "Building")
+STANDING = ("Car", "Bus", "Truck", "Person", "Tree", "Bush", "Hedge", "Thicket", "Building")
+_THIN_FOG = 0.05  # extinction a metre at a density of 1, which leaves 1.2 km of sight at 0.05
 
 
 @dataclass
@@ -21,10 +21,21 @@ class Faults:
     radial_depth: bool = False  # distance along the ray, as UnrealCV 0.3 gave
     depth_scale: float = 1.0  # 0.01 gives metres in place of centimetres
     blind_depth: bool = False  # depth and masks miss buildings, vehicles, people and plants
+    late_actors: tuple[str, ...] = ()  # classes that streamed in, and so have no mask colour
+    not_actors: tuple[str, ...] = ()  # classes that are unlisted and take no colour, as landscape
+    plain_classes: bool = False  # all that can be seen is of the class StaticMeshActor
     stuck_camera: bool = False  # poses read back as set, but the picture stays at the start
-    deaf_to_weather: bool = False  # sun and fog commands answer "ok" and change nothing
-    lasting_night: bool = False  # once the sun is down, it stays down
+    previous_capture: bool = False  # pictures and masks are one capture late, as in UnrealZoo
     settling_captures: int = 0  # this many lit captures after each change are too dark
+    linear_brightness: bool = False  # `auto_brightness` is a luminance, and not an EV100
+    deaf_to_settings: bool = False  # `vrun` and `use_fast_capture` answer "ok" and change nothing
+    deaf_to_weather: bool = False  # and so do the commands for sun and fog
+    thin_fog: bool = False  # a density of 0.05 leaves over 1 km of visibility
+    lasting_night: bool = False  # once the sun is down, it stays down
+    no_lamps: bool = False  # night is black
+    late_pawn: bool = False  # the player came after the first tick, and so has no camera
+    before_play: bool = False  # the editor is open, but no game runs
+    impatient: bool = False  # hang up on a client that takes no data for 100 ms
     drop_after: int | None = None  # hang up on each client after this many requests
 
     def view(self, asked: View) -> View:
@@ -33,25 +44,24 @@ class Faults:
     def weather(self, old: Weather, asked: Weather) -> Weather:
         if self.deaf_to_weather:
             return old
-        return replace(asked, sun=old.sun) if self.lasting_night and old.sun[0] > 0 else asked
+        return replace(asked, sun=old.sun) if self.lasting_night and old.is_night else asked
 
-    def annotated(self, city: City) -> City:
-        """The city as depth and masks see it."""
-        return _emptied(city, city.edits) if self.blind_depth else city
+    def drawn(self, weather: Weather) -> Weather:
+        """The weather to render, for that which was set."""
+        if not self.thin_fog or weather.fog <= 0:
+            return weather
+        return replace(weather, fog=math.sqrt(_THIN_FOG * weather.fog / Weather(fog=1).extinction))
 
     def depth(self, true: Depth, view: View) -> Depth:
         if self.constant_depth:
             return np.full_like(true, 10)
         if self.radial_depth:
             true = true * np.linalg.norm(view.pixel_rays(), axis=-1).astype(np.float32)
-        return true * np.float32(self.depth_scale)
+        return true if self.depth_scale == 1 else true * np.float32(self.depth_scale)
 
-    def lit(self, settled: Rgb, earlier_captures: int) -> Rgb:
+    def lit(self, settled: Rgb, weather: Weather, earlier_captures: int) -> Rgb:
+        if self.no_lamps and weather.is_night:
+            return np.zeros_like(settled)
         if earlier_captures >= self.settling_captures:
             return settled
         return (settled * ((earlier_captures + 1) / (self.settling_captures + 1))).astype(np.uint8)
-
-
-@lru_cache(maxsize=1)
-def _emptied(city: City, edits: int) -> City:
-    return city.without(_UNSEEN)

@@ -1,24 +1,24 @@
 """The running game: named actors, cameras, weather and pause. Units are Unreal's."""
 
 import itertools
+import time
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....core.arrays import Array, Rgb
+from ....core.arrays import Array
 from ..jit import Vector
-from ..renderer import Picture, render
 from ..scene import City
 from ..view import CENTIMETRES, View
 from ..weather import Weather
-from . import encodings
 from .faults import Faults
+from .sensors import Captures, Sensor
 
 MOST_ACTORS = 2**15 - 1  # UnrealCV's table of mask colours ends here
 _ORIGIN: Vector = (0.0, 0.0, 0.0)
+_EYE_HEIGHT = 64.0  # above a pawn's origin
+_GARBAGE_SECONDS = 60.0
 
 
 @dataclass(eq=False)
@@ -29,18 +29,6 @@ class Actor:
     number: int | None = None  # in the city, if it can be seen
 
 
-@dataclass(eq=False)
-class Sensor:
-    sensor: str
-    actor: Actor
-    view: View = field(default_factory=View)
-    subject: object = None  # what the last lit capture showed
-    captures: int = 0  # how many lit captures have shown it
-
-    def follow(self) -> None:
-        self.view = replace(self.view, location=self.actor.location, rotation=self.actor.rotation)
-
-
 class Level:
     def __init__(self, city: City, faults: Faults, port: int) -> None:
         self.city, self.faults, self.port = city, faults, port
@@ -49,21 +37,43 @@ class Level:
         self.actors: dict[str, Actor] = {}
         self._spawned: Counter[str] = Counter()
         self.sun = Actor("DirectionalLight", rotation=self.weather.sun)
-        self.pawn = Actor("DefaultPawn", View().location)
-        for actor in (self.sun, Actor("ExponentialHeightFog"), self.pawn):
+        x, y, z = View().location
+        self.pawn = Actor("DefaultPawn", (x, y, z - _EYE_HEIGHT))  # the one that the player steers
+        self._viewer = Actor("PlayerCameraManager", (x, y, z))
+        for actor in (self.sun, Actor("ExponentialHeightFog"), self.pawn, self._viewer):
             self._enter(actor)
         for number, placed in enumerate(city.placements):
             x, y, z = (metres * CENTIMETRES for metres in placed.location)
             self._enter(Actor(placed.mesh.kind, (x, y, z), placed.rotation, number))
-        self.cameras = [Sensor("PawnSensor", self.pawn)]
+        self._pawn_sensor = Sensor("PawnSensor", self.pawn)  # it stays with the first pawn
+        self._sensors: list[Sensor] = []
+        self.occlusion_queries = True
         self.mask_colours = _mask_colours()
-        # Lit, depth and mask share one render, and asking again costs no second encoding.
-        self._picture = lru_cache(maxsize=2)(self._render)
-        self._last_lit: tuple[Rgb | None, object, bytes] = None, None, b""
+        self.coloured: set[int] = set()  # by a client
+        self.spawned_cubes: set[int] = set()
+        self.captures = Captures(self)
+
+    @property
+    def cameras(self) -> list[Sensor]:
+        """In the order of their ids."""
+        return self._sensors if self.faults.late_pawn else [self._pawn_sensor, *self._sensors]
 
     def end_tick(self) -> None:
         if not self.paused:
-            self.cameras[0].follow()
+            self._pawn_sensor.follow(_EYE_HEIGHT)
+            x, y, z = self.pawn.location
+            self._viewer.location = x, y, z + _EYE_HEIGHT
+        self.collect_garbage(older_than=_GARBAGE_SECONDS)
+
+    def collect_garbage(self, older_than: float = 0.0) -> None:
+        """Strike destroyed cameras from the list, which shifts the ids of those after them."""
+        limit = time.monotonic() - older_than
+        self._sensors = [s for s in self._sensors if not s.destroyed_at or s.destroyed_at > limit]
+
+    def change_pawn(self, kind: str) -> None:
+        """As when the player gets into a car."""
+        self.pawn = Actor(kind, self.pawn.location)
+        self._enter(self.pawn)
 
     def move(self, actor: Actor, location: Vector, rotation: Vector) -> None:
         pitch, yaw, roll = (180 - (180 - angle) % 360 for angle in rotation)
@@ -76,9 +86,9 @@ class Level:
         if actor.number is not None:
             x, y, z = (length / CENTIMETRES for length in location)
             self.city.move(actor.number, (x, y, z), actor.rotation)
-        for camera in self.cameras[1:]:
-            if camera.actor is actor:
-                camera.follow()
+        for sensor in self._sensors:
+            if sensor.actor is actor:
+                sensor.follow()
 
     def change_weather(self, asked: Weather) -> None:
         self.weather = self.faults.weather(self.weather, asked)
@@ -89,47 +99,24 @@ class Level:
         return np.ravel(self.city.bounds[actor.number] * CENTIMETRES)
 
     def spawn_camera(self) -> str:
-        camera = Sensor("FusionCameraSensor", Actor("FusionCameraActor"))
-        camera.follow()
-        self.cameras.insert(1, camera)  # Unreal promises no order, so let no client count on one
-        return self._enter(camera.actor)
+        sensor = Sensor("FusionCameraSensor", Actor("FusionCameraActor"))
+        sensor.follow()
+        # Unreal promises no order. In this one, both spawning and collecting garbage shift ids.
+        self._sensors = sorted([sensor, *self._sensors], key=lambda each: not each.destroyed_at)
+        return self._enter(sensor.actor)
 
     def spawn_cube(self, name: str | None) -> str:
         number = self.city.add_cube()
+        self.spawned_cubes.add(number)
         return self._enter(Actor(self.city.kinds[number], number=number), name)
 
     def destroy(self, name: str) -> None:
         actor = self.actors.pop(name)
-        self.cameras[1:] = [camera for camera in self.cameras[1:] if camera.actor is not actor]
+        for sensor in self._sensors:
+            if sensor.actor is actor:
+                sensor.destroyed_at = time.monotonic()
         if actor.number is not None:
             self.city.remove(actor.number)
-
-    def lit(self, camera: Sensor, encode: Callable[[Rgb], bytes]) -> bytes:
-        subject = self.faults.view(camera.view), self.weather, self.city.edits
-        if subject != camera.subject:
-            camera.subject, camera.captures = subject, 0
-        rgb = self.faults.lit(self._picture(self.city, *subject).rgb, camera.captures)
-        camera.captures += 1
-        if rgb is not self._last_lit[0] or encode is not self._last_lit[1]:
-            self._last_lit = rgb, encode, encode(rgb)
-        return self._last_lit[2]
-
-    def depth(self, camera: Sensor) -> bytes:
-        return encodings.npy(self.faults.depth(self._annotated(camera).depth, camera.view))
-
-    def mask(self, camera: Sensor) -> Rgb:
-        return self.mask_colours.take(self._annotated(camera).instances, axis=0)
-
-    def normals(self, camera: Sensor) -> Rgb:
-        return encodings.normals(self._annotated(camera).depth, self.faults.view(camera.view))
-
-    def _annotated(self, camera: Sensor) -> Picture:
-        city, view = self.faults.annotated(self.city), self.faults.view(camera.view)
-        return self._picture(city, view, self.weather, city.edits)
-
-    @staticmethod
-    def _render(city: City, view: View, weather: Weather, edits: int) -> Picture:
-        return render(city, view, weather)
 
     def _enter(self, actor: Actor, name: str | None = None) -> str:
         while name is None or name in self.actors:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import queue
 import re
+import select
 import socket
 import struct
 import threading
@@ -20,6 +21,7 @@ _HEADER = struct.Struct("<II")
 _MAGIC = 0x9E2B83C1
 _LARGEST_PAYLOAD = 256 * 2**20
 _REQUESTS_PER_TICK = 32
+_PATIENCE_SECONDS = 0.1  # UnrealCV tries to send 100 times, a millisecond apart
 _POLL_SECONDS = 0.1  # how soon an idle server notices that it should stop
 
 Request = tuple[str, str]  # id and command
@@ -142,7 +144,7 @@ class CityServer:
                 return
 
     def _take(self, client: socket.socket, request: Request) -> None:
-        if not self._batch_size and (asked := re.match(r"vbatch (\d{1,9})( |\Z)", request[1])):
+        if not self._batch_size and (asked := re.fullmatch(r"vbatch (\d{1,9})", request[1])):
             self._batch_size = int(asked[1])
             _send(client, request[0].encode(), b":ok")
             return
@@ -150,7 +152,8 @@ class CityServer:
         if len(self._batch) >= self._batch_size:
             batch, self._batch, self._batch_size = self._batch, [], 0
             for number, command in batch:
-                _send(client, number.encode(), b":", execute(self.level, command))
+                reply = execute(self.level, command)
+                _send(client, number.encode(), b":", reply, impatient=self.faults.impatient)
 
 
 def _receive(client: socket.socket, inbox: Inbox) -> None:
@@ -168,9 +171,14 @@ def _receive(client: socket.socket, inbox: Inbox) -> None:
     inbox.put(None)
 
 
-def _send(client: socket.socket, *parts: bytes) -> None:
+def _send(client: socket.socket, *parts: bytes, impatient: bool = False) -> None:
+    frame = memoryview(b"".join([_HEADER.pack(_MAGIC, sum(map(len, parts))), *parts]))
+    piece = 2**14 if impatient else len(frame)  # which a socket with any room takes at once
     with contextlib.suppress(OSError):  # the reader notices a client that has gone
-        client.sendall(b"".join([_HEADER.pack(_MAGIC, sum(map(len, parts))), *parts]))
+        for start in range(0, len(frame), piece):
+            if impatient and not select.select([], [client], [], _PATIENCE_SECONDS)[1]:
+                _hang_up(client)
+            client.sendall(frame[start : start + piece])
 
 
 def _hang_up(client: socket.socket) -> None:
