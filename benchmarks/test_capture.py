@@ -1,7 +1,8 @@
 """The recorder beside the usual UnrealCV loop, and beside rendering alone.
 
-It is timed from its first frame to its last write: the preflight is paid once, however long the
-recording. The engine that ticks runs in a process of its own, as Unreal does.
+It is timed from its first frame to its last write, with the checks of every frame: the preflight
+is paid once, however long the recording. The engine that ticks runs in a process of its own,
+as Unreal does.
 """
 
 import io
@@ -48,18 +49,19 @@ def time_recorder(benchmark, plan, location, engines=()):
         job = thread.submit(record, plan, location, engines, lambda it: it.done and started.set())
         job.add_done_callback(lambda _: started.set())
         started.wait()
-        benchmark.pedantic(job.result)
+        summary = benchmark.pedantic(job.result)
     frames, city = open_dataset(location).frames(), City()
     pairs = list(zip(frames, views(plan.camera.size), strict=True))[::16]
     same = [np.array_equal(frame.rgb, render(city, view, Weather()).rgb) for frame, view in pairs]
     benchmark.extra_info["frames/s"] = round((FRAMES - 1) / benchmark.stats["median"], 1)
+    benchmark.extra_info["taken again"] = summary.retaken
     benchmark.extra_info["equal to the render"] = f"{sum(same)} of {len(same)}"
 
 
 @contextmanager
 def serving(*options):
     script = "from depthcue.cli.capture import app; app()"
-    command = [sys.executable, "-I", "-c", script, "serve", "--port", "0", *options]
+    command = [sys.executable, "-P", "-c", script, "serve", "--port", "0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield "127.0.0.1", int(re.search(r":(\d+)", process.stderr.readline())[1])
@@ -81,6 +83,7 @@ def test_peer_loop_at_30_hz(benchmark, ticking, tmp_path, size, settle):
     client = unrealcv.Client(ticking)
     assert client.connect()
     client.request("vset /cameras/spawn")
+    client.request("vrun r.AllowOcclusionQueries 0")  # or the city would draw its frames twice
     client.request(f"vset /camera/1/size {size[1]} {size[0]}")
 
     def loop(views):

@@ -1,9 +1,10 @@
 """Recording RGB and depth from Unreal Engine, or from the built-in city, through UnrealCV."""
 
+from .checking import check, replay
 from .planning.plan import Camera, Condition, Plan, Route
 from .planning.plan_file import load_plan
 from .presets import city_plan, street_plan
-from .recorder import Summary, check, record
+from .recorder import Summary, record
 
 __all__ = [
     "Camera",
@@ -15,5 +16,6 @@ __all__ = [
     "city_plan",
     "load_plan",
     "record",
+    "replay",
     "street_plan",
 ]

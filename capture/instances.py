@@ -1,67 +1,125 @@
-"""Turning the engine's coloured masks into a frame's instances and its list of objects."""
+"""Turning the engine's coloured masks into a frame's instances and its list of objects.
+
+Masks draw only actors that have a colour, and whatever stands behind the others shows through.
+So we colour every actor ourselves, and a pixel keeps its label only if its depth puts it inside
+that actor's box.
+"""
 
 import json
-import re
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import product
 
 import numpy as np
 
-from ..core.arrays import Array, Rgb
+from ..core.arrays import Array
+from ..core.geometry import Intrinsics
 from ..datasets.instances import LIST_BYTES, Thing
-from .shots import CENTIMETRES
-from .unrealcv.connection import Connection
-from .unrealcv.decoding import decode_numbers
+from .shots import Shot
+from .unrealcv import Engine
 
-_OFF_BY_ONE = sorted(product((0, -1, 1), repeat=3), key=lambda step: sum(map(abs, step)))
+# A colour's channels are 4 apart, since some versions of the plugin draw them one level off.
+# Dark ones are left out: they suffer most from gamma, and the sky is black.
+_LEVELS = np.arange(66, 256, 4)
+_COLOURS = len(_LEVELS) ** 3
+_PLAIN_CLASSES = ("StaticMeshActor", "SkeletalMeshActor", "Actor")
+_MARGIN, _DEPTH_ERROR = 0.05, 0.003  # around a box: metres, and a share of the depth
 
 
 class Register:
-    """A level's objects, by their colour in the engine's masks."""
+    """A level's actors, each under the number that its colour in the masks stands for."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._listed: set[str] = set()
-        self._entries: dict[tuple[int, ...], bytes] = {}  # each as JSON
+        self._numbers: dict[str, int] = {}
+        self._things: dict[int, Thing] = {}
+        self._unused = deque(range(_COLOURS))
+        self._boxes = np.full((_COLOURS + 1, 2, 3), np.nan, np.float32)  # the last is no actor's
 
     def refresh(self) -> None:
-        """Learn of the actors that have been streamed in since the last time."""
-        new = [a for a in self._connection.ask("vget", "/objects").split() if a not in self._listed]
-        self._listed.update(new)
-        columns = [
-            self._connection.ask_all([f"vget /object/{a}/{part}" for a in new], may_fail=True)
-            for part in ("color", "uclass_name", "bounds")
-        ]
-        for name, colour, kind, bounds in zip(new, *columns, strict=True):
-            if any(reply.startswith("error") for reply in (colour, kind, bounds)):
-                continue  # it has been streamed out again
-            low, high = np.reshape(decode_numbers(bounds, 6), (2, 3)) / CENTIMETRES
-            thing = Thing(name, kind, (high - low).round(3).tolist())
-            key = tuple(map(int, re.findall(r"\d+", colour)[:3]))
-            if thing.size != [0, 0, 0]:  # lights and the like have no shape, and junk for a colour
-                self._entries.setdefault(key, json.dumps(asdict(thing)).encode())
+        """Colour the actors that have streamed in since the last time, and forget those gone."""
+        actors = self._engine.actors()
+        for gone in sorted(self._numbers.keys() - actors):
+            self._unused.append(number := self._numbers.pop(gone))
+            self._boxes[number] = np.nan
+        new = [actor for actor in actors if actor not in self._listed]
+        self._listed = set(actors)
+        # Lights and the like have no shape.
+        boxes = {a: box for a, box in self._engine.boxes(new).items() if np.ptp(box, axis=0).any()}
+        classes = self._engine.classes(list(boxes))
+        numbers = {actor: self._unused.popleft() for actor in list(classes)[: len(self._unused)]}
+        for actor in self._engine.paint({a: _colour(number) for a, number in numbers.items()}):
+            number = self._numbers[actor] = numbers[actor]
+            size = np.ptp(boxes[actor], axis=0).round(3).tolist()
+            self._things[number] = Thing(actor, _kind(actor, classes[actor]), size)
+            self._boxes[number] = boxes[actor]
 
-    def label(self, mask: Rgb) -> tuple[Array, Array]:
-        """One row each of the columns `instances` and `objects`."""
-        packed = (mask.astype(np.int32) @ np.array([2**16, 2**8, 1], np.int32)).ravel()
-        # Masks are long runs of one colour, so sort the runs and not the pixels.
-        starts = np.flatnonzero(np.diff(packed, prepend=-1))
-        lengths = np.diff(starts, append=len(packed))
-        colours, colour_of_run = np.unique(packed[starts], return_inverse=True)
-        numbers = np.zeros(len(colours), np.uint16)
-        listed: dict[bytes, int] = {}
+    def label(self, shots: Sequence[Shot], camera: Intrinsics) -> list[tuple[Array, Array]]:
+        """For each of the shots just taken, a row of the columns `instances` and `objects`."""
+        shown = np.zeros(len(self._boxes), bool)
+        for shot in shots:
+            shown[_numbers_in(shot)] = True
+        boxes = self._swept_boxes(np.flatnonzero(shown & np.isfinite(self._boxes[:, 0, 0])))
+        return [self._rows(_confirmed(shot, camera, boxes)) for shot in shots]
+
+    def _swept_boxes(self, numbers: Array) -> Array:
+        """Where those actors may have been between our last look at them and now."""
+        swept = self._boxes.copy()
+        for actor, now in self._engine.boxes([self._things[n].name for n in numbers]).items():
+            number = self._numbers[actor]
+            both = np.concatenate([self._boxes[number], now])
+            detour = np.abs(now - self._boxes[number]).max() / 2
+            swept[number] = both.min(axis=0) - detour, both.max(axis=0) + detour
+            self._boxes[number] = now
+        return swept
+
+    def _rows(self, numbers: Array) -> tuple[Array, Array]:
+        pixels = np.bincount(numbers.ravel(), minlength=_COLOURS)[:_COLOURS]
+        shown = np.flatnonzero(pixels)
+        labels = np.zeros(_COLOURS + 1, np.uint16)
+        entries: list[bytes] = []
         room = LIST_BYTES - 2
-        for index in np.argsort(-np.bincount(colour_of_run, lengths), kind="stable"):
-            entry = self._find(*int(colours[index]).to_bytes(3))
-            if entry and entry not in listed and len(entry) < room:
-                listed[entry] = len(listed) + 1
+        for number in shown[np.argsort(-pixels[shown], kind="stable")]:
+            entry = json.dumps(asdict(self._things[number])).encode()
+            if len(entry) < room:
+                entries.append(entry)
+                labels[number] = len(entries)
                 room -= len(entry) + 1
-            numbers[index] = listed.get(entry, 0)
-        text = (b"[" + b",".join(listed) + b"]").ljust(LIST_BYTES)
-        instances = np.repeat(numbers[colour_of_run], lengths).reshape(mask.shape[:2])
-        return instances, np.frombuffer(text, np.uint8)
+        text = (b"[" + b",".join(entries) + b"]").ljust(LIST_BYTES)
+        return labels[numbers], np.frombuffer(text, np.uint8)
 
-    def _find(self, red: int, green: int, blue: int) -> bytes:
-        """Some versions of the plugin draw a colour one level off."""
-        near = ((red + r, green + g, blue + b) for r, g, b in _OFF_BY_ONE)
-        return next((self._entries[key] for key in near if key in self._entries), b"")
+
+def _colour(number: int) -> list[int]:
+    return _LEVELS[list(np.unravel_index(number, (len(_LEVELS),) * 3))].tolist()
+
+
+def _numbers_in(shot: Shot) -> Array:
+    assert shot.mask is not None
+    levels = np.full(256, _COLOURS, np.int32)
+    for step in (-1, 0, 1):
+        levels[_LEVELS + step] = range(len(_LEVELS))
+    red, green, blue = (levels[shot.mask[..., channel]] for channel in range(3))
+    return np.minimum((red * len(_LEVELS) + green) * len(_LEVELS) + blue, _COLOURS)
+
+
+def _confirmed(shot: Shot, camera: Intrinsics, boxes: Array) -> Array:
+    """The mask's numbers, but for the pixels that depth puts outside their actor's box."""
+    numbers, inside = _numbers_in(shot), np.isfinite(shot.depth)
+    depth = np.where(inside, shot.depth, 0)
+    height, width = depth.shape
+    across = (np.arange(width, dtype=np.float32) - camera.cx) / camera.fx
+    down = (np.arange(height, dtype=np.float32)[:, None] - camera.cy) / camera.fy
+    margin = _MARGIN + _DEPTH_ERROR * depth
+    for axis, (right, below, ahead) in enumerate(shot.view.axes.tolist()):
+        place = shot.view.position[axis] + depth * (across * right + (down * below + ahead))
+        inside &= boxes[:, 0, axis][numbers] - margin < place
+        inside &= boxes[:, 1, axis][numbers] + margin > place
+    return np.where(inside, numbers, _COLOURS)
+
+
+def _kind(actor: str, class_name: str) -> str:
+    """Most actors are of a class that says nothing. Their name, without its number, says more."""
+    if class_name not in _PLAIN_CLASSES:
+        return class_name
+    return actor.partition("_UAID_")[0].rstrip("0123456789_") or class_name

@@ -10,6 +10,7 @@ from typing import Any
 from ..core.arrays import Size
 from ..core.errors import DepthcueError
 from ..core.settings import look_up
+from ..core.text import read_text
 from .planning.plan import EYE_HEIGHT, Plan
 from .planning.plan_file import build_plan
 from .planning.profiles import PROFILES, Profile, condition, varied_conditions
@@ -33,7 +34,14 @@ _STREETS = [
 ]
 _VALIDATION = _street("market", "val", (400, 20), (400, 160), (460, 160))
 _TEST = _street("harbour", "test", (460, 320), (400, 320), (400, 460))
-
+# `compare` resamples whole paths, and gives an interval from five on.
+_TESTS = [
+    _TEST,
+    _street("woodside", "test", (480, 330), (480, 400)),
+    _street("hillside", "test", (420, 400), (500, 400)),
+    _street("old-town", "test", (480, 420), (480, 500)),
+    _street("depot", "test", (400, 480), (470, 480)),
+]
 
 _STREET_SPACING = 21.0  # no divisor of a block, so that frames do not keep falling on crossings
 _KEEP_RIGHT = 0.6  # metres from the centre line, which is within the free lane
@@ -68,6 +76,7 @@ class _Preset:
     size: Size = (480, 853)
     lens: dict[str, object] = field(default_factory=lambda: {"fov": 90, "pitch": 0})
     height: float | list[float] = EYE_HEIGHT
+    turning_sun: bool = False
 
     def paths_at(self, spacing: float) -> list[dict[str, Any]]:
         return [{**path, "spacing": spacing, "height": self.height} for path in self.paths]
@@ -75,7 +84,7 @@ class _Preset:
     def conditions_on(self, profile: Profile) -> list[dict[str, object]]:
         if self.conditions is None:
             return varied_conditions(profile)
-        return [condition(profile, name) for name in self.conditions]
+        return [condition(profile, name, turning_sun=self.turning_sun) for name in self.conditions]
 
 
 _PRESETS = {
@@ -84,7 +93,10 @@ _PRESETS = {
         spacing=4,
         yaws=[0, 60, 180, 315],
         conditions=["day", "fog", "night"],
-        paths=[_AVENUES[0], _VALIDATION, _TEST],
+        paths=[_AVENUES[0], _VALIDATION, *_TESTS],
+        lens={"fov": [60, 100], "pitch": [-8, 5], "roll": [-3, 3]},
+        height=[1.2, 2.0],
+        turning_sun=True,
     ),
     "thesis": _Preset(
         "The thesis's camera, steps and counts of paths and yaws, with a validation path added.\n"
@@ -124,6 +136,7 @@ height = {preset.size[0]}
 # {profile.note}
 # A condition's commands must bring it about from any other. {{ClassName}} stands for the first
 # actor of that class. `brightness` is the range in which the picture's mean grey level must lie.
+# A number in a command may be a range, [low, high], which is drawn from once for each walk.
 {conditions}
 # Waypoints lie on the ground: Unreal's X, Y and Z, divided by 100.
 # To add a path by walking it: depthcue capture plan FILE --walk NAME --engine HOST:PORT
@@ -138,9 +151,9 @@ def city_plan(
 ) -> Plan:
     """2 km of the built-in city, with every split by day, by night and in fog.
 
-    The defaults give about 1,000 frames. `settings` replace top-level keys of the plan.
+    The defaults give about 1,200 frames. `settings` replace top-level keys of the plan.
     """
-    paths = [*_AVENUES, *_STREETS[:2], _VALIDATION, _TEST]
+    paths = [*_AVENUES, *_STREETS[:2], _VALIDATION, *_TESTS]
     conditions = [condition(PROFILES["city"], name) for name in ("day", "fog", "night")]
     defaults = {
         "camera": {"height": size[0], "width": size[1], "settle": 0},
@@ -188,14 +201,12 @@ def plan_text(preset_name: str = "starter", level: str = "city", *, with_paths: 
     )
 
 
-def write_plan(file: Path, text: str) -> None:
-    try:
-        with file.open("x", encoding="utf-8") as opened:
-            opened.write(text)
-    except FileExistsError:
+def refuse_another_plan(file: Path, text: str) -> None:
+    """A command that began this very plan may be repeated. Any other would have to replace it."""
+    if not read_text(file).startswith(text):
         raise DepthcueError(
             f"{file} exists already.", "Choose another name, or leave out --preset and --level."
-        ) from None
+        )
 
 
 def toml_tables(name: str, tables: Sequence[Mapping[str, object]]) -> str:

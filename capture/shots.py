@@ -1,11 +1,11 @@
-"""Where a camera stands, in Unreal's terms, and the pose that this means in ours."""
+"""Where a camera stands, the pose that this means in our axes, and what it saw there."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.arrays import Array, Pose
+from ..core.arrays import Array, Depth, Pose, Rgb
 
 CENTIMETRES = 100.0  # Unreal's units in a metre
 
@@ -52,3 +52,13 @@ class Viewpoint:
         """Equal but for the engine's float32. Axes are compared, as it normalises angles."""
         near = np.allclose(self.position, other.position, rtol=1e-6, atol=0.01)
         return near and np.allclose(self.axes, other.axes, atol=2e-3)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """What the camera saw in one tick, and where the engine says that it stood."""
+
+    view: Viewpoint
+    rgb: Rgb
+    depth: Depth
+    mask: Rgb | None = None  # each object in its own colour, if the plan asks for instances

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,11 @@ from ..datasets.splits import Split
 from ..datasets.store import open_sequence, sequence_names
 from ..datasets.table import Table
 from ..datasets.writer import POSE, DatasetWriter
-from .conditions import Looks
-from .instances import Register
+from .conditions import Look, Looks
+from .planning.commands import have_ranges
 from .planning.passes import Pass, list_passes
 from .planning.plan import Plan
-from .rig import Shot
+from .shots import Shot
 
 DEPTH_UNITS = 256
 
@@ -40,14 +41,14 @@ class Progress:
             expected = self.origin(each or self.passes[0])
             changed = [key for key in expected if origin.get(key) != expected[key]]
             if each is None or changed:
-                named = [key for key in changed if each or key != "commands"]
+                named = [key for key in changed if each or key not in ("commands", "visibility")]
                 raise DepthcueError(
                     f"{location} was begun with another plan: "
                     f"its {' and '.join(named) or 'passes'} differ.",
                     "Record into a new data set, or go back to that plan.",
                 )
             self.begun[each] = sequence
-            self.looks[each.condition.name] = np.frombuffer(bytes.fromhex(origin["look"]), np.uint8)
+            self.looks[each.condition.name] = Look.from_origin(origin)
 
     def name(self, each: Pass) -> str:
         return self._prefix + each.name
@@ -61,6 +62,7 @@ class Progress:
             "paths": fingerprint(plan["paths"]),
             "conditions": [condition.name for condition in self.plan.conditions],
             "commands": list(each.condition.commands),
+            **({"visibility": each.condition.visibility} if each.condition.visibility else {}),
         }
 
     def frames_left(self, each: Pass) -> int:
@@ -78,9 +80,10 @@ class Archive:
         self._lock = threading.Lock()
         self.tables = {each: sequence.table for each, sequence in progress.begun.items()}
 
-    def begin(self, each: Pass, look: Array) -> Table:
+    def begin(self, each: Pass, look: Look) -> Table:
         if each not in self.tables:
             progress, name = self._progress, self._progress.name(each)
+            drawn = {"drawn": each.commands()} if have_ranges(each.condition.commands) else {}
             info = SequenceInfo(
                 name,
                 scene=f"{progress.level}/{each.path.name}",
@@ -90,7 +93,7 @@ class Archive:
                 depth_units=DEPTH_UNITS,
                 farthest=(SKY + 1) / DEPTH_UNITS,
                 condition=each.condition.name,
-                origin={**progress.origin(each), "look": look.tobytes().hex()},
+                origin={**progress.origin(each), **look.to_origin(), **drawn},
             )
             frame_ids = [f"{name}/{row:06d}" for row in range(each.path.steps)]
             extra = instance_columns(info.size) if progress.plan.instances else {}
@@ -108,32 +111,30 @@ class Archive:
             self._writer.publish(names, {split: Split(rows) for split, rows in splits.items()})
 
 
+@dataclass
 class Shard:
-    """The frames of one shard, held until all are there. Rows that are left out stay zero."""
+    """The frames of one shard, by row. Rows that are left out are stored as zeros."""
 
-    def __init__(self, table: Table, number: int, register: Register) -> None:
-        self._table, self.number, self._register = table, number, register
-        self.rows = table.shard_rows(number)
-        self._kept = np.zeros(len(self.rows), bool)
-        self._data = table.empty_shard(number)
-
-    def keep(self, row: int, shot: Shot) -> None:
-        slot = row - self.rows.start
-        self._kept[slot] = True
-        self._data["rgb"][slot] = shot.rgb
-        self._data["depth"][slot] = stored_depth(shot.depth)
-        self._data["pose"][slot] = shot.view.pose
-        if shot.mask is not None:
-            self._data["instances"][slot], self._data["objects"][slot] = self._register.label(
-                shot.mask
-            )
+    table: Table
+    number: int
+    shots: dict[int, Shot]
+    labels: dict[int, tuple[Array, Array]] = field(default_factory=dict)  # instances and objects
 
     def write(self) -> None:
+        rows, data = self.table.shard_rows(self.number), self.table.empty_shard(self.number)
+        kept = np.isin(rows, list(self.shots))
+        while self.shots:  # each is let go once it is copied
+            row, shot = self.shots.popitem()
+            slot = row - rows.start
+            data["rgb"][slot], data["pose"][slot] = shot.rgb, shot.view.pose
+            data["depth"][slot] = stored_depth(shot.depth)
+            if self.labels:
+                data["instances"][slot], data["objects"][slot] = self.labels.pop(row)
         try:
-            self._table.write_shard(self.number, self._data, self._kept)
+            self.table.write_shard(self.number, data, kept)
         except OSError as error:
             raise DepthcueError(
-                f"Frames could not be written to {self._table.location}: {error}.",
+                f"Frames could not be written to {self.table.location}: {error}.",
                 "Free some disk space, then repeat the command: it resumes.",
             ) from None
 

@@ -2,11 +2,13 @@
 
 import math
 import time
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.progress import Report, Status, silent
 from ..core.text import read_toml
@@ -14,41 +16,54 @@ from .planning import polylines
 from .planning.plan import EYE_HEIGHT
 from .planning.plan_file import build_plan
 from .presets import toml_tables
-from .rig import PLAYER
 from .shots import Point
-from .unrealcv.connection import Address, Connection, ConnectionLost
-from .unrealcv.decoding import decode_position
+from .unrealcv import Address, Player, open_engine
 
 _SECONDS_BETWEEN_POLLS = 0.1
 _TOLERANCE = 0.2  # metres by which the path may cut the walker's corners
+_VIEW_BEHIND = 10.0  # metres by which the game's view may trail the pawn that it follows
 
 
-def walk_path(file: Path, name: str, split: str, engine: Address, report: Report = silent) -> None:
-    """Follow the player until Ctrl-C or the engine's exit, then append the path to the file."""
+def walk_path(
+    file: Path, beginning: str, name: str, split: str, address: Address, report: Report = silent
+) -> None:
+    """Follow the player until Ctrl-C or the game's end, then append the path to the file.
+
+    A file that does not exist yet starts with `beginning`. A walk that fails writes nothing.
+    """
     path = {"name": name, "split": split.lower(), "spacing": 1, "height": EYE_HEIGHT}
     # Refuse a bad name or a broken file now, not after the walk.
-    data = read_toml(file)
+    data = read_toml(file) if file.exists() else tomllib.loads(beginning)
     paths = [*data.get("paths", []), {**path, "waypoints": [[0, 0], [1, 0]]}]
     build_plan({**data, "paths": paths, "separation": 0}, f"{file} with the path {name}")
+    if not file.parent.is_dir():
+        raise DepthcueError(f"There is no folder {file.parent}.", "Make it, or choose another.")
 
-    with Connection(engine) as connection:
+    with open_engine(address) as engine:
+        player = Player(engine)
         report(Status(f"Walk the path {name} in the level. Press Ctrl-C here when you are done."))
-        trail = _follow_player(connection)
+        trail = _follow(player)
     if len(trail) < 2:
         raise DepthcueError("The player did not move, so no path was added.", "Walk it again.")
-    waypoints = polylines.simplify(np.array(trail), _TOLERANCE) - (0, 0, EYE_HEIGHT)
+    waypoints = polylines.simplify(trail, _TOLERANCE) - (0, 0, EYE_HEIGHT)
     text = toml_tables("paths", [{**path, "waypoints": waypoints.round(2).tolist()}])
+    text = f"\n{text}" if file.exists() else f"{beginning}\n{text}"
     with file.open("a", encoding="utf-8") as opened:
-        opened.write(f"\n{text}")
+        opened.write(text)
     report(Status(f"Added {name} to {file}: {polylines.length(waypoints):.0f} m."))
 
 
-def _follow_player(connection: Connection) -> list[Point]:
-    trail: list[Point] = []
-    with suppress(KeyboardInterrupt, ConnectionLost):
+def _follow(player: Player) -> Array:
+    """The places of the player's eyes, n x 3: by camera 0, unless its pawn was left behind."""
+    steps: list[tuple[Point, Point]] = []
+    with suppress(KeyboardInterrupt, DepthcueError):  # the end of the game must not lose the walk
         while True:
-            eyes = decode_position(connection.ask("vget", f"{PLAYER}/location"))
-            if not trail or math.dist(trail[-1], eyes) > _TOLERANCE:
-                trail.append(eyes)
+            seen = player.sightings()
+            if not steps or max(map(math.dist, steps[-1], seen, strict=True)) > _TOLERANCE:
+                steps.append(seen)
             time.sleep(_SECONDS_BETWEEN_POLLS)
-    return trail
+    if not steps:
+        return np.empty((0, 3))
+    pawn, view = np.array(steps)[:, 0], np.array(steps)[:, -1]
+    came_along = np.linalg.norm(pawn - view, axis=1).max() < _VIEW_BEHIND
+    return pawn if came_along and np.ptp(pawn, axis=0).max() > _TOLERANCE else view

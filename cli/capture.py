@@ -46,15 +46,21 @@ def plan(
     """Write a plan, or add a path to one. Show what it will cost, and draw its map."""
     from ..capture import load_plan, presets, walking
     from ..capture.planning import overview
+    from ..core.files import write_file
     from ..core.images import write_png
 
-    if preset or level or not file.exists():
-        level = level or ("plain" if walk else "city")
-        presets.write_plan(file, presets.plan_text(preset or "starter", level, with_paths=not walk))
-        say(f"Wrote {file}.")
+    is_new = not file.exists()
+    level_name = level or ("plain" if walk else "city")
+    text = presets.plan_text(preset or "starter", level_name, with_paths=not walk)
+    if not is_new and (preset or level):
+        presets.refuse_another_plan(file, text)
     if walk:
         with reporting() as report:
-            walking.walk_path(file, walk, split, engine, report)
+            walking.walk_path(file, text, walk, split, engine, report)
+    elif is_new:
+        write_file(file, text)
+    if is_new:
+        say(f"Wrote {file}.")
     chosen = load_plan(file)
     cost, map_file = overview.estimate(chosen), file.with_suffix(".map.png")
     write_png(map_file, overview.draw_map(chosen))
@@ -80,13 +86,25 @@ def plan(
 
 
 @app.command()
-def check(plan: PlanOption = None, engines: EnginesOption = None, json: JsonFlag = False) -> None:
+def check(
+    plan: PlanOption = None,
+    engines: EnginesOption = None,
+    report_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--report",
+            metavar="FILE",
+            help="Also write a ZIP file of all that the engine answered, for a bug report.",
+        ),
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
     """Check that an engine gives true pictures and depth, and that the plan's conditions work."""
     from .. import capture
 
     chosen = capture.load_plan(plan) if plan else capture.city_plan()
     with reporting() as report:
-        findings = capture.check(chosen, engines or (), report)
+        findings = capture.check(chosen, engines or (), report, report_file)
     if json:
         print_json([asdict(finding) for finding in findings])
         return
@@ -113,8 +131,14 @@ def run(
         return
     print_table(f"{summary.dataset}: {summary.level}", ["split", "frames"], summary.splits.items())
     say(f"This run took {summary.recorded:,} frames in {summary.seconds:.0f} s.")
+    if summary.retaken:
+        outcome = f"{summary.rejected:,} still did" if summary.rejected else "none did then"
+        say(
+            f"{summary.retaken:,} were taken again, as picture and depth might disagree; {outcome}."
+        )
     if summary.left_out:
-        say(f"{summary.left_out:,} were left out: inside a wall, or with nothing to see.", "yellow")
+        reasons = "inside a wall, with nothing to see, or with wrong depth"
+        say(f"{summary.left_out:,} were left out: {reasons}.", "yellow")
 
 
 @app.command()

@@ -1,15 +1,20 @@
 """How well two shots of a still scene bear each other out."""
 
+import math
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.geometry import Intrinsics, project, transform, unproject
-from ..rig import Shot
+from ...core.images import resample, resize
+from ..shots import Shot, Viewpoint
 
 _DEPTH_TOLERANCE = 0.02
+_STEREO_WIDTH = 320
 _BLOCK = 9  # pixels that stereo matches together
 _DISPARITIES = 48
-_DISPARITY_TOLERANCE = 2
 
 
 def reprojecting_share(source: Shot, target: Shot, camera: Intrinsics) -> float:
@@ -28,21 +33,44 @@ def reprojecting_share(source: Shot, target: Shot, camera: Intrinsics) -> float:
     return float(lands.sum() / max(len(lands), 1))
 
 
-def unseen_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
-    """The share of a stereo pair's matches that lie clearly nearer than depth says.
+def stereo_partner(view: Viewpoint, camera: Intrinsics) -> Viewpoint:
+    """The view to the right of this one, by 0.8 m at 90 degrees and by less for a longer lens."""
+    baseline = 0.8 * (camera.cx + 0.5) / camera.fx
+    x, y, z = (view.position + baseline * view.axes[:, 0]).tolist()
+    return replace(view, position=(x, y, z))
 
-    Only nearer ones count, since reflections lie behind the surface that shows them.
+
+def unseen_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
+    """The share of the left picture that stereo finds clearly nearer than its depth says.
+
+    Only nearer matches count, since reflections lie behind the surface that shows them.
     """
+    height, width = left.depth.shape
+    size = max(2 * _BLOCK, round(height * _STEREO_WIDTH / width)), _STEREO_WIDTH
     matcher = cv2.StereoBM.create(_DISPARITIES, _BLOCK)
-    matcher.setUniquenessRatio(25)  # rows of windows match in many places
+    matcher.setUniquenessRatio(25)
     matcher.setDisp12MaxDiff(1)
     matcher.setSpeckleWindowSize(100)
     matcher.setSpeckleRange(16)
-    greys = [cv2.cvtColor(shot.rgb, cv2.COLOR_RGB2GRAY) for shot in (left, right)]
-    matched = matcher.compute(greys[0], greys[1]) / 16  # fixed point; negative where unsure
-    baseline = np.linalg.norm(np.subtract(left.view.position, right.view.position))
-    nearest = cv2.erode(left.depth, np.ones((_BLOCK, _BLOCK), np.uint8))
-    predicted = camera.fx * baseline / np.maximum(nearest, 1e-3)
-    # A handful of matches in thick fog prove nothing.
-    matches = max(float((matched >= 0).sum()), matched.size / 4)
-    return float((matched > predicted + _DISPARITY_TOLERANCE).sum() / matches)
+    greys = [resize(cv2.cvtColor(shot.rgb, cv2.COLOR_RGB2GRAY), size) for shot in (left, right)]
+    # The matcher skips as many columns as it tries disparities, so give it blank ones to skip.
+    padded = [np.pad(grey, ((0, 0), (_DISPARITIES, 0)), "edge") for grey in greys]
+    matched = matcher.compute(padded[0], padded[1])[:, _DISPARITIES:] / np.float32(16)
+    matched[matched > np.arange(_STEREO_WIDTH)] = -1  # as where it is unsure
+    baseline = math.dist(left.view.position, right.view.position)
+    depth = np.maximum(resample(left.depth, size), 1e-3)
+    predicted = np.float32(camera.fx * _STEREO_WIDTH / width * baseline) / depth
+    nearest = cv2.dilate(predicted, np.ones((_BLOCK, _BLOCK), np.uint8))
+    is_nearer = matched > nearest + max(1, _STEREO_WIDTH / width / 2)  # pixels
+    # Rows of windows match in many places, so the match must also fit better than depth's own.
+    is_nearer &= _misfit(*greys, predicted) > 2 * _misfit(*greys, matched) + 1
+    return float(is_nearer.mean())
+
+
+def _misfit(left: Array, right: Array, disparity: Array) -> Array:
+    """The mean difference in grey levels around each pixel, if those disparities are true."""
+    rows, columns = np.indices(left.shape, np.float32)
+    warped = cv2.remap(right, columns - disparity, rows, cv2.INTER_LINEAR)
+    difference = left.astype(np.float32) - warped
+    block = _BLOCK, _BLOCK
+    return cv2.blur(np.abs(difference - cv2.blur(difference, block)), block)

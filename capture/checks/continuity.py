@@ -16,7 +16,7 @@ _MOST_CHANGED = 0.01  # the share of pixels, which another processor's rounding 
 
 
 def refuse_another_city(rig: Rig, progress: Progress, location: str) -> None:
-    if not rig.level.startswith(_BUILT_IN):
+    if not rig.engine.level.startswith(_BUILT_IN):
         return  # a game's traffic moves
     stored = [(each, s.table) for each, s in progress.begun.items() if s.table.kept().any()]
     for each, table in stored[:_PASSES_COMPARED]:

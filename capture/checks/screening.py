@@ -1,26 +1,44 @@
 """Telling frames worth keeping from those that are not."""
 
+import cv2
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.errors import DepthcueError
-from ..rig import Shot
+from ..shots import Shot
 
-_SAMPLE = np.s_[::4, ::4]
+_WHITE = 250
+_SKY_DOME = 256.0  # metres from which on a surface may be a painted sky
+_MOST_CLIPPED = 0.9
 
 
 def is_blank(shot: Shot) -> bool:
-    return bool(max(np.ptp(shot.rgb[_SAMPLE][..., colour]) for colour in range(3)) <= 2)
+    return bool(max(np.ptp(channel) for channel in cv2.split(_sample(shot.rgb))) <= 2)
+
+
+def clipped_share(shot: Shot) -> float:
+    """Of all but the sky, which is white in many a good picture."""
+    is_solid = _sample(shot.depth) < _SKY_DOME
+    is_white = cv2.inRange(_sample(shot.rgb), (_WHITE,) * 3, (255,) * 3) > 0
+    return np.count_nonzero(is_white & is_solid) / max(np.count_nonzero(is_solid), 1)
 
 
 def is_usable(shot: Shot, clearance: float) -> bool:
     """False inside a wall or up against one, and where there is nothing to see."""
-    depth = shot.depth[_SAMPLE]
-    return not (is_blank(shot) or depth.min() == depth.max() or (depth < clearance).mean() > 0.25)
+    depth = _sample(shot.depth)
+    if depth.min() == depth.max() or (depth < clearance).mean() > 0.25:
+        return False
+    return not is_blank(shot) and clipped_share(shot) <= _MOST_CLIPPED
 
 
 def check_picture_moved(before: Shot, after: Shot) -> None:
     if np.array_equal(before.rgb, after.rgb) and not before.view.is_close_to(after.view):
         raise DepthcueError(
             "The camera is stuck: it moves, but its picture stays the same.",
-            "Restart the level, and keep the engine's window from being minimised.",
+            'Restart the level, keep its window from being minimised, and switch off "Use Less '
+            "CPU when in Background\" in the editor's preferences.",
         )
+
+
+def _sample(image: Array) -> Array:
+    return np.ascontiguousarray(image[::4, ::4])

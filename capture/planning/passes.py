@@ -8,6 +8,7 @@ import numpy as np
 from ...core.files import fingerprint
 from ..shots import Viewpoint
 from . import polylines
+from .commands import filled
 from .plan import Camera, Condition, Plan, Route, Varying, within
 
 
@@ -38,6 +39,10 @@ class Pass:
             )
             for row, view in zip(rows, views_ahead(self.path, rows), strict=True)
         ]
+
+    def commands(self) -> list[str]:
+        """The condition's commands, with a number drawn from each range in them."""
+        return filled(self.condition.commands, lambda span, n: self._draw(span, "commands", n))
 
     def _draw(self, value: Varying, *what: str | int) -> float:
         """By a hash, so that it depends neither on the engine nor on what was drawn before."""
@@ -80,3 +85,7 @@ def _deal_conditions(plan: Plan) -> list[Pass]:
         for yaw in sorted(order, key=order.__getitem__):
             passes.append(Pass(path, yaw, next(decks[path.split]), plan.seed))
     return passes
+
+
+def conditions_of(passes: list[Pass]) -> list[Condition]:
+    return list(dict.fromkeys(each.condition for each in passes))

@@ -18,6 +18,7 @@ from pydantic import (
 
 from ...core.arrays import Array, Size
 from ...core.geometry import Intrinsics
+from . import commands as plan_commands
 from . import polylines
 
 EYE_HEIGHT = 1.7
@@ -37,6 +38,7 @@ def _command(text: str) -> str:
     words = text.split()  # the server accepts single spaces only
     if len(words) < 2 or words[0] not in ("vset", "vbp", "vrun"):
         raise ValueError("a command is vset, vbp or vrun, followed by its arguments")
+    plan_commands.check_ranges(text)
     return " ".join(words)
 
 
@@ -83,7 +85,7 @@ Coordinate = Annotated[float, Field(ge=-100_000, le=100_000)]
 Waypoint = Annotated[tuple[Coordinate, Coordinate, Coordinate], BeforeValidator(_on_the_ground)]
 Yaw = Annotated[float, AfterValidator(lambda degrees: round(degrees, 2) % 360)]
 Yaws = Annotated[tuple[Yaw, ...], Field(min_length=1, max_length=360), Distinct]
-Waivable = Literal["units", "planar", "reprojection", "coverage"]
+Waivable = Literal["units", "planar", "reprojection", "coverage", "masks"]
 
 
 class _Section(BaseModel):
@@ -109,6 +111,12 @@ class Camera(_Section):
     def intrinsics(self) -> Intrinsics:
         """In the middle of a range of `fov`. `Pass.camera` gives a pass's own."""
         return Intrinsics.from_fov(self.size, within(self.fov))
+
+    @model_validator(mode="after")
+    def _has_fixed_commands(self) -> Self:
+        if plan_commands.have_ranges(self.commands):
+            raise ValueError("its commands are sent once, so they cannot hold a range")
+        return self
 
 
 class Route(_Section):
@@ -144,11 +152,21 @@ class Condition(_Section):
     commands: tuple[Command, ...] = ()  # {ClassName} stands for the first actor of that class
     brightness: tuple[float, float] = (0, 255)  # the range of the picture's mean grey level
     permanent: bool = False  # only a restart of the level undoes it
+    visibility: float | None = Field(default=None, ge=10, le=1000)  # metres that its fog leaves
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
         if not 0 <= self.brightness[0] < self.brightness[1] <= 255:
             raise ValueError("brightness is [lowest, highest], from 0 to 255")
+        return self
+
+    @model_validator(mode="after")
+    def _has_fog_to_adjust(self) -> Self:
+        if self.visibility and not plan_commands.fog_density(self.commands):
+            raise ValueError(
+                "`visibility` needs a command with one fog density above zero to adjust, "
+                "such as `vbp HeightFogComponent0 SetFogDensity 0.05`"
+            )
         return self
 
 

@@ -16,11 +16,13 @@ class Profile:
 _UNREAL_CAMERA = (
     "vset /camera/{camera}/illumination lumen",
     "vset /camera/{camera}/reflection lumen",
-    "vset /camera/{camera}/auto_brightness 1 1",  # pins the exposure, which would cancel night
+    # An automatic exposure would cancel night. The recorder measures which fixed one suits.
+    "vset /camera/{camera}/auto_brightness 1 1",
     "vset /camera/{camera}/motion_blur 0 0 0 0",
 )
 _SUN = "vset /object/{{DirectionalLight}}/rotation {} {} 0"
 _SUN_UP, _SUN_DOWN = _SUN.format(-50, 30), _SUN.format(30, 30)
+_SUN_ANYWHERE = _SUN.format("[-65, -25]", "[0, 360]")
 _FOG = "vbp HeightFogComponent0 SetFogDensity {:g}"
 
 PROFILES = {
@@ -40,13 +42,13 @@ PROFILES = {
     ),
 }
 
-# Whether it is night, and the fog's density.
+# Whether it is night, the fog's density, and the metres of visibility that it leaves in the city.
 WEATHERS = {
-    "day": (False, 0.0),
-    "haze": (False, 0.02),
-    "fog": (False, 0.05),
-    "night": (True, 0.0),
-    "night-fog": (True, 0.05),
+    "day": (False, 0.0, None),
+    "haze": (False, 0.02, 500),
+    "fog": (False, 0.05, 80),
+    "night": (True, 0.0, None),
+    "night-fog": (True, 0.05, 80),
 }
 _DAYLIGHT = 88  # mean grey level; the built-in city's nights stay below it, and its days above
 
@@ -89,13 +91,18 @@ def varied_conditions(profile: Profile) -> list[dict[str, object]]:
     return days + [condition(profile, name, *sky(0, 0)) for name in ("haze", "night")]
 
 
-def condition(profile: Profile, name: str, *further_commands: str) -> dict[str, object]:
-    is_night, density = WEATHERS[name]
+def condition(
+    profile: Profile, name: str, *further_commands: str, turning_sun: bool = False
+) -> dict[str, object]:
+    is_night, density, visibility = WEATHERS[name]
     light = profile.night if is_night else profile.day
+    if turning_sun and light == _SUN_UP and not density:
+        light = _SUN_ANYWHERE
     fog = _FOG.format(density)  # after the light, since night may change it
     return {
         "name": name,
         "commands": ([light, fog] if light else [fog]) + list(further_commands),
         "brightness": [0, _DAYLIGHT] if is_night else [_DAYLIGHT, 255],
+        **({"visibility": visibility} if visibility and profile.is_unreal else {}),
         **({"permanent": True} if is_night and profile.night_is_permanent else {}),
     }

@@ -4,30 +4,39 @@ The frames are those of the `unrealcv` package. Its `Client` is not used, since 
 hands each caller the reply to the request before.
 """
 
-import io
 import math
+import queue
+import re
 import secrets
 import socket
 import struct
+import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 from unrealcv import SocketMessage
 
 from ...core.errors import DepthcueError
 
 Address = str | tuple[str, int]  # "host:port", "unix:/path/to/socket", or a host and a port
+Listener = Callable[[str, bytes, float], None]  # hears each command, its reply and its seconds
 
 DEFAULT_PORT = 9000
 _HEADER = struct.Struct("<II")  # magic number, length
 _LARGEST_FRAME = 256 * 2**20  # the server's own limit
-_LARGEST_BATCH = 16
+LARGEST_BATCH = 16
 _GREETING_SECONDS = 10.0
 _IDS = 10**8  # eight digits fit the server's int32
 _RESUME = "Start the engine again if it has crashed, then repeat the command: it resumes."
+UPDATE = "Update the UnrealCV plugin to its 5.2 branch."
+PATCH = (
+    "Set bIgnoreTransparentObjects to true in the plugin's DepthCamSensor.cpp, and rebuild it "
+    "(docs/capture.md). The console command that should spare you this had no effect."
+)
+PRESS_PLAY = "No game seems to be running. Press Play in the editor, then repeat the command."
 
 
 class ConnectionLost(DepthcueError):
@@ -46,15 +55,59 @@ def command(*words: str | float) -> str:
     return " ".join(f"{word:.4f}" if isinstance(word, float) else str(word) for word in words)
 
 
-class Connection:
-    """Requests are pipelined: `send` as many as you like, then `receive` their replies."""
+def refusal(text: str, reply: bytes) -> DepthcueError:
+    """The error for a command that was answered with `error ...`."""
+    reason = reply[6:200].decode(errors="replace")
+    fix = f"If the command is from the plan, mend it there. If it is not: {UPDATE}"
+    return DepthcueError(
+        f"The engine refused `{text}`: {reason}",
+        PRESS_PLAY if re.search("player controller|sensor id", reason, re.IGNORECASE) else fix,
+    )
 
-    def __init__(self, address: Address, timeout: float = 60) -> None:
+
+def framed(payload: bytes) -> bytes:
+    """A request or a reply as it goes over the wire."""
+    return _HEADER.pack(SocketMessage.magic, len(payload)) + payload
+
+
+def read_frame(stream: socket.socket) -> bytes:
+    """The next payload. Raises OSError once the other side has gone, and ValueError for junk."""
+    # Not SocketMessage.ReceivePayload: it has no size limit, and it prints.
+    magic, length = _HEADER.unpack(_read(stream, _HEADER.size))
+    if magic != SocketMessage.magic or not 0 < length <= _LARGEST_FRAME:
+        raise ValueError("not an UnrealCV frame")
+    return _read(stream, length)
+
+
+def _read(stream: socket.socket, count: int) -> bytes:
+    parts = []
+    while count:
+        # One call takes a whole picture, and so needs Python's lock only once.
+        if not (received := stream.recv(count, socket.MSG_WAITALL)):
+            raise ConnectionResetError
+        parts.append(received)
+        count -= len(received)
+    return b"".join(parts)
+
+
+class Connection:
+    """Requests are pipelined: `send` as many as you like, then `receive` their replies.
+
+    A thread empties the socket at all times, because the plugin hangs up on a client that
+    takes no data for 100 ms.
+    """
+
+    def __init__(
+        self, address: Address, timeout: float = 60, listener: Listener | None = None
+    ) -> None:
         self.name = address if isinstance(address, str) else f"{address[0]}:{address[1]}"
-        self._timeout = timeout
+        self._timeout, self._listener = timeout, listener
         self._socket = _open_socket(self.name, min(timeout, _GREETING_SECONDS))
-        self._awaited: deque[tuple[int, str]] = deque()
+        self._socket.settimeout(None)
+        self._awaited: deque[tuple[int, str, float]] = deque()  # id, command, and when it was sent
         self._next_id = secrets.randbelow(_IDS)  # unlike the ids of an earlier client
+        self._arrived = queue.SimpleQueue[tuple[bytes | Exception, float]]()
+        threading.Thread(target=self._read_all, name="unrealcv", daemon=True).start()
         try:
             self._await_greeting()
             self._flush_unfinished_batch()
@@ -69,23 +122,23 @@ class Connection:
         self.close()
 
     def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
     def send(self, commands: Sequence[str], *, one_tick: bool = False) -> list[int]:
         """Send commands without waiting. With `one_tick`, the world stands still between them."""
         if one_tick:
-            assert len(commands) <= _LARGEST_BATCH
+            assert len(commands) <= LARGEST_BATCH
         opening = [f"vbatch {len(commands)}"] if one_tick else []
-        frames, ids = io.BytesIO(), []
+        frames, ids = [], []
         for text in [*opening, *commands]:
             self._next_id = (self._next_id + 1) % _IDS
-            self._awaited.append((self._next_id, text))
+            self._awaited.append((self._next_id, text, time.monotonic()))
             ids.append(self._next_id)
-            payload = f"{self._next_id}:{text}".encode()
-            SocketMessage.WrapAndSendPayload(SimpleNamespace(sendall=frames.write), payload)
+            frames.append(framed(f"{self._next_id}:{text}".encode()))
         try:
-            self._socket.settimeout(self._timeout)
-            self._socket.sendall(frames.getvalue())  # at once, so that a kill leaves no half batch
+            self._socket.sendall(b"".join(frames))  # at once, so that a kill leaves no half batch
         except OSError as error:
             raise self._lost(f"dropped the connection ({error})") from None
         return ids[len(opening) :]
@@ -94,18 +147,18 @@ class Connection:
         """The replies to those requests. Earlier ones that nobody fetched are passed over."""
         replies: list[bytes] = []
         while len(replies) < len(ids):
-            expected, text = self._awaited[0]
-            number, _, body = self._read_frame(self._timeout, f"`{text}`").partition(b":")
+            expected, text, sent_at = self._awaited[0]
+            frame, arrived_at = self._next_frame(self._timeout, f"`{text}`")
+            number, _, body = frame.partition(b":")
             self._awaited.popleft()
             if number != b"%d" % expected:
                 raise self._lost(f"answered `{text}` with the reply to another request")
+            if self._listener:
+                self._listener(text, body, arrived_at - sent_at)
             wanted = expected == ids[len(replies)]
-            if body.startswith(b"error") and (wanted or text.startswith("vbatch")) and not may_fail:
-                raise DepthcueError(
-                    f"The engine refused `{text}`: {body[6:200].decode(errors='replace')}",
-                    "If the command is from the plan, mend it there. "
-                    "Otherwise update the UnrealCV plugin to its 5.2 branch.",
-                )
+            matters = (wanted and not may_fail) or text.startswith("vbatch")
+            if matters and body.startswith(b"error"):
+                raise refusal(text, body)
             if wanted:
                 replies.append(body)
         return replies
@@ -113,7 +166,7 @@ class Connection:
     def ask_all(self, commands: Sequence[str], *, may_fail: bool = False) -> list[str]:
         """The replies to commands that answer in text."""
         replies: list[bytes] = []
-        for start in range(0, len(commands), 256):  # few enough that neither side's buffer fills
+        for start in range(0, len(commands), 256):  # few enough that sending never has to wait
             replies += self.receive(self.send(commands[start : start + 256]), may_fail=may_fail)
         return [reply.decode(errors="replace") for reply in replies]
 
@@ -122,7 +175,7 @@ class Connection:
 
     def _await_greeting(self) -> None:
         try:
-            greeting = self._read_frame(min(self._timeout, _GREETING_SECONDS), "the connection")
+            greeting, _ = self._next_frame(min(self._timeout, _GREETING_SECONDS), "the connection")
         except ConnectionLost:
             greeting = b""
         if not greeting.startswith(b"connected"):
@@ -135,37 +188,31 @@ class Connection:
 
     def _flush_unfinished_batch(self) -> None:
         """A batch that an earlier client left open would hold our requests, so fill it."""
-        last = self.send(["vget /unrealcv/version"] * _LARGEST_BATCH)[-1]
+        last = self.send(["vget /unrealcv/version"] * LARGEST_BATCH)[-1]
         self._awaited.clear()
-        for _ in range(2 * _LARGEST_BATCH):
-            if self._read_frame(self._timeout, "its first request").startswith(b"%d:" % last):
+        for _ in range(2 * LARGEST_BATCH):
+            if self._next_frame(self._timeout, "its first request")[0].startswith(b"%d:" % last):
                 return
         raise self._lost("answers requests that we did not make")
 
-    def _read_frame(self, seconds: float, subject: str) -> bytes:
-        # Not SocketMessage.ReceivePayload: it has no deadline or size limit, and it prints.
-        deadline = time.monotonic() + seconds
-        magic, length = _HEADER.unpack(self._read(_HEADER.size, deadline, subject))
-        if magic != SocketMessage.magic or not 0 < length <= _LARGEST_FRAME:
-            raise self._lost(f"answered {subject} with something that is not an UnrealCV frame")
-        return self._read(length, deadline, subject)
+    def _read_all(self) -> None:
+        try:
+            while True:
+                self._arrived.put((read_frame(self._socket), time.monotonic()))
+        except (OSError, ValueError) as error:
+            self._arrived.put((error, time.monotonic()))
 
-    def _read(self, count: int, deadline: float, subject: str) -> bytes:
-        parts = []
-        while count:
-            try:
-                self._socket.settimeout(max(deadline - time.monotonic(), 1e-6))
-                received = self._socket.recv(min(count, 2**22))
-            except TimeoutError:
-                fix = f"If the engine is only slow, raise `timeout` in the plan. {_RESUME}"
-                raise self._lost(f"did not answer {subject} in {self._timeout:g} s", fix) from None
-            except OSError:
-                received = b""
-            if not received:
-                raise self._lost(f"dropped the connection before it answered {subject}")
-            parts.append(received)
-            count -= len(received)
-        return b"".join(parts)
+    def _next_frame(self, seconds: float, subject: str) -> tuple[bytes, float]:
+        try:
+            frame, arrived_at = self._arrived.get(timeout=seconds)
+        except queue.Empty:
+            fix = f"If the engine is only slow, raise `timeout` in the plan. {_RESUME}"
+            raise self._lost(f"did not answer {subject} in {self._timeout:g} s", fix) from None
+        if isinstance(frame, ValueError):
+            raise self._lost(f"answered {subject} with something that is not an UnrealCV frame")
+        if isinstance(frame, Exception):
+            raise self._lost(f"dropped the connection before it answered {subject}")
+        return frame, arrived_at
 
     def _lost(self, what: str, fix: str = _RESUME) -> ConnectionLost:
         self.close()  # a late reply must never be taken for the next request's

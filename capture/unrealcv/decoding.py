@@ -10,6 +10,7 @@ from ...core.arrays import Depth, Rgb, Size
 from ...core.errors import DepthcueError
 from ...core.images import NPY_ERRORS
 from ..shots import CENTIMETRES, Point, Viewpoint
+from .connection import UPDATE
 
 _BMP_HEADER = 54
 _FARTHEST = 65504  # depth passes through float16, and this is its largest value
@@ -52,7 +53,7 @@ def decode_numbers(reply: str, count: int) -> list[float]:
     except ValueError:
         raise DepthcueError(
             f"The engine answered {reply[:80]!r} where {count} numbers were expected.",
-            "Update the UnrealCV plugin to its 5.2 branch.",
+            UPDATE,
         ) from None
 
 

@@ -1,9 +1,30 @@
 import socket
+import zlib
 
 import pytest
 
 from depthcue.capture import city_plan
-from depthcue.capture.city import CityServer
+from depthcue.capture.city import CityServer, render
+from depthcue.capture.city.engine import sensors
+
+_PICTURES = {}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _each_small_picture_is_drawn_once():
+    """Most tests start an engine of their own, and ask it for the same pictures."""
+
+    def remembering(city, view, weather):
+        if view.size[1] > 320:
+            return render(city, view, weather)
+        key = zlib.crc32(city.bounds), zlib.crc32(city.present), view, weather
+        if key not in _PICTURES:
+            _PICTURES[key] = render(city, view, weather)
+        return _PICTURES[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sensors, "render", remembering)
+        yield
 
 
 @pytest.fixture

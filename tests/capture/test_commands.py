@@ -3,11 +3,14 @@
 import json
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from typer.testing import CliRunner
 
 from depthcue.capture import load_plan, walking
+from depthcue.capture.city import Faults
+from depthcue.capture.unrealcv import Player
 from depthcue.capture.unrealcv.connection import Connection
 from depthcue.cli.capture import app
 from depthcue.core.errors import DepthcueError
@@ -30,11 +33,13 @@ def test_the_starter_plan_can_be_edited_checked_and_recorded(tmp_path):
     text = file.read_text().replace("= 853", "= 96").replace("= 480", "= 54")
     file.write_text(text.replace("spacing = 4", "spacing = 100"))
     cost = json.loads(capture("plan plan.toml --json"))
-    assert cost["frames"] == 4 * (5 + 3 + 3)
+    assert cost["frames"] == 4 * (5 + 3 + 3 + 4)
     assert (read_rgb(tmp_path / cost["map"]) == (213, 94, 0)).all(axis=-1).sum() > 500
-    assert "reprojection" in capture("check --plan plan.toml")
+    assert "reprojection" in capture("check --plan plan.toml --report report.zip")
+    assert zipfile.is_zipfile("report.zip")
     summary = json.loads(capture("run city.zarr --plan plan.toml --json"))
     assert summary["frames"] == len(open_dataset("city.zarr").frames()) == cost["frames"]
+    assert len(open_dataset("city.zarr").frames("test").scenes) == 5  # as `compare` needs
 
 
 def test_a_plan_is_not_overwritten(tmp_path):
@@ -50,23 +55,60 @@ def test_a_missing_server_leaves_no_store(nobody, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_path_is_added_by_walking_it(engine, tmp_path, monkeypatch):
-    steps = [(x, 0) for x in range(11)] + [(10, y) for y in range(1, 6)]
+@pytest.fixture
+def walk(engine, monkeypatch):
+    """Runs `capture plan --walk`, while the player goes 10 m along X and 5 m along Y."""
+    sightings, steps = Player.sightings, []
 
-    def follow(connection, *words):
+    def step(player):
         if not steps:
             raise KeyboardInterrupt
         x, y = steps.pop(0)
-        connection.ask_all([f"vset /camera/0/location {x}00 {y}00 170"])
-        connection.ask_all(["vget /level/name"])  # the player's camera lags by a tick
-        return connection.ask_all([" ".join(words)])[0]
+        engine.level.pawn.location = 100 * x, 100 * y, 106  # the eyes are 64 cm higher
+        engine.level.end_tick()
+        return sightings(player)
 
-    monkeypatch.setattr(Connection, "ask", follow)
+    def run(options):
+        steps[:] = [(x, 0) for x in [0, *range(11)]] + [(10, y) for y in range(1, 6)]
+        capture("plan plan.toml {} --engine {}:{}".format(options, *engine.address))
+
+    monkeypatch.setattr(Player, "sightings", step)
     monkeypatch.setattr(walking, "_SECONDS_BETWEEN_POLLS", 0)
-    capture("plan plan.toml --walk stroll --split test --engine {}:{}".format(*engine.address))
+    return run
+
+
+@pytest.mark.parametrize("pawn", ["first", "second", "late"])
+def test_a_path_is_added_by_walking_it(engine, walk, tmp_path, pawn):
+    engine.faults = Faults(late_pawn=pawn == "late")
+    if pawn == "second":
+        engine.level.change_pawn("Car")
+    walk("--walk stroll --split test")
     (path,) = load_plan(tmp_path / "plan.toml").paths
     assert (path.name, path.split) == ("stroll", "test")
     assert path.waypoints == ((0, 0, 0), (10, 0, 0), (10, 5, 0))
+
+
+def test_a_walk_is_kept_when_play_is_stopped(engine, walk, tmp_path, monkeypatch):
+    step = Player.sightings
+
+    def stopping(player):
+        engine.faults = Faults(before_play=engine.level.pawn.location[:2] == (1000, 0))
+        return step(player)
+
+    monkeypatch.setattr(Player, "sightings", stopping)
+    walk("--walk stroll")
+    assert load_plan(tmp_path / "plan.toml").paths[0].waypoints == ((0, 0, 0), (10, 0, 0))
+
+
+def test_a_walk_before_play_can_be_repeated(engine, walk, tmp_path):
+    engine.faults = Faults(before_play=True)
+    with pytest.raises(DepthcueError, match="Press Play"):
+        walk("--level city-sample --walk downtown")
+    assert not list(tmp_path.iterdir())
+    engine.faults = Faults()
+    walk("--level city-sample --walk downtown")
+    walk("--level city-sample --walk uptown")
+    assert [path.name for path in load_plan(tmp_path / "plan.toml").paths] == ["downtown", "uptown"]
 
 
 def test_a_taken_name_is_refused_before_the_walk(nobody):

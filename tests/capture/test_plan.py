@@ -13,6 +13,7 @@ from depthcue.capture.presets import plan_text
 from depthcue.core.errors import DepthcueError
 
 ROAD = '[[paths]]\nname = "road"\nwaypoints = [[0, 0], [100, 0]]\n'
+DUSK = '[[conditions]]\nname = "dusk"\n'
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +59,10 @@ def test_a_plan_saved_on_windows_reads_the_same(load):
         ("yaws = [-90, 270]\n" + ROAD, "270 is there 2 times"),
         (f"yaws = {list(range(99))}\n" + ROAD.replace("100", "9000") + "spacing = 0.05", "metres"),
         ('[camera]\ncommands = ["vbatch 5"]\n' + ROAD, "vset, vbp or vrun"),
+        (f'[camera]\ncommands = ["vrun a [1, 2]"]\n{ROAD}', "cannot hold a range"),
+        (f'{DUSK}commands = ["vrun a [2, 1]"]\n{ROAD}', "lower number first"),
+        (f'{DUSK}commands = ["vrun a [1; 2]"]\n{ROAD}', "range in a command is"),
+        (f"{DUSK}visibility = 80\n{ROAD}", "needs a command with one fog density"),
         ("[camera]\nwidth = 100000\n" + ROAD, "camera width.*4096"),
     ],
 )

@@ -22,7 +22,7 @@ def test_a_sound_engine_passes_every_check(engine, small_plan):
         ({"depth_scale": 0.9}, "not in centimetres"),
         ({"depth_scale": 10}, "not in centimetres"),
         ({"depth_scale": 1e6}, "all sky"),
-        ({"blind_depth": True}, "(?s)Depth is blind.*bIgnoreTransparentObjects"),
+        ({"blind_depth": True}, "(?s)^The plugin needs its patch.*bIgnoreTransparentObjects"),
         ({"stuck_camera": True}, "camera is stuck"),
         ({"deaf_to_weather": True}, "commands for fog changed nothing"),
         ({"lasting_night": True}, "does not look like day"),
@@ -65,8 +65,7 @@ def test_a_later_path_that_never_leaves_a_wall_is_caught(engine, small_plan):
         check(small_plan(paths=paths), [engine.address])
 
 
-def test_depth_that_lacks_only_the_traffic_is_caught(engine, small_plan, monkeypatch):
-    emptied = engine.level.city.without(("Car", "Bus", "Truck", "Person"))
-    monkeypatch.setattr(engine.faults, "annotated", lambda city: emptied)
+def test_depth_that_lacks_only_the_traffic_is_caught(engine, small_plan):
+    engine.faults = Faults(late_actors=("Car", "Bus", "Truck", "Person"), deaf_to_settings=True)
     with pytest.raises(DepthcueError, match="Depth is blind"):
         check(small_plan(paths=city_plan().paths[:3]), [engine.address])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from depthcue.capture import check, load_plan, record, street_plan
-from depthcue.capture.city import CityServer
+from depthcue.capture.city import CityServer, Faults, View, Weather, render
 from depthcue.capture.planning.passes import list_passes
 from depthcue.capture.presets import plan_text
 from depthcue.capture.storing import Progress
@@ -57,6 +57,25 @@ def test_draws_are_the_same_after_a_resume_on_two_engines(engine, plan, frames, 
     for one, other in zip(frames, open_dataset(tmp_path).frames(), strict=True):
         assert one.sequence.info == other.sequence.info
         assert np.array_equal(one.pose, other.pose) and np.array_equal(one.depth, other.depth)
+
+
+def test_each_pass_draws_its_own_sun(engine, small_plan, tmp_path):
+    sun = "vset /object/{DirectionalLight}/rotation [-60, -25] [0,360] 0"
+    path = {"name": "avenue", "waypoints": [[160, 100], [160, 101]]}
+    plan = small_plan(paths=[path], conditions=[{"name": "day", "commands": [sun]}])
+    record(plan, tmp_path, [engine.address])
+    suns = set()
+    for sequence in open_dataset(tmp_path).frames().sequences:
+        pitch, yaw, _ = map(float, sequence.info.origin["drawn"][0].split()[2:])
+        view = View((16000, 10000, 170), (0, 90 + int(sequence.info.name[-7:-4]), 0), (54, 96))
+        rgb = render(engine.level.city, view, Weather((pitch, yaw, 0))).rgb
+        assert np.abs(sequence.table.read("rgb", 0) - rgb.astype(int)).mean() < 0.1
+        assert -60 <= pitch <= -25
+        suns.add(yaw)
+    assert len(suns) == 3
+    engine.faults = Faults(deaf_to_weather=True)
+    with pytest.raises(DepthcueError, match="ranges in the commands for day change nothing"):
+        check(plan, [engine.address])
 
 
 def test_another_seed_draws_other_values(plan):

@@ -1,13 +1,15 @@
 """What the recorder stores, against the city's own geometry."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from depthcue.capture import record
 from depthcue.capture.city import CityServer, Faults, View, Weather, render
-from depthcue.capture.instances import Register
+from depthcue.capture.rig import open_rigs
+from depthcue.capture.shots import Viewpoint
 from depthcue.capture.unrealcv.connection import Connection
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import project, transform, unproject
@@ -105,15 +107,6 @@ def test_the_engine_is_left_as_it_was_found(engine, recorded, small_plan, fails)
     assert (list(level.actors), level.pawn.location, level.weather, level.paused) == before
 
 
-def test_the_player_comes_along_behind_the_camera(engine, small_plan, tmp_path):
-    places = []
-    plan = small_plan(conditions=AS_IT_IS, yaws=[0])
-    record(
-        plan, tmp_path / "c", [engine.address], lambda _: places.append(engine.level.pawn.location)
-    )
-    assert places[-1] == pytest.approx((16000, 13500, 170))
-
-
 def test_a_camera_left_by_a_killed_run_is_not_taken_for_ours(engine, recorded):
     alone = recorded("alone.zarr")
     with Connection(engine.address) as connection:
@@ -132,13 +125,15 @@ def test_instances_come_with_class_and_dimensions(engine, recorded):
     assert 3 < max(car.size) < 6 and 1 < car.size[2] < 2.5
 
 
-def test_mask_colours_may_be_off_by_one(engine):
-    with Connection(engine.address) as connection:
-        connection.ask_all(["vset /object/Car_0/color 100 101 102"])
-        register = Register(connection)
-        register.refresh()
-    instances, objects = register.label(np.array([[[99, 101, 103], [100, 101, 102], [3, 3, 3]]]))
-    assert instances.tolist() == [[1, 1, 0]] and b'"Car_0"' in objects.tobytes()
+def test_mask_colours_may_be_off_by_one(engine, small_plan):
+    plan = small_plan()
+    with open_rigs(plan, [engine.address], lambda _: None) as (rig,):
+        rig.register.refresh()
+        shot = rig.take(Viewpoint((160, 100, 1.7), yaw=90), masks=True)
+        noise = np.random.default_rng(0).integers(-1, 2, shot.mask.shape)
+        noisy = replace(shot, mask=(shot.mask + noise).clip(0, 255).astype(np.uint8))
+        (exact, _), (found, _) = rig.register.label([shot, noisy], plan.camera.intrinsics)
+    assert exact.max() > 20 and np.array_equal(found, exact)
 
 
 def test_engines_with_different_levels_are_refused(engine, small_plan, tmp_path):

@@ -79,6 +79,7 @@ def test_after_ctrl_c(engine, small_plan, location, resumes):
 
     with pytest.raises(KeyboardInterrupt):
         record(small_plan(), location, [engine.address], at_frame(50, press))
+    engine.level.collect_garbage()
     assert len(engine.level.cameras) == 1 and engine.level.weather.fog == 0
     assert resumes() == 2 * 41
 

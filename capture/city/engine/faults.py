@@ -35,7 +35,6 @@ class Faults:
     no_lamps: bool = False  # night is black
     late_pawn: bool = False  # the player came after the first tick, and so has no camera
     before_play: bool = False  # the editor is open, but no game runs
-    impatient: bool = False  # hang up on a client that takes no data for 100 ms
     drop_after: int | None = None  # hang up on each client after this many requests
 
     def view(self, asked: View) -> View:

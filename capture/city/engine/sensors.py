@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _DAYLIGHT = 8.0  # the EV100 at which a day looks as the renderer draws it
 _NIGHT = 5.0  # stops by which a night is darker than it is drawn
+_REMEMBERED_PIXELS = 4_000_000  # 44 MB of pictures, since the checks come back to their views
 _UNLIT = Weather(sun=(30.0, 0.0, 0.0))  # needs no shadow maps
 
 
@@ -54,7 +55,7 @@ class Captures:
 
     def __init__(self, level: Level) -> None:
         self._level = level
-        self._render = lru_cache(maxsize=3)(self._draw)
+        self._pictures: dict[object, Picture] = {}  # the most recently used comes last
         self._of_classes = lru_cache(maxsize=4)(self._find_classes)
         self._encoded: dict[object, tuple[Array, bytes]] = {}
 
@@ -132,11 +133,15 @@ class Captures:
     def _picture(self, view: View, missing: frozenset[int] = frozenset()) -> Picture:
         level = self._level
         weather = _UNLIT if missing else level.faults.drawn(level.weather)
-        return self._render(view, weather, missing, level.city.edits)
-
-    def _draw(self, view: View, weather: Weather, missing: frozenset[int], edits: int) -> Picture:
-        city = self._level.city
-        return render(city.without(missing) if missing else city, view, weather)
+        city, pictures = level.city, self._pictures
+        key = view, weather, missing, city.edits
+        picture = pictures.pop(key, None) or render(
+            city.without(missing) if missing else city, view, weather
+        )
+        pictures[key] = picture
+        while len(pictures) > max(3, _REMEMBERED_PIXELS // picture.depth.size):
+            del pictures[next(iter(pictures))]
+        return picture
 
     def _find_classes(self, classes: tuple[str, ...]) -> frozenset[int]:
         return frozenset(n for n, kind in enumerate(self._level.city.kinds) if kind in classes)

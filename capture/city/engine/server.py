@@ -22,6 +22,7 @@ _MAGIC = 0x9E2B83C1
 _LARGEST_PAYLOAD = 256 * 2**20
 _REQUESTS_PER_TICK = 32
 _PATIENCE_SECONDS = 0.1  # UnrealCV tries to send 100 times, a millisecond apart
+_WITHOUT_WAITING = getattr(socket, "MSG_DONTWAIT", 0)  # Windows lacks it
 _POLL_SECONDS = 0.1  # how soon an idle server notices that it should stop
 
 Request = tuple[str, str]  # id and command
@@ -32,7 +33,8 @@ class CityServer:
     """Serves one client at a time: on a thread inside `with`, or in `serve_forever()`.
 
     With a `tick_rate`, requests wait for the next tick as they do in a game. Without one, a tick
-    starts as soon as there is work.
+    starts as soon as there is work. Like UnrealCV, it hangs up on a client that takes no data
+    for `patience` seconds; with None, it waits for ever.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class CityServer:
         port: int = 0,
         tick_rate: float | None = None,
         faults: Faults | None = None,
+        patience: float | None = _PATIENCE_SECONDS,
     ) -> None:
         if tick_rate is not None and not 0 < tick_rate < math.inf:
             raise DepthcueError(f"A game cannot tick {tick_rate} times a second.", "Try 30.")
@@ -57,6 +60,7 @@ class CityServer:
         self.level = Level(City(seed), faults or Faults(), self.address[1])
         self.ticks = 0  # that had work
         self._period = 1 / tick_rate if tick_rate else 0.0
+        self._patience = patience
         self._next_tick = 0.0
         self._batch: list[Request] = []  # as in UnrealCV, an unfinished one outlives its client
         self._batch_size = 0
@@ -153,7 +157,7 @@ class CityServer:
             batch, self._batch, self._batch_size = self._batch, [], 0
             for number, command in batch:
                 reply = execute(self.level, command)
-                _send(client, number.encode(), b":", reply, impatient=self.faults.impatient)
+                _send(client, number.encode(), b":", reply, patience=self._patience)
 
 
 def _receive(client: socket.socket, inbox: Inbox) -> None:
@@ -171,14 +175,16 @@ def _receive(client: socket.socket, inbox: Inbox) -> None:
     inbox.put(None)
 
 
-def _send(client: socket.socket, *parts: bytes, impatient: bool = False) -> None:
-    frame = memoryview(b"".join([_HEADER.pack(_MAGIC, sum(map(len, parts))), *parts]))
-    piece = 2**14 if impatient else len(frame)  # which a socket with any room takes at once
+def _send(client: socket.socket, *parts: bytes, patience: float | None = None) -> None:
+    rest = memoryview(b"".join([_HEADER.pack(_MAGIC, sum(map(len, parts))), *parts]))
     with contextlib.suppress(OSError):  # the reader notices a client that has gone
-        for start in range(0, len(frame), piece):
-            if impatient and not select.select([], [client], [], _PATIENCE_SECONDS)[1]:
+        if patience is None:
+            client.sendall(rest)
+            return
+        while rest:
+            if not select.select([], [client], [], patience)[1]:
                 _hang_up(client)
-            client.sendall(frame[start : start + piece])
+            rest = rest[client.send(rest, _WITHOUT_WAITING) :]
 
 
 def _hang_up(client: socket.socket) -> None:

@@ -3,13 +3,14 @@ import socket
 import struct
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import unrealcv
 
 from depthcue.capture.city import CityServer, View, Weather, render
-from depthcue.capture.city.engine import level
+from depthcue.capture.city.engine import sensors
 from depthcue.core.errors import DepthcueError
 
 VIEW = View((9500, 8000, 170), size=(54, 96))  # of the `wire` fixture's camera
@@ -33,7 +34,7 @@ def test_replies_and_errors_are_unrealcvs(wire):
         "vget /unrealcv/version": "1.0.1",
         "vget /cameras": "PawnSensor FusionCameraSensor ",
         "vget /camera/1/fov": "90.000000",
-        "vget /camera/1/size and more": "96 54",
+        "vget /camera/1/size": "96 54",
         "vset /camera/1/rotation 10 270 -.5": "ok",
         "vget /camera/1/rotation": "10.000 -90.000 -0.500",
         "vset /camera/1/rotation 100 10 0": "ok",
@@ -56,7 +57,8 @@ def test_replies_and_errors_are_unrealcvs(wire):
         "vbp HeightFogComponent0 SetFogDensity thick": "{}",
     }.items():
         assert wire.ask(command) == reply
-    for unmatched in ("vset /camera/1/fov " + number for number in ("1e-05", "1.", "nan", " 90")):
+    arguments = "1e-05", "1.", "nan", " 90", "90 more"
+    for unmatched in ("vset /camera/1/fov " + text for text in arguments):
         assert wire.ask(unmatched) == f"error No handler found for URI '{unmatched}'"
     assert "vget /objects" in wire.ask("vget /unrealcv/help").splitlines()[::2]
 
@@ -81,7 +83,7 @@ def test_captures_are_the_render_in_unrealcvs_encodings(wire, city):
 
 def test_one_render_serves_every_capture_of_a_pose(wire, monkeypatch):
     renders = []
-    monkeypatch.setattr(level, "render", lambda *scene: renders.append(scene) or render(*scene))
+    monkeypatch.setattr(sensors, "render", lambda *scene: renders.append(scene) or render(*scene))
     wire.ask_all(
         *(f"vget /camera/1/{c}" for c in ("lit png", "lit bmp", "depth npy", "normal png"))
     )
@@ -129,18 +131,40 @@ def test_a_camera_absurdly_far_away_sees_only_sky(wire):
 def test_camera_zero_lags_a_tick_and_waits_while_paused(wire):
     where = "vget /camera/0/location"
     assert wire.ask_all("vbatch 2", "vset /camera/0/location 1 2 3", where)[2][:5] == b"0.000"
-    assert wire.ask(where) == "1.000 2.000 3.000"
+    assert wire.ask(where) == "1.000 2.000 67.000"  # the eyes, above the origin that was set
     wire.do("vset /action/game/pause", "vset /camera/0/location 4 5 6")
     assert (wire.ask("vget /action/game/is_paused"), wire.ask(where)[:5]) == ("true", "1.000")
     wire.do("vset /action/game/resume")
-    assert wire.ask(where) == "4.000 5.000 6.000"
+    assert wire.ask(where) == "4.000 5.000 70.000"
 
 
 def test_spawned_cameras_follow_their_actors_at_once(wire):
     move = "vset /object/FusionCameraActor_0/location 7 8 9"
     assert wire.ask_all("vbatch 2", move, "vget /camera/1/location")[2] == b"7.000 8.000 9.000"
     wire.do("vset /object/FusionCameraActor_0/destroy")
+    assert wire.ask("vget /cameras") == "PawnSensor FusionCameraSensor "
+    assert wire.ask("vget /camera/1/location") == "error Invalid sensor id"
+    wire.server.level.collect_garbage()
     assert wire.ask("vget /cameras") == "PawnSensor "
+
+
+def test_depth_lacks_what_the_last_pose_hid_until_that_is_switched_off(wire, city):
+    def lacking(x):
+        wire.do(f"vset /camera/1/location {x} 8000 170")
+        true = render(city, replace(VIEW, location=(x, 8000, 170)), Weather()).depth
+        return (wire.depth() > 101 * true).sum()
+
+    assert lacking(9500) == 0 < lacking(14500) and lacking(14500) == 0
+    wire.do("vrun r.AllowOcclusionQueries 0")
+    assert lacking(9500) == lacking(14500) == 0
+
+
+def test_a_client_that_takes_no_data_is_dropped(wire):
+    wire.do("vset /camera/1/size 640 480")
+    wire.picture()
+    wire.send(*["vget /camera/1/lit bmp"] * 32)
+    time.sleep(0.6)
+    assert sum(map(len, iter(lambda: wire.socket.recv(2**20), b""))) < 32 * 640 * 480 * 4
 
 
 def test_an_unfinished_batch_holds_requests_even_of_the_next_client(wire, connect):

@@ -1,0 +1,127 @@
+"""Checking an engine without storing frames, and the report by which others can repeat that."""
+
+import json
+import platform
+import zipfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from ..core.errors import DepthcueError
+from ..core.files import replacing, require_file
+from ..core.progress import Report, Status, silent
+from .checks.preflight import Finding, preflight
+from .conditions import ConditionSwitch, Looks
+from .planning.passes import conditions_of, list_passes
+from .planning.plan import Plan
+from .planning.plan_file import build_plan
+from .rig import open_rigs
+from .unrealcv import Address, Listener
+from .unrealcv.transcript import Transcript, replaying
+
+_FORMAT = 1
+_SUMMARY = "report.json"
+_LONGEST_SIDE = 1024  # of the pictures in a report, which is meant to be sent
+_MOST_BYTES = 10**9  # unpacked
+
+
+def check(
+    plan: Plan,
+    engines: Sequence[Address] = (),
+    report: Report = silent,
+    report_file: Path | None = None,
+) -> list[Finding]:
+    """Check each engine, or the built-in city, and raise at the first check that fails.
+
+    With a `report_file`, every command and reply also goes into that ZIP file, whether or not the
+    checks pass. `replay` reads it.
+    """
+    findings: list[Finding] = []
+    transcripts: list[Transcript] = []
+
+    def listen() -> Listener | None:
+        transcripts.append(Transcript())
+        return transcripts[-1].hear if report_file else None
+
+    if report_file:
+        if report_file.exists():
+            raise DepthcueError(
+                f"{report_file} exists already.", "Choose another name for --report."
+            )
+        plan = _with_small_pictures(plan)
+    looks: Looks = {}
+    conditions = conditions_of(list_passes(plan))
+    failure = None
+    try:
+        with open_rigs(plan, engines, report, listen) as rigs:
+            for rig in rigs:
+                findings.extend(preflight(rig, ConditionSwitch(rig, looks), conditions))
+    except BaseException as error:
+        failure = str(error) if isinstance(error, DepthcueError) else repr(error)
+        raise
+    finally:
+        if report_file:
+            _write_report(report_file, plan, findings, failure, transcripts)
+            report(Status(f"Wrote {report_file} ({report_file.stat().st_size / 1e6:.1f} MB)."))
+    return findings
+
+
+def replay(report_file: Path) -> list[Finding]:
+    """Run today's checks against the replies in a report, and return or raise as `check` does."""
+    require_file(report_file)
+    with ExitStack() as stack:
+        try:
+            with zipfile.ZipFile(report_file) as archive:
+                if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+                    raise ValueError(f"it unpacks to more than {_MOST_BYTES:,} bytes")
+                files = {name: archive.read(name) for name in archive.namelist()}
+            summary = json.loads(files[_SUMMARY])
+            if summary["format"] != _FORMAT:
+                raise ValueError(f"its format is {summary['format']}, and not {_FORMAT}")
+            plan = build_plan({**summary["plan"], "wait": 0}, f"The plan in {report_file}")
+            logs = [map(json.loads, files[name].splitlines()) for name in summary["transcripts"]]
+            engines = [stack.enter_context(replaying(list(log), files)) for log in logs]
+        except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
+            raise DepthcueError(
+                f"{report_file} is not a report that can be replayed: {error}.",
+                "Write one with `depthcue capture check --report FILE`.",
+            ) from None
+        return check(plan, engines)
+
+
+def _with_small_pictures(plan: Plan) -> Plan:
+    scale = min(1, _LONGEST_SIDE / max(plan.camera.size))
+    height, width = (max(32, round(side * scale)) for side in plan.camera.size)
+    camera = plan.camera.model_copy(update={"height": height, "width": width})
+    return plan.model_copy(update={"camera": camera})
+
+
+def _write_report(
+    file: Path,
+    plan: Plan,
+    findings: list[Finding],
+    failure: str | None,
+    transcripts: list[Transcript],
+) -> None:
+    logs = {f"engine-{number}.jsonl": each for number, each in enumerate(transcripts, start=1)}
+    summary = {
+        "format": _FORMAT,
+        "failure": failure,
+        "findings": [asdict(finding) for finding in findings],
+        "versions": {
+            "system": platform.platform(),
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("depthcue", "numpy", "unrealcv")},
+        },
+        "transcripts": list(logs),
+        "plan": plan.model_dump(mode="json"),
+    }
+    with replacing(file) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_SUMMARY, json.dumps(summary, indent=2))
+        captures = {name: data for each in transcripts for name, data in each.files().items()}
+        for name, each in logs.items():
+            archive.writestr(name, "".join(f"{json.dumps(line)}\n" for line in each.exchanges))
+        for name, data in captures.items():
+            archive.writestr(name, data)
