@@ -23,7 +23,7 @@ from .unrealcv.transcript import Transcript, replaying
 
 _FORMAT = 1
 _SUMMARY = "report.json"
-_LONGEST_SIDE = 1024  # of the pictures in a report, which is meant to be sent
+_LONGEST_SIDE = 640  # of the pictures in a report, which is meant to be sent
 _MOST_BYTES = 10**9  # unpacked
 
 

@@ -132,9 +132,9 @@ def run(
     print_table(f"{summary.dataset}: {summary.level}", ["split", "frames"], summary.splits.items())
     say(f"This run took {summary.recorded:,} frames in {summary.seconds:.0f} s.")
     if summary.retaken:
-        outcome = f"{summary.rejected:,} still did" if summary.rejected else "none did then"
         say(
-            f"{summary.retaken:,} were taken again, as picture and depth might disagree; {outcome}."
+            f"{summary.retaken:,} were taken again because their depth was in doubt, "
+            f"and {summary.rejected or 'none'} of those had to be left out."
         )
     if summary.left_out:
         reasons = "inside a wall, with nothing to see, or with wrong depth"

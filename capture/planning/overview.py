@@ -46,7 +46,8 @@ def estimate(plan: Plan) -> Estimate:
         metres, frames = round(polylines.length(path.line)), conditions.total() * path.steps
         paths.append(PathCost(path.name, path.split, metres, frames, dict(conditions)))
     pixels = plan.frame_count * plan.camera.width * plan.camera.height
-    captures = plan.camera.settle + 2 + plan.instances
+    settle = plan.camera.settle
+    captures = settle + 1 + (1 + plan.instances) * (2 if settle else 1)
     waiting = 2 * plan.wait * len(passes)  # to the weather's viewpoint and back
     return Estimate(
         paths,

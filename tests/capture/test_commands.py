@@ -33,7 +33,7 @@ def test_the_starter_plan_can_be_edited_checked_and_recorded(tmp_path):
     text = file.read_text().replace("= 853", "= 96").replace("= 480", "= 54")
     file.write_text(text.replace("spacing = 4", "spacing = 100"))
     cost = json.loads(capture("plan plan.toml --json"))
-    assert cost["frames"] == 4 * (5 + 3 + 3 + 4)
+    assert cost["frames"] == 4 * (5 + 5 + 3 + 3 + 4)
     assert (read_rgb(tmp_path / cost["map"]) == (213, 94, 0)).all(axis=-1).sum() > 500
     assert "reprojection" in capture("check --plan plan.toml --report report.zip")
     assert zipfile.is_zipfile("report.zip")
