@@ -63,13 +63,15 @@ def unseen_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
     nearest = cv2.dilate(predicted, np.ones((_BLOCK, _BLOCK), np.uint8))
     is_nearer = matched > nearest + max(1, _STEREO_WIDTH / width / 2)  # pixels
     # Rows of windows match in many places, so the match must also fit better than depth's own.
-    is_nearer &= _misfit(*greys, predicted) > 2 * _misfit(*greys, matched) + 1
+    by_depth, by_match = (_misfit(greys[0], greys[1], each) for each in (predicted, matched))
+    is_nearer &= by_depth > 2 * by_match + 1
     return float(is_nearer.mean())
 
 
 def _misfit(left: Array, right: Array, disparity: Array) -> Array:
     """The mean difference in grey levels around each pixel, if those disparities are true."""
-    rows, columns = np.indices(left.shape, np.float32)
+    height, width = left.shape
+    rows, columns = np.indices((height, width), np.float32)
     warped = cv2.remap(right, columns - disparity, rows, cv2.INTER_LINEAR)
     difference = left.astype(np.float32) - warped
     block = _BLOCK, _BLOCK

@@ -119,7 +119,8 @@ class _Reprojection:
         self._source, self._target = source, target
         motion = target.lens @ np.linalg.solve(target.pose, source.pose)[:3]
         turn, shift = motion[:, :3] @ np.linalg.inv(source.lens), motion[:, 3]
-        rows, columns = np.indices(source.depth.shape, np.float32, sparse=True)
+        height, width = source.depth.shape
+        rows, columns = np.indices((height, width), np.float32, sparse=True)
         x, y, z = (
             source.depth * (a * columns + (b * rows + c)) + d
             for (a, b, c), d in zip(turn.tolist(), shift.tolist(), strict=True)

@@ -20,7 +20,7 @@ def clipped_share(shot: Shot) -> float:
     """Of all but the sky, which is white in many a good picture."""
     is_solid = _sample(shot.depth) < _SKY_DOME
     is_white = cv2.inRange(_sample(shot.rgb), (_WHITE,) * 3, (255,) * 3) > 0
-    return np.count_nonzero(is_white & is_solid) / max(np.count_nonzero(is_solid), 1)
+    return float(is_white[is_solid].mean()) if is_solid.any() else 0.0
 
 
 def is_usable(shot: Shot, clearance: float) -> bool:

@@ -84,7 +84,9 @@ def _contrast_left(clear: Shot, foggy: Shot) -> Array:
     """2 x n: the depth of each pixel of detail on a surface, and the share left of its contrast."""
     height, width = clear.depth.shape
     size = (max(1, height * _WIDTH // width), _WIDTH) if width > _WIDTH else (height, width)
-    greys = [cv2.cvtColor(resize(s.rgb, size), cv2.COLOR_RGB2GRAY) for s in (clear, foggy)]
+    greys: list[Array] = [
+        cv2.cvtColor(resize(s.rgb, size), cv2.COLOR_RGB2GRAY) for s in (clear, foggy)
+    ]
     depth = np.minimum(resample(clear.depth, size), 1e4)
     left, right = np.s_[:, :-2], np.s_[:, 2:]
     steps = [_RADIANCE[grey[right]] - _RADIANCE[grey[left]] for grey in greys]

@@ -43,7 +43,7 @@ class ConditionSwitch:
     def set(self, condition: Condition) -> Look:
         """Bring a condition about, in the middle of its ranges, and check the picture."""
         known = self._looks.get(condition.name)
-        self._send(condition, _commands(condition), known and known.fog_density)
+        self._send(condition, _commands(condition), known.fog_density if known else None)
         stops, density = (known.exposure, known.fog_density) if known else self._measure(condition)
         shots = self._shots() if stops is None else self._exposed(stops)
         look = Look.of(shots, stops, density)
