@@ -71,12 +71,13 @@ class Engine:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self.connection.ask("vset", "/action/game/pause")
+        """Commands run in order, so awaiting these two replies would only cost two ticks."""
+        self.connection.send(["vset /action/game/pause"])
         try:
             yield
         finally:
             with suppress(DepthcueError):
-                self.connection.ask("vset", "/action/game/resume")
+                self.connection.send(["vset /action/game/resume"])
 
     def actors(self) -> list[str]:
         return self.connection.ask("vget", "/objects").split()
