@@ -1,7 +1,7 @@
 """Settings are frozen dataclasses. This builds them from what users type and files hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import field, fields
+from dataclasses import Field, field, fields
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -12,6 +12,21 @@ from .errors import DepthcueError
 def setting[Value](default: Value, help_text: str) -> Value:
     """A field of a settings class, with the line of help that `depthcue settings` shows."""
     return field(default=default, doc=help_text)
+
+
+def newer_setting[Value](default: Value, help_text: str, *, before: Value) -> Value:
+    """A setting whose default or presets differ from how things were `before` it existed."""
+    return field(default=default, doc=help_text, metadata={"before": before})
+
+
+def former_values(declared: Iterable[Field[Any]]) -> dict[str, Any]:
+    """What a stored description means by leaving out the newer of these settings."""
+    return {each.name: each.metadata["before"] for each in declared if "before" in each.metadata}
+
+
+def restore[Settings](kind: type[Settings], stored: Mapping[str, Any]) -> Settings:
+    """As `build`, but from a run's file, which may be older than some of the settings."""
+    return build(kind, {**former_values(fields(kind)), **stored})  # type: ignore[arg-type]
 
 
 def settings_of(part: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.settings import build, look_up, settings_of
+from ..core.settings import look_up, restore, settings_of
 from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
@@ -96,7 +96,7 @@ def stored_architecture(run: Path) -> Architecture:
 
 
 def restore_architecture(saved: Mapping[str, Any]) -> Architecture:
-    return build(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
+    return restore(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
 
 
 def restore_seen(record: Any, run: str | PathLike[str]) -> Seen:
@@ -131,7 +131,7 @@ def describe_live(network: LiveNetwork) -> dict[str, Any]:
 
 def restore_live(saved: Mapping[str, Any]) -> LiveNetwork:
     """Without its weights."""
-    return LiveNetwork(build(Live, saved["settings"]), saved["height"])
+    return LiveNetwork(restore(Live, saved["settings"]), saved["height"])
 
 
 def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

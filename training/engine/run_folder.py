@@ -4,7 +4,7 @@ import json
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,11 @@ from ...core.arrays import Rgb
 from ...core.errors import DepthcueError
 from ...core.files import owning, write_file, write_json
 from ...core.images import write_png
+from ...core.settings import former_values
 from ...core.tensor_files import FORMAT_VERSION
 from ...core.text import read_text
 from ...models.saving import SETTINGS_FILE
+from ..recipe import Recipe
 
 LOG_FILE = "log.jsonl"
 _LIBRARIES = "depthcue", "torch", "timm", "transformers", "numpy"
@@ -109,6 +111,15 @@ def own_cues(run: Path) -> list[str]:
     return list(read_run_settings(run)["cues"].values()) if (run / SETTINGS_FILE).exists() else []
 
 
+def as_begun(recipe: Recipe, run: Path) -> Recipe:
+    """A run that is older than a setting goes on as it began, unless that setting is asked for."""
+    if not (run / SETTINGS_FILE).exists():
+        return recipe
+    settled = read_run_settings(run).keys() | recipe.asked
+    former = {k: v for k, v in former_values(recipe.declared).items() if k not in settled}
+    return replace(recipe.changed(former), asked=recipe.asked) if former else recipe
+
+
 @contextmanager
 def claimed(
     run: Path, settings: dict[str, Any], defaults: dict[str, Any], notes: dict[str, Any]
@@ -134,7 +145,9 @@ def claimed(
             and {*changed} <= {"steps", "epochs"}
             and notes["length"] > _length(run, earlier)
         ):
-            earlier |= settings | {"length": notes["length"], "extending": True}
+            # Only these, so that `as_begun` still sees which settings are newer than the run.
+            earlier |= {name: settings[name] for name in changed}
+            earlier |= {"length": notes["length"], "extending": True}
             write_json(path, earlier)
         elif changed:
             differences = "; ".join(

@@ -110,6 +110,7 @@ def train(
     choose nothing. `cluster` extracts what is missing of the cues and the encoder's features.
     """
     sources, run = open_sources(dataset, split, weights), Path(out)
+    recipe = run_folder.as_begun(recipe, run)
     recipe = replace(recipe, architecture=recipe.architecture.resolved())
     start = starting.load_start(recipe, start_from)
     recipe = start.continuing(recipe)

@@ -22,7 +22,7 @@ from ...models.saving import LIVE_FILE, describe_live
 from ..data.batches import Batches
 from ..data.samples import Batch
 from ..data.sources import open_sources, record_frames
-from ..engine import Trained, fit, joined
+from ..engine import Trained, fit, joined, run_folder
 from ..recipe import Recipe
 from .frames import FrameTask
 from .teachers import ObjectValues, Teachers, recorded_sequences
@@ -78,6 +78,7 @@ def fit_live(
     report: Report = silent,
 ) -> Trained:
     """Train into the folder `out`, on the first data set's cues. The same call resumes it."""
+    recipe = run_folder.as_begun(recipe, Path(out))
     sources, settings = open_sources(datasets, split), recipe.architecture
     assert isinstance(settings, Live)
     recorded = recorded_sequences(sources) if settings.truth else set()

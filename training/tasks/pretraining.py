@@ -90,6 +90,7 @@ def pretrain(
     report: Report = silent,
 ) -> Trained:
     """Train the encoder of the recipe's model into the folder `out`. The same call resumes it."""
+    recipe = run_folder.as_begun(recipe, Path(out))
     sources, architecture = open_sources([dataset], split), pretrainable(recipe.architecture)
     seen = Inputs.of_dataset(inputs, sources[0].dataset, run_folder.own_cues(Path(out)))
     learned_from = record_frames(sources, seen.cues, report=report)
