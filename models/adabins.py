@@ -22,7 +22,7 @@ from .base import (
     resized_like,
 )
 from .bins import bin_centres, blend, perceptron
-from .encoders import Pyramid, WithEncoder
+from .encoders import Pyramid, WithPyramid
 from .presets import RESNET, SMALL, Preset, published
 
 _MOST_TOKENS = 500
@@ -31,7 +31,7 @@ _STACKED = "AF"  # apparent and familiar size
 
 
 @dataclass(frozen=True)
-class AdaBins(WithEncoder):
+class AdaBins(WithPyramid):
     name = "adabins"
 
     encoder: str = setting("tf_efficientnet_b5.ap_in1k", "The name of a timm model.")

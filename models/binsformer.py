@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.errors import DepthcueError
-from ..core.settings import setting
+from ..core.settings import newer_setting, setting
 from .base import DepthRange, Layout, LossTerm, Prediction, Target, in_float32, padded, resized_like
 from .bins import bin_centres, blend, perceptron
 from .deformable import DeformableLayer, sine_code
-from .encoders import Pyramid, WithEncoder
+from .encoders import Pyramid, WithPyramid
 from .presets import RESNET, SMALL, published
 
 PRESETS = published(
@@ -23,6 +23,7 @@ PRESETS = published(
         "learning_rate": 1e-4,
         "steps": 38_400,
         "schedule": "one-cycle",
+        "cycle_momentum": False,
         "weight_decay": 0.01,
         "decayed": "not-norms",
         "clip": 35,
@@ -60,7 +61,7 @@ Count = Annotated[int, Field(ge=1, le=16)]
 
 
 @dataclass(frozen=True)
-class BinsFormer(WithEncoder):
+class BinsFormer(WithPyramid):
     name = "binsformer"
 
     encoder: str = setting("swin_tiny_patch4_window7_224.ms_in1k", "The name of a timm model.")
@@ -78,6 +79,9 @@ class BinsFormer(WithEncoder):
     bins: Annotated[int, Field(ge=2, le=1024)] = setting(64, "Depth bins.")
     scenes: Annotated[int, Field(ge=0, le=1000)] = setting(0, "Kinds of room to tell apart.")
     log_depth: bool = setting(False, "Space the bins in log depth.")
+    centred_code: bool = newer_setting(
+        False, "Code each cell's position by its centre, and not by its far corner.", before=True
+    )
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         if self.width % self.heads:
@@ -143,7 +147,7 @@ class BinsFormerNetwork(nn.Module):
 class Neck(nn.Module):
     def __init__(self, settings: BinsFormer, widths: list[int]) -> None:
         super().__init__()
-        n = settings.width
+        n, self.settings = settings.width, settings
         self.projections = nn.ModuleList(_convolution(width, n, 1) for width in widths)
         self.levels = nn.Parameter(torch.empty(_LEVELS, n))
         self.layers = nn.ModuleList(
@@ -155,7 +159,7 @@ class Neck(nn.Module):
         maps = [project(each) for project, each in zip(self.projections, maps, strict=True)]
         sizes = [(each.shape[2], each.shape[3]) for each in maps]
         tokens = torch.cat([each.flatten(2).mT for each in maps], 1)
-        positions = torch.cat([_positions(*pair) for pair in zip(maps, self.levels, strict=True)])
+        positions = torch.cat(_positions(maps, self.levels, self.settings))
         for layer in self.layers:
             tokens = layer(tokens, positions, sizes)
         parts = tokens.split([h * w for h, w in sizes], dim=1)
@@ -181,9 +185,8 @@ class BinsDecoder(nn.Module):
 
     def forward(self, levels: list[Tensor], pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         values = [each.flatten(2).mT for each in levels]
-        keys = [
-            v + _positions(m, code) for v, m, code in zip(values, levels, self.levels, strict=True)
-        ]
+        positions = _positions(levels, self.levels, self.settings)
+        keys = [value + position for value, position in zip(values, positions, strict=True)]
         queries, each = self.contents.expand(len(pixels), -1, -1), self.settings.layers_per_level
         depths, scene_logits = [], []
         for number, layer in enumerate(self.layers):
@@ -221,8 +224,12 @@ class QueryLayer(nn.Module):
         return updated
 
 
-def _positions(features: Tensor, level: Tensor) -> Tensor:
-    return sine_code((features.shape[2], features.shape[3]), len(level), level.device) + level
+def _positions(maps: list[Tensor], levels: Tensor, settings: BinsFormer) -> list[Tensor]:
+    """For each map, cells x width: the sine code plus its level's learned vector."""
+    return [
+        sine_code((m.shape[2], m.shape[3]), settings.width, m.device, settings.centred_code) + level
+        for m, level in zip(maps, levels, strict=True)
+    ]
 
 
 def _convolution(inputs: int, outputs: int, side: int, leak: float = 0.01) -> nn.Module:

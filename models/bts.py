@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from ..core.settings import setting
 from .base import DepthRange, Layout, Prediction, in_float32, padded
-from .encoders import Pyramid, WithEncoder
+from .encoders import Pyramid, WithPyramid
 from .presets import RESNET, SMALL, published
 
 _PAPER = published(
@@ -35,7 +35,7 @@ _LEAST_SLANT = 1e-2  # a plane may be seen edge on, and its depth would then cha
 
 
 @dataclass(frozen=True)
-class Bts(WithEncoder):
+class Bts(WithPyramid):
     name = "bts"
 
     encoder: str = setting("densenet161.tv_in1k", "The name of a timm model.")

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from ..core.errors import DepthcueError, first_line
 from ..core.files import require_file
-from ..core.settings import setting
+from ..core.settings import newer_setting, setting
 from .base import Architecture, Layout
 from .presets import RESNET
+from .swin import pad_before_shifting
 
 STRIDES = (2, 4, 8, 16, 32)
 # Where the papers tap these families, which is not where timm does.
@@ -38,6 +39,13 @@ class WithEncoder(Architecture):
 
     def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor] | None:
         return body.encoder.load_pretrained() if self.pretrained else None
+
+
+@dataclass(frozen=True)
+class WithPyramid(WithEncoder):
+    swin_pads_first: bool = newer_setting(
+        True, "A Swin pads its maps before it shifts them, as the original does.", before=False
+    )
 
 
 class Encoder(nn.Module):
@@ -122,8 +130,10 @@ def unsuitable(settings: WithEncoder, why: str) -> DepthcueError:
 class Pyramid(Encoder):
     """Gives a map for each of STRIDES. One that starts at stride 4 gives no channels at 2."""
 
-    def __init__(self, settings: WithEncoder, layout: Layout) -> None:
+    def __init__(self, settings: WithPyramid, layout: Layout) -> None:
         super().__init__(settings, layout)
+        if settings.swin_pads_first:
+            pad_before_shifting(self.network)
         self._is_channels_last = "swin" in settings.encoder
         self._is_channels_last |= str(getattr(self.network, "output_fmt", "")).endswith("NHWC")
         try:

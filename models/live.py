@@ -15,7 +15,7 @@ from ..cues.object_sizes import FamiliarSize
 from ..cues.overlap import Overlap
 from ..cues.relative_size import RelativeSize
 from .base import Normaliser, by_letter, padded
-from .encoders import Pyramid, WithEncoder
+from .encoders import Pyramid, WithPyramid
 from .fusion import Fusion, silent_head
 from .presets import SMALL
 
@@ -27,7 +27,7 @@ STRIDE = 4  # of its maps
 
 
 @dataclass(frozen=True)
-class Live(WithEncoder):
+class Live(WithPyramid):
     name = "live"
 
     width: Annotated[int, Field(ge=8, le=512)] = setting(48, "The decoder's channels.")

@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .base import Layout, Normaliser, padded
-from .encoders import Pyramid, WithEncoder
+from .encoders import Pyramid, WithPyramid
 from .fusion import Fusion, silent_head
 from .presets import Preset
 
@@ -29,7 +29,7 @@ _WIDTH = 48  # a light decoder leaves the work to the encoder
 
 
 class MaskedNetwork(Normaliser):
-    def __init__(self, settings: WithEncoder, layout: Layout) -> None:
+    def __init__(self, settings: WithPyramid, layout: Layout) -> None:
         super().__init__(sum(layout.values()))
         self.encoder = Pyramid(settings, layout)
         self.fusion = Fusion(self.encoder.widths[-4:], _WIDTH)

@@ -15,7 +15,7 @@ from .adabins import AdaBins
 from .base import Architecture, DepthNetwork, Layout
 from .binsformer import BinsFormer
 from .bts import Bts
-from .encoders import WithEncoder, first_convolution
+from .encoders import WithPyramid, first_convolution
 from .live import LiveNetwork
 from .masked import MaskedNetwork
 from .saving import (
@@ -29,7 +29,7 @@ from .saving import (
     restore_seen,
 )
 
-_OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer"
+_OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer", "swin_pads_first"
 
 
 def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, Seen]:
@@ -44,7 +44,7 @@ def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, Seen]:
 class Pretrained:
     """What `pretrain` made: an encoder, with the cues and the normalisation that it expects."""
 
-    architecture: WithEncoder
+    architecture: WithPyramid
     inputs: Inputs
     network: MaskedNetwork
     learned_from: Seen
@@ -62,7 +62,7 @@ class Pretrained:
         network.normalise_by(self.network.mean[kept, 0, 0], self.network.deviation[kept, 0, 0])
 
 
-def pretrainable(architecture: Architecture) -> WithEncoder:
+def pretrainable(architecture: Architecture) -> WithPyramid:
     has_stacks = getattr(architecture, "stacks", False)  # they change what the encoder sees
     if has_stacks or not isinstance(architecture, Bts | AdaBins | BinsFormer):
         raise DepthcueError(
@@ -85,7 +85,7 @@ def describe_pretrained(pretrained: Pretrained) -> tuple[dict[str, torch.Tensor]
 def load_pretrained(folder: str | PathLike[str]) -> Pretrained:
     tensors, saved = read_result(Path(folder), ENCODER_FILE)
     architecture = restore_architecture(saved)
-    assert isinstance(architecture, WithEncoder)
+    assert isinstance(architecture, WithPyramid)
     inputs = restore_inputs(tensors, saved)
     network = MaskedNetwork(architecture, inputs.layout)
     network.load_state_dict(under("network", tensors))

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from ..core.devices import pick_device
-from ..core.settings import build, look_up, setting, settings_of
+from ..core.settings import build, look_up, newer_setting, setting, settings_of
 from ..core.user_code import names_code
 from ..models import live, masked
 from ..models.base import Architecture
@@ -35,6 +35,11 @@ class Optimiser:
     learning_rate: Positive = setting(1e-3, "The highest learning rate of the schedule.")
     schedule: Literal["constant", "cosine", "poly", "one-cycle"] = setting(
         "constant", "constant, cosine, poly or one-cycle."
+    )
+    cycle_momentum: bool = newer_setting(
+        True,
+        "With one-cycle, momentum falls while the rate rises. Otherwise it is 0.9.",
+        before=True,
     )
     encoder_rate: Amount = setting(1, "A factor on the encoder's learning rate.")
     epsilon: Positive = setting(1e-8, "AdamW's epsilon.")

@@ -8,7 +8,7 @@ from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.models.bins import bin_centres, blend
 from depthcue.models.binsformer import BinsFormer
 from depthcue.models.bts import Bts, planar_guidance
-from depthcue.models.deformable import DeformableLayer
+from depthcue.models.deformable import DeformableLayer, sine_code
 from depthcue.models.encoders import first_convolution
 from depthcue.training import make_recipe
 
@@ -75,6 +75,21 @@ def test_bins_by_hand():
     assert centres[0].tolist() == pytest.approx([0.501, 2.501, 7.001])
     keys = torch.tensor([[[1.0], [2], [1]]]).log()
     assert blend(torch.ones(1, 1, 1, 1), keys, centres).item() == pytest.approx(3.126)
+
+
+def test_the_sine_code_counts_cells_from_one_as_detrs_does():
+    code = sine_code((4, 8), 8, torch.device("cpu"))
+    y, x = 2 * pi * 1 / 4, 2 * pi * 3 / 8  # of the first row's third cell
+    expected = [
+        wave(angle / slower) for angle in (y, x) for slower in (1, 100) for wave in (sin, cos)
+    ]
+    assert code[2].tolist() == pytest.approx(expected, abs=1e-6)
+    assert not published("binsformer").centred_code
+
+
+def test_autys_baseline_without_bins_has_the_encoder_of_its_published_score():
+    assert published("auty-plain", "nyu").encoder == "tf_efficientnet_b5.ap_in1k"
+    assert published("auty", "nyu").encoder == "tf_efficientnet_b1.ap_in1k"
 
 
 def test_deformable_attention_reads_where_it_points():

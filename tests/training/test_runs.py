@@ -272,6 +272,9 @@ def test_the_published_schedules():
         peer.step()
     assert [adabins.settings[k] for k in ("crop_height", "crop_width")] == [416, 544]
     assert bts.augmentation.crop_width == 704
+    binsformer = make_recipe("binsformer", "paper").optimiser
+    assert [schedule(binsformer, step, 100)[1] for step in (0, 30, 99)] == [0.9] * 3
+    assert schedule(binsformer, 30, 100)[0] == pytest.approx(1e-4)
 
 
 def test_kittis_crop_and_nearest_depth_are_for_kitti_only():

@@ -70,7 +70,8 @@ def schedule(settings: Optimiser, step: int, steps: int) -> tuple[float, float]:
         is_rising = done < _RISE
         height = 1 - _falling(done / _RISE) if is_rising else _falling((done - _RISE) / (1 - _RISE))
         floor = peak / (25 if is_rising else 2500)
-        return floor + (peak - floor) * height, 0.95 - 0.1 * height
+        momentum = 0.95 - 0.1 * height if settings.cycle_momentum else 0.9
+        return floor + (peak - floor) * height, momentum
     return peak, 0.9
 
 

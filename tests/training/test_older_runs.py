@@ -1,0 +1,41 @@
+"""A run that was begun before a setting existed keeps the behaviour of that time."""
+
+import json
+
+import numpy as np
+import pytest
+
+from depthcue.core.errors import DepthcueError
+from depthcue.core.tensor_files import read_tensors, write_tensors
+from depthcue.datasets import open_dataset
+from depthcue.models import load_model
+from depthcue.training import train
+
+FORMER = {"swin_pads_first": False, "centred_code": True, "cycle_momentum": True}
+
+
+def without_newer_settings(data):
+    if not isinstance(data, dict):
+        return data
+    return {key: without_newer_settings(each) for key, each in data.items() if key not in FORMER}
+
+
+def test_an_older_binsformer_predicts_and_goes_on_as_it_began(streets, small_recipe, tmp_path):
+    recipe = small_recipe("binsformer", steps=1, batch_size=2, keep="last", snapshot_every=9)
+    run = tmp_path / "run"
+    train(streets, run, recipe.changed(FORMER), device="cpu")
+    rgb = open_dataset(streets).frames()[0].rgb
+    then = load_model(run).predict(rgb)
+    settings = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(without_newer_settings(settings)))
+    for file in run.glob("*.safetensors"):
+        tensors, data = read_tensors(file)
+        write_tensors(file, tensors, without_newer_settings(data))
+
+    assert np.array_equal(load_model(run).predict(rgb), then)
+    for steps in 2, 3:
+        assert train(streets, run, recipe.changed({"steps": steps}), device="cpu").steps == steps
+    architecture = load_model(run).architecture
+    assert (architecture.swin_pads_first, architecture.centred_code) == (False, True)
+    with pytest.raises(DepthcueError, match="centred_code True, not False"):
+        train(streets, run, recipe.changed({"steps": 3, "centred_code": False}), device="cpu")
