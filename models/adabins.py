@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.arrays import Size
+from ..core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN
 from ..core.settings import setting
 from .base import (
     DepthRange,
@@ -28,13 +29,14 @@ from .presets import RESNET, SMALL, Preset, published
 _MOST_TOKENS = 500
 _STACK_WIDTH = 10
 _STACKED = "AF"  # apparent and familiar size
+_B1, _B5 = "tf_efficientnet_b1.ap_in1k", "tf_efficientnet_b5.ap_in1k"
 
 
 @dataclass(frozen=True)
 class AdaBins(WithPyramid):
     name = "adabins"
 
-    encoder: str = setting("tf_efficientnet_b5.ap_in1k", "The name of a timm model.")
+    encoder: str = setting(_B5, "The name of a timm model.")
     width: Annotated[int, Field(ge=16, le=4096)] | None = setting(
         None, "The decoder's channels; by default, the encoder's last."
     )
@@ -51,13 +53,20 @@ class AdaBins(WithPyramid):
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return AdaBinsNetwork(self, layout, depth)
 
+    def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor] | None:
+        statistics = super().load_pretrained(body)
+        # AdvProp's weights were trained with 0.5 for both, but the authors feed them ImageNet's.
+        if statistics and self.encoder.endswith((".ap_in1k", "_ap")):
+            return 255 * torch.tensor(IMAGENET_MEAN), 255 * torch.tensor(IMAGENET_DEVIATION)
+        return statistics
+
     @property
     def default_loss(self) -> str:
         chamfer = "log-chamfer" if self.log_depth else "chamfer"
         return f"unbiased-silog + 0.1*{chamfer}" if self.bins else "unbiased-silog"
 
 
-def _presets(batch_size: int, bins: int) -> dict[str, Preset]:
+def _presets(batch_size: int, bins: int, encoder: str) -> dict[str, Preset]:
     paper = {
         "batch_size": batch_size,
         "learning_rate": 3.57e-4,
@@ -68,13 +77,15 @@ def _presets(batch_size: int, bins: int) -> dict[str, Preset]:
         "sync_norms": True,
         "nearest": 0.001,
         "bins": bins,
+        "encoder": encoder,
     }
     small = {"encoder": RESNET, "first_layer": "zero", "width": 256, "embedding": 32, "patch": 4}
     return published(paper) | {"small": SMALL | small | {"bins": min(bins, 64), "log_depth": True}}
 
 
-AUTY = AdaBins("tf_efficientnet_b1.ap_in1k", first_layer="random", stacks=True)
-PRESETS, AUTY_PRESETS, PLAIN_PRESETS = _presets(16, 256), _presets(9, 256), _presets(9, 0)
+AUTY = AdaBins(_B1, first_layer="random", stacks=True)
+PRESETS, AUTY_PRESETS = _presets(16, 256, _B5), _presets(9, 256, _B1)
+PLAIN_PRESETS = _presets(9, 0, _B5)  # as in their paper; their code builds it with a B1
 
 
 class AdaBinsNetwork(nn.Module):

@@ -1,9 +1,11 @@
 import pytest
 import timm
 import torch
+import torchvision
 from safetensors.torch import save_file
 
 from depthcue.core.errors import DepthcueError
+from depthcue.models.adabins import AdaBins
 from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.models.binsformer import BinsFormer
 from depthcue.models.bts import Bts
@@ -15,11 +17,46 @@ from depthcue.models.vit import PartlyFrozenVit, WithVit
 IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
 
 
-def test_swin_takes_any_size():
-    encoder = Pyramid(BinsFormer(), WITH_CUES)
+@pytest.fixture(scope="module")
+def swin():
+    """By whether it pads before it shifts."""
+    return {k: Pyramid(BinsFormer(swin_pads_first=k), WITH_CUES).eval() for k in (True, False)}
+
+
+def test_swin_takes_any_size(swin):
+    encoder = swin[True]
     with torch.no_grad():
         shapes = [each.shape[1:] for each in encoder(torch.zeros(1, 39, 72, 136))]
     assert shapes == [(0, 36, 68), (96, 18, 34), (192, 9, 17), (384, 5, 9), (768, 3, 5)]
+
+
+@pytest.mark.parametrize("size", [(14, 21), (11, 22), (9, 13)])
+def test_swin_shifts_its_windows_as_torchvision_does(swin, size):
+    def attention(block, x):
+        attn, functional = block.attn, torchvision.models.swin_transformer
+        return functional.shifted_window_attention(
+            *(x, attn.qkv.weight, attn.proj.weight, attn._get_rel_pos_bias(), [7, 7], 3, [3, 3]),
+            qkv_bias=attn.qkv.bias,
+            proj_bias=attn.proj.bias,
+        )
+
+    x = torch.randn(2, *size, 96)
+    for pads_first, encoder in swin.items():
+        block = encoder.network.layers_0.blocks[1]
+        with torch.no_grad():
+            expected = x + attention(block, block.norm1(x))
+            expected += block.mlp(block.norm2(expected))
+            # timm's order, which older runs keep, agrees only where nothing is padded.
+            assert torch.allclose(block(x), expected, atol=1e-5) == (pads_first or size == (14, 21))
+
+
+def test_adabins_feeds_advprop_weights_imagenets_statistics(tmp_path):
+    name, file = "tf_efficientnet_b0.ap_in1k", str(tmp_path / "weights.safetensors")
+    save_file(timm.create_model(name).state_dict(), file)
+    settings = AdaBins(name, weights=file, width=16)
+    mean, deviation = settings.load_pretrained(settings.build(IMAGE, DepthRange(16, 80)))
+    assert (mean / 255).tolist() == pytest.approx([0.485, 0.456, 0.406])
+    assert (deviation / 255).tolist() == pytest.approx([0.229, 0.224, 0.225])
 
 
 @pytest.mark.parametrize(
