@@ -87,8 +87,8 @@ Changes = Annotated[
 Protocol = Annotated[
     str | None,
     Option(
-        help="kitti-eigen, kitti-adabins, kitti-marigold, kitti-cropped, nyu, thesis-kitti, "
-        "thesis-capture or full. "
+        help="kitti-eigen, kitti-bts, kitti-adabins, kitti-marigold, kitti-cropped, nyu, "
+        "thesis-kitti, thesis-capture or full. "
         "By default, the data set's."
     ),
 ]

@@ -7,7 +7,7 @@ from ..core.geometry import Window
 from ..core.settings import look_up
 
 PROTOCOL_NAMES = (
-    *("kitti-eigen", "kitti-adabins", "kitti-marigold", "kitti-cropped"),
+    *("kitti-eigen", "kitti-bts", "kitti-adabins", "kitti-marigold", "kitti-cropped"),
     *("nyu", "thesis-kitti", "thesis-capture", "full"),
 )
 

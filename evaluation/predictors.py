@@ -61,13 +61,14 @@ def of_model(
     name: str, model: DepthModel, cues: CueReader, protocol: Protocol, flip: bool = False
 ) -> Predictor:
     def read(frame: Frame) -> Shot:
-        window = protocol.window(frame.sequence.info.size)
+        window = protocol.seen(frame.sequence.info.size)
         return Shot(frame.rgb, frame.focal, cues(frame), window)
 
     def estimates(frames: Sequence[Frame]) -> Iterator[Estimate]:
         with ThreadPoolExecutor(model.batch_size) as readers:
             shots = readers.map(read, frames, buffersize=2 * model.batch_size)
-            yield from (estimate for _, estimate in model.stream(shots, flip))
+            for shot, (depth, peak) in model.stream(shots, flip):
+                yield Estimate(protocol.placed(depth, shot.rgb.shape[:2]), peak)
 
     card = model.card
     if card.unfinished_at is not None:

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..core.arrays import Size
+import numpy as np
+
+from ..core.arrays import Depth, Size
 from ..core.errors import DepthcueError
 from ..core.geometry import Window
 from ..core.settings import look_up
@@ -24,6 +26,11 @@ def garg_crop(size: Size) -> Window:
     height, width = size
     rows = 0.40810811 * height, 0.99189189 * height
     return Window.between(rows, (0.03594771 * width, 0.96405229 * width))
+
+
+def bts_crop(size: Size) -> Window:
+    """Garg's mask of the whole frame. In KITTI's frames, all of it lies in the benchmark's crop."""
+    return garg_crop(size).within(kb_crop(size))
 
 
 def eigen_kitti_crop(size: Size) -> Window:
@@ -55,6 +62,20 @@ class Protocol:
     pooled: bool = False  # one score over all pixels, not the mean of the images' scores
     nearest: float = 0.001
     is_metric: bool = True  # otherwise depth is in units of each frame's median
+    shown: Callable[[Size], Window] | None = None  # what a network sees, if not the window
+
+    def seen(self, size: Size) -> Window:
+        """The part of a frame of that size that a network is given."""
+        return (self.shown or self.window)(size)
+
+    def placed(self, depth: Depth, size: Size) -> Depth:
+        """A prediction of what is `seen`, as one of the window or of the whole frame."""
+        if not self.shown:
+            return depth
+        top, left, height, width = self.shown(size)
+        return np.pad(
+            depth, ((top, size[0] - top - height), (left, size[1] - left - width)), "edge"
+        )
 
     def counted(self, size: Size) -> Window:
         """The part of a frame of that size in which truth counts."""
@@ -67,6 +88,7 @@ PROTOCOLS = {
     protocol.name: protocol
     for protocol in [
         Protocol("kitti-eigen", 80, garg_crop),
+        Protocol("kitti-bts", 80, bts_crop, shown=kb_crop),
         Protocol("kitti-adabins", 80, garg_crop, window=kb_crop),
         Protocol("kitti-marigold", 80, eigen_kitti_crop, window=kb_crop, nearest=1e-5),
         Protocol("kitti-cropped", 80, window=kb_crop),

@@ -39,6 +39,8 @@ def test_pooling_weighs_pixels_and_the_default_weighs_images():
     ("protocol", "size", "rows", "columns"),
     [
         ("kitti-eigen", (375, 1242), (153, 371), (44, 1197)),
+        ("kitti-bts", (375, 1242), (153, 371), (44, 1197)),
+        ("kitti-bts", (370, 1224), (151, 366), (43, 1180)),
         ("kitti-adabins", (375, 1242), (23 + 143, 23 + 349), (13 + 43, 13 + 1172)),
         ("kitti-marigold", (375, 1242), (23 + 117, 23 + 321), (13 + 43, 13 + 1172)),
         ("kitti-cropped", (352, 1216), (0, 352), (0, 1216)),

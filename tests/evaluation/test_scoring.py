@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from depthcue.core.arrays import Estimate
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
 from depthcue.evaluation import Rules, evaluate, score
+from depthcue.evaluation.predictors import of_model
+from depthcue.evaluation.protocols import named_protocol
+from depthcue.evaluation.scoring import tally_frames
 from depthcue.models import load_model
 from depthcue.training import train
 
@@ -21,6 +25,22 @@ def test_evaluate_and_predict_give_the_same_depth(trained):
     result = evaluate(trained.run, trained.dataset)
     assert result.metrics == score(predictions, [frame.depth for frame in frames], "kitti-eigen")
     assert (result.frames_scored, result.seen_in) == (8, None)
+
+
+def test_btss_protocol_shows_a_network_the_crop_and_scores_on_the_frame(
+    trained, folder_set, tmp_path, monkeypatch
+):
+    truth = np.random.default_rng(0).uniform(1, 70, (375, 1242)).astype(np.float32)
+
+    def estimate(_, shots, flip):
+        assert [shot.window for shot in shots] == [(23, 13, 352, 1216)]
+        return [Estimate(truth[23:, 13:1229], 70)]
+
+    monkeypatch.setattr("depthcue.models.Model.estimate", estimate)
+    frames = open_dataset(folder_set(tmp_path, {"test/a": [truth]})).frames("test")
+    protocol = named_protocol("kitti-bts")
+    predictor = of_model("bts", load_model(trained.run), lambda _: [], protocol)
+    assert tally_frames(predictor, frames, protocol).metrics["abs_rel"] == 0
 
 
 def test_another_data_set_gets_the_runs_own_cues(trained, streets):
