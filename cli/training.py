@@ -54,7 +54,11 @@ def train(
     changes: Changes = None,
     split: Split = "train",
     start_from: Annotated[
-        str | None, Option("--from", help="Fine-tune this run, or transformers depth model.")
+        str | None,
+        Option(
+            "--from",
+            help="Fine-tune this run, transformers depth model, or BTS or AdaBins checkpoint.",
+        ),
     ] = None,
     weights: Annotated[
         str | None, Option(help="The data sets' shares, such as 3,1. By default, by their frames.")

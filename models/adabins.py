@@ -49,6 +49,7 @@ class AdaBins(WithPyramid):
     )
     log_depth: bool = setting(False, "Space the bins, or predict, in log depth.")
     stacks: bool = setting(False, "Learn ten channels from each of the cues A and F.")
+    original_decoder: bool = setting(False, "Pad the decoder's first map, as the authors' does.")
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return AdaBinsNetwork(self, layout, depth)
@@ -96,9 +97,8 @@ class AdaBinsNetwork(nn.Module):
         self.stacks = nn.ModuleDict({letter: _stack(layout[letter]) for letter in stacked})
         self.encoder = Pyramid(settings, layout | dict.fromkeys(stacked, _STACK_WIDTH))
         width = settings.width or self.encoder.widths[-1]
-        self.decoder = Decoder(
-            self.encoder.widths, width, settings.embedding if settings.bins else 1
-        )
+        outputs = settings.embedding if settings.bins else 1
+        self.decoder = Decoder(self.encoder.widths, width, outputs, int(settings.original_decoder))
         self.bins = AdaptiveBins(settings, depth.maximum) if settings.bins else None
 
     def forward(self, inputs: Tensor) -> Prediction:
@@ -123,9 +123,9 @@ class AdaBinsNetwork(nn.Module):
 class Decoder(nn.Module):
     """Its `head` is left to the caller, who knows what precision it needs."""
 
-    def __init__(self, skips: list[int], width: int, outputs: int) -> None:
+    def __init__(self, skips: list[int], width: int, outputs: int, padding: int) -> None:
         super().__init__()
-        self.bottom = nn.Conv2d(skips[-1], width, 1)
+        self.bottom = nn.Conv2d(skips[-1], width, 1, padding=padding)
         self.blocks = nn.ModuleList(
             nn.Sequential(
                 *_convolution((width >> k) + skip, width >> (k + 1)),

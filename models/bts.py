@@ -42,6 +42,9 @@ class Bts(WithPyramid):
     width: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] = setting(
         512, "The decoder's channels."
     )
+    original_decoder: bool = setting(
+        False, "As the authors': it starts at half the range, and its planes may turn edge-on."
+    )
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
         return BtsNetwork(self, layout, depth)
@@ -51,7 +54,9 @@ class BtsNetwork(nn.Module):
     def __init__(self, settings: Bts, layout: Layout, depth: DepthRange) -> None:
         super().__init__()
         self.encoder = Pyramid(settings, layout)
-        self.decoder = Decoder(self.encoder.widths, settings.width, depth)
+        self.decoder = Decoder(
+            self.encoder.widths, settings.width, depth, settings.original_decoder
+        )
         for layer in self.decoder.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.xavier_uniform_(layer.weight)
@@ -64,17 +69,18 @@ class BtsNetwork(nn.Module):
 class Decoder(nn.Module):
     """Layers are named for their stride."""
 
-    def __init__(self, skips: list[int], n: int, depth: DepthRange) -> None:
+    def __init__(self, skips: list[int], n: int, depth: DepthRange, is_original: bool) -> None:
         super().__init__()
         s2, s4, s8, s16, s32 = skips
         self.maximum = depth.maximum
-        share = min(depth.mean / depth.maximum, 0.9)
+        self.least_slant = -math.inf if is_original else _LEAST_SLANT
+        share = 0.5 if is_original else min(depth.mean / depth.maximum, 0.9)
         self.start = math.log(share / (1 - share))  # so that the first prediction is near the mean
         self.up16, self.join16 = _up(s32, n), _convolution(n + s16, n)
         self.up8 = _up(n, n // 2)
         self.join8 = nn.Sequential(_convolution(n // 2 + s8, n // 2), _norm(n // 2))
         self.atrous = nn.ModuleList(
-            _atrous(n // 2 + (s8 + k * n // 4 if k else 0), n // 4, rate, is_first=not k)
+            _atrous(n // 2 + (s8 + k * n // 4 if k else 0), n // 4, rate, not k, is_original)
             for k, rate in enumerate(_RATES)
         )
         self.gather8, self.planes8 = (
@@ -97,7 +103,7 @@ class Decoder(nn.Module):
         for layer in self.atrous:
             wider.append(layer(torch.cat([joined, *wider], 1) if wider else x))
         x = self.gather8(torch.cat([x, *wider], 1))
-        guide8 = planar_guidance(self.planes8(x), 8)
+        guide8 = planar_guidance(self.planes8(x), 8, self.least_slant)
         x = self.join4(torch.cat([self.up4(x), s4, guide8[..., ::4, ::4]], 1))
         guide4 = planar_guidance(self.planes4(x), 4)
         x = self.join2(torch.cat([self.up2(x), s2, guide4[..., ::2, ::2]], 1))
@@ -108,7 +114,7 @@ class Decoder(nn.Module):
             return torch.sigmoid(self.head(x.float()) + self.start) * self.maximum
 
 
-def planar_guidance(planes: Tensor, k: int) -> Tensor:
+def planar_guidance(planes: Tensor, k: int, least_slant: float = _LEAST_SLANT) -> Tensor:
     """Each cell's plane, given as three logits, at its k x k pixels; as a share of the range."""
     with in_float32(planes):
         tilt, turn, distance = planes.float().sigmoid().split(1, dim=1)
@@ -116,11 +122,11 @@ def planar_guidance(planes: Tensor, k: int) -> Tensor:
         offsets = (torch.arange(k, device=planes.device) - (k - 1) / 2) / k
         across, down = offsets.repeat(k)[:, None, None], offsets.repeat_interleave(k)[:, None, None]
         slant = tilt.sin() * (across * turn.cos() + down * turn.sin()) + tilt.cos()
-        return F.pixel_shuffle(distance / slant.clamp(min=_LEAST_SLANT), k)
+        return F.pixel_shuffle(distance / slant.clamp(min=least_slant), k)
 
 
-def _norm(channels: int) -> nn.Module:
-    return nn.BatchNorm2d(channels, eps=1.1e-5, momentum=0.01)
+def _norm(channels: int, eps: float = 1.1e-5) -> nn.Module:
+    return nn.BatchNorm2d(channels, eps=eps, momentum=0.01)
 
 
 def _convolution(inputs: int, outputs: int) -> nn.Module:
@@ -132,12 +138,12 @@ def _up(inputs: int, outputs: int, norm: bool = True) -> nn.Module:
     return nn.Sequential(*layers, _norm(outputs) if norm else nn.Identity())
 
 
-def _atrous(inputs: int, outputs: int, rate: int, is_first: bool) -> nn.Module:
+def _atrous(inputs: int, outputs: int, rate: int, is_first: bool, is_original: bool) -> nn.Module:
     return nn.Sequential(
         nn.Identity() if is_first else _norm(inputs),
         nn.ReLU(),
         nn.Conv2d(inputs, 2 * outputs, 1, bias=False),
-        _norm(2 * outputs),
+        _norm(2 * outputs, eps=1e-5) if is_original else _norm(2 * outputs),
         nn.ReLU(),
         nn.Conv2d(2 * outputs, outputs, 3, padding=rate, dilation=rate, bias=False),
     )

@@ -10,6 +10,7 @@ from .interface import DepthModel
 
 SETTINGS_FILE = "run.json"
 ONNX_FILE = "model.onnx"  # in the run that calibrating an ONNX file gives
+_TORCH_STARTS = b"PK", b"\x80\x02"  # a zip archive, or before PyTorch 1.6 a pickle
 
 
 def open_model(name: str | PathLike[str], device: str | None = None) -> DepthModel:
@@ -23,9 +24,9 @@ def open_model(name: str | PathLike[str], device: str | None = None) -> DepthMod
         from .transformers_model import TransformersModel
 
         return TransformersModel(os.fspath(name), device)
-    if path.is_file():
+    if path.is_file() and not checkpoint_file_of(path):
         raise DepthcueError(
-            f"{path} is a file, but not an ONNX file.",
+            f"{path} is a file, but neither an ONNX file nor a PyTorch checkpoint.",
             "Name a run's folder, a .onnx file or a transformers model. The model comes first.",
         )
     from .saving import load_model
@@ -39,6 +40,16 @@ def onnx_file_of(path: Path) -> Path | None:
     is_calibrated_file = (path / SETTINGS_FILE).is_file() and (path / ONNX_FILE).is_file()
     has_weights = any(path.glob("*.safetensors"))  # a run may have been exported into its folder
     return path / ONNX_FILE if is_calibrated_file and not has_weights else None
+
+
+def checkpoint_file_of(path: Path) -> Path | None:
+    """A file from `torch.save`, or the one in a folder of BTS's, where it is called `model`."""
+    is_run = (path / SETTINGS_FILE).exists()
+    file = path / "model" if path.is_dir() and not is_run else path
+    if not file.is_file():
+        return None
+    with file.open("rb") as opened:
+        return file if opened.read(2) in _TORCH_STARTS else None
 
 
 def is_transformers_model(name: str | PathLike[str]) -> bool:

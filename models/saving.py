@@ -18,12 +18,13 @@ from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_te
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
 from ..datasets.leaks import Seen
+from .authors import load_checkpoint
 from .base import Architecture, DepthNetwork, DepthRange
 from .catalogue import ARCHITECTURES
 from .live import Live, LiveCues, LiveNetwork
 from .model import Model
 from .opening import SETTINGS_FILE as SETTINGS_FILE
-from .opening import onnx_file_of
+from .opening import checkpoint_file_of, onnx_file_of
 from .optics import Optics
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
@@ -60,7 +61,12 @@ def save_model(model: Model, run: Path) -> None:
 
 
 def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
-    """A run's result, or its last checkpoint. It needs nothing of the run's data sets."""
+    """A run's result, or its last checkpoint. It needs nothing of the run's data sets.
+
+    A checkpoint that the authors of BTS or AdaBins released is taken for a run.
+    """
+    if file := checkpoint_file_of(Path(run)):
+        return load_checkpoint(file, device)
     tensors, saved = read_result(Path(run), MODEL_FILE)
     inputs, depth = restore_inputs(tensors, saved), DepthRange(**saved["depth"])
     architecture = restore_architecture(saved)
@@ -85,6 +91,8 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
 def is_run(name: str | PathLike[str]) -> bool:
     """As against a transformers model, which has a model.safetensors too."""
     folder = Path(name)
+    if checkpoint_file_of(folder):
+        return True
     has_result = any((folder / each).exists() for each in _RESULTS)
     return (folder / SETTINGS_FILE).exists() or (
         has_result and not (folder / "config.json").exists()
@@ -92,6 +100,8 @@ def is_run(name: str | PathLike[str]) -> bool:
 
 
 def stored_architecture(run: Path) -> Architecture:
+    if file := checkpoint_file_of(run):
+        return load_checkpoint(file, "cpu").architecture
     return restore_architecture(read_result(run, MODEL_FILE)[1])
 
 

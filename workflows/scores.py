@@ -26,7 +26,7 @@ from ..evaluation.scoring import (
     model_predictor,
 )
 from ..evaluation.tables import Table
-from ..models.opening import SETTINGS_FILE, is_transformers_model, onnx_file_of
+from ..models.opening import SETTINGS_FILE, checkpoint_file_of, is_transformers_model, onnx_file_of
 
 
 def score_any(
@@ -87,7 +87,7 @@ def compare_any(
     report: Report = silent,
 ) -> tuple[Table, list[Compared]]:
     """Compare models and saved scores with the first. By default, on the first run's data set."""
-    saved = {name for name in names if Path(name).is_file() and not onnx_file_of(Path(name))}
+    saved = {name for name in names if _is_saved_score(Path(name))}
     if dataset is None and (models := [name for name in names if name not in saved]):
         dataset = _own_dataset(models)
     evaluations = [
@@ -100,10 +100,16 @@ def compare_any(
     return comparison_table(evaluations, compared), compared
 
 
+def _is_saved_score(path: Path) -> bool:
+    return path.is_file() and not (onnx_file_of(path) or checkpoint_file_of(path))
+
+
 def _own_dataset(models: Sequence[str]) -> str:
     from ..training.engine.run_folder import read_run_settings
 
     for name in models:
-        if not (Path(name).is_file() or is_transformers_model(name)):
+        if not (
+            Path(name).is_file() or checkpoint_file_of(Path(name)) or is_transformers_model(name)
+        ):
             return str(read_run_settings(Path(name))["dataset"])
     raise DepthcueError("None of these models is a run with a data set.", "Give --dataset.")

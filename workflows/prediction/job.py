@@ -19,6 +19,7 @@ from ...core.progress import Report, Status, silent
 from ...core.video import VIDEO_SUFFIXES, Video, write_video
 from ...models import DepthModel, open_model
 from ...models.interface import Shot
+from ...models.opening import checkpoint_file_of
 from .files import Predicted, ResultFiles, summary
 from .sources import Photo, choose_focal, photos_at, version_of, video_frames
 
@@ -163,6 +164,8 @@ def _scale_for(records: list[Predicted]) -> ColourScale:
 
 def _identity(model: Path) -> object:
     """It changes with the weights, and takes no time to find."""
+    if checkpoint := checkpoint_file_of(model):
+        return version_of(checkpoint)
     parts = [model] if model.is_file() else sorted(model.glob("*"))
     kinds = ".safetensors", ".onnx", ".bin"
     return [version_of(part) for part in parts if part.suffix.lower() in kinds] or str(model)

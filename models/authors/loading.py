@@ -1,0 +1,98 @@
+"""From a released file to a model that predicts what the authors' code does."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ...core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN, pick_device
+from ...core.errors import DepthcueError
+from ...core.torch_files import UNREADABLE, read_torch_file
+from ...cues.inputs import Inputs
+from ...datasets.leaks import Seen
+from ..base import Architecture, DepthNetwork, DepthRange
+from ..bts import Bts
+from ..model import Model
+from ..optics import Optics
+from . import names
+
+_BTS_KITTI_FOCAL = 715.0873  # pixels. The other three networks ignore the camera
+# At 370 rows, all of KITTI's frames and its 352-row crops are seen as they are, unresized.
+_HEIGHTS = {"kitti": 370, "nyu": 480}
+_FRAMES = {"kitti": (375, 1242), "nyu": (480, 640)}
+_FARTHEST = {"kitti": 80, "nyu": 10}
+_WORDS = {"kitti": "kitti|eigen", "nyu": "nyu"}
+_FIX = "Name the file that the authors released. If it came as a zip archive, unpack that first."
+
+
+def load_checkpoint(file: Path, device: str | None = None) -> Model:
+    """Only tensors are read. They tell the network, and the file's name tells the data set."""
+    architecture, theirs = _read(file)
+    benchmark, is_bts = _benchmark(file), isinstance(architecture, Bts)
+    # These networks do not use the mean.
+    inputs, depth = Inputs(True, []), DepthRange(_FARTHEST[benchmark] / 2, _FARTHEST[benchmark])
+    network = DepthNetwork(architecture, inputs.layout, depth)
+    network.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION]))
+    _fill(network.body, theirs, names.bts_name if is_bts else names.adabins_name, file)
+    network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    focal = _BTS_KITTI_FOCAL if is_bts and benchmark == "kitti" else None
+    optics = Optics(_HEIGHTS[benchmark], focal, {}, _FRAMES[benchmark])
+    return Model(architecture, inputs, depth, optics, network, Seen(), Seen())
+
+
+def _read(file: Path) -> tuple[Architecture, dict[str, Tensor]]:
+    try:
+        theirs = {names.current_name(k): v for k, v in read_torch_file(file)["model"].items()}
+        is_bts = any(key.startswith(names.BTS_ENCODER) for key in theirs)
+        return names.bts_settings(theirs) if is_bts else names.adabins_settings(theirs), theirs
+    except UNREADABLE:
+        raise DepthcueError(
+            f"{file} is cut short, or is no checkpoint of BTS (with a DenseNet, ResNet or ResNeXt) "
+            "or of AdaBins.",
+            _FIX,
+        ) from None
+
+
+def _benchmark(file: Path) -> str:
+    """A wrong guess would scale all depth eightfold, so no folder farther up is asked."""
+    for name in file.name, file.absolute().parent.name:
+        found = [key for key, words in _WORDS.items() if re.search(words, name.lower())]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            break
+    raise DepthcueError(
+        f"The name of {file} does not tell whether it was trained on KITTI, to 80 m, or on NYU, "
+        "to 10 m, and its contents do not either.",
+        "Put either kitti or nyu into the file's name.",
+    )
+
+
+def _fill(
+    body: nn.Module, theirs: names.Tensors, their_name: Callable[[str, Tensor], str], file: Path
+) -> None:
+    """Every weight of ours must be in the file, and every one that they use must have a place."""
+    ours = {k: v for k, v in body.state_dict().items() if not k.endswith("num_batches_tracked")}
+    sources = {key: their_name(key, each) for key, each in ours.items()}
+    used = {k for k in theirs if not (k.startswith(names.UNUSED) or k.endswith("batches_tracked"))}
+    for problem, keys in [
+        ("lacks", set(sources.values()) - used),
+        ("has the unknown tensor", used - set(sources.values())),
+        (
+            "has another shape for",
+            {k for key, k in sources.items() if not _fits(theirs.get(k), ours[key])},
+        ),
+    ]:
+        if keys:
+            raise DepthcueError(
+                f"{file} is not the authors' network: it {problem} {min(keys)}.", _FIX
+            )
+    weights = {key: theirs[source].reshape(ours[key].shape) for key, source in sources.items()}
+    body.load_state_dict(body.state_dict() | weights)
+
+
+def _fits(theirs: object, ours: Tensor) -> bool:
+    """One of their 1x1 convolutions is a linear layer of ours."""
+    return isinstance(theirs, Tensor) and theirs.shape in (ours.shape, (*ours.shape, 1, 1))
