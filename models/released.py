@@ -116,7 +116,10 @@ def depth_config(transformers: Any, name: str) -> Any:
 
 def gives_metres(config: Any) -> bool:
     says_so = getattr(config, "depth_estimation_type", None) == "metric"
-    return says_so or config.model_type in _METRIC_FAMILIES
+    # DINOv2's heads for NYU and KITTI (facebook/dpt-dinov2-*) do not say so. This marks them.
+    backbone = getattr(getattr(config, "backbone_config", None), "model_type", None)
+    is_dinov2_head = config.model_type == "dpt" and backbone == "dinov2" and config.add_projection
+    return says_so or is_dinov2_head or config.model_type in _METRIC_FAMILIES
 
 
 class ReleasedNetwork(nn.Module):

@@ -7,11 +7,12 @@ from itertools import groupby
 import numpy as np
 from PIL import Image
 
-from ..core.arrays import Depth, Estimate, Rgb
+from ..core.arrays import Depth, Estimate
 from ..core.devices import batch_size_on, pick_device
 from ..core.images import resize
 from ..core.pretrained import load_weights, loading
 from ..datasets.leaks import Seen
+from . import depth_pro
 from .interface import DepthModel, ModelCard, Shot, mirror_averaged
 from .optics import Optics
 from .released import depth_config, gives_metres
@@ -33,8 +34,9 @@ class TransformersModel(DepthModel):
     @cached_property
     def card(self) -> ModelCard:
         no_camera = Optics(0, None, {}, (0, 0))
-        # Depth Pro's network gives disparity, which its pipeline turns into metres.
-        if gives_metres(self._config) or self._config.model_type == "depth_pro":
+        if self._config.model_type == "depth_pro":
+            return depth_pro.CARD
+        if gives_metres(self._config):
             return ModelCard("metres", getattr(self._config, "max_depth", 10_000), no_camera)
         return ModelCard("relative disparity", _SPAN, no_camera)
 
@@ -46,16 +48,18 @@ class TransformersModel(DepthModel):
         return batch_size_on(self._device)
 
     def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
-        maps = self._maps([shot.seen for shot in shots])
+        maps = self._maps(shots)
         if flip:
-            mirrored = self._maps([shot.seen[:, ::-1] for shot in shots])
+            mirrored = self._maps([Shot(shot.seen[:, ::-1], shot.focal) for shot in shots])
             maps = list(map(mirror_averaged, maps, mirrored, strict=True))
         depths = maps if self.card.is_metric else map(_relative_depth, maps)
         return [Estimate(depth, float(depth.max())) for depth in depths]
 
-    def _maps(self, images: list[Rgb]) -> list[Depth]:
+    def _maps(self, shots: Sequence[Shot]) -> list[Depth]:
+        if self._config.model_type == "depth_pro":
+            return [depth_pro.metres(self._pipeline, shot) for shot in shots]
         maps = []
-        for size, alike in groupby(images, lambda rgb: rgb.shape[:2]):
+        for size, alike in groupby((shot.seen for shot in shots), lambda rgb: rgb.shape[:2]):
             batch = [Image.fromarray(rgb) for rgb in alike]
             for found in self._pipeline(batch, batch_size=len(batch)):
                 maps.append(resize(found["predicted_depth"].squeeze().float().cpu().numpy(), size))

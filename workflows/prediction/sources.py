@@ -68,7 +68,12 @@ def choose_focal(
     elif exif_focal:
         focal, origin = exif_focal, "from EXIF, for an uncropped photo"
     elif not (focal := optics.assumed_focal(size)):
-        return None, "unknown, and this model does not use it"
+        use = (
+            "so the model estimates it"
+            if optics.is_calibrated(size)
+            else "and this model does not use it"
+        )
+        return None, f"unknown, {use}"
     elif f"{size[1]}x{size[0]}" in optics.cameras:
         return focal, "ASSUMED: that of the training camera of this size"
     else:
