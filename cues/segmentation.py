@@ -42,14 +42,16 @@ class Segmentation(Cue):
         return self.segmenter == segmenters.RECORDED
 
     def load(self) -> Segmenter:
-        name, fit = self.segmenter, self.fit
+        fit = self.fit
+        name = self.segmenter if fit else segmenters.pinned_segmenter(self.segmenter)
         load = partial(
             segmenters.load_segmenter, name, self.confidence, self.is_semantic, self.device
         )
         if not (fit and self.runs_network):
             return load()
-        candidates = segmenters.segmenter_places(name)
-        return find_again(name, candidates, load, lambda found: found.weights == fit.weights)
+        _, model = segmenters.split_task(name)
+        candidates = segmenters.segmenter_places(model)
+        return find_again(model, candidates, load, lambda found: found.weights == fit.weights)
 
     def stand_ins(self) -> dict[str, Any]:
         return {"segmenter": segmenters.portable_name(self.segmenter)}

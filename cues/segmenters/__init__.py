@@ -1,7 +1,7 @@
 """Finding a frame's objects. Each segmenter gives a label map with class names."""
 
 from itertools import product
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from ...core.pretrained import loading, once, pinned
@@ -23,12 +23,15 @@ __all__ = [
     "pinned_segmenter",
     "portable_name",
     "segmenter_places",
+    "split_task",
 ]
 
 DEFAULT = "detr-sam"
 RECORDED = "recorded"
 DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 _FOLDER = "masks:"
+_TASKS = "instance", "panoptic", "semantic"
+_ANY_TASK = "any"  # the first that the model can do of panoptic, instance and semantic
 
 
 def pinned_segmenter(name: str) -> str:
@@ -37,7 +40,10 @@ def pinned_segmenter(name: str) -> str:
         return name.lower()
     if name.startswith(_FOLDER):
         return _FOLDER + pinned(name.removeprefix(_FOLDER))
-    return pinned(name) if Path(name).exists() else "+".join(map(pinned, name.split("+")))
+    asked, model = split_task(name)
+    model = pinned(model) if Path(model).exists() else "+".join(map(pinned, model.split("+")))
+    task = asked or _task_of(PureWindowsPath(model).name)  # never from a folder above it
+    return model if task == _task_of(model) else f"{task or _ANY_TASK}:{model}"
 
 
 def portable_name(name: str) -> str:
@@ -45,7 +51,7 @@ def portable_name(name: str) -> str:
 
     Their own names stay: the weights' digest covers neither class names nor preprocessing.
     """
-    if name.startswith(_FOLDER) or not any(map(is_local, parts := name.split("+"))):
+    if name.startswith(_FOLDER) or not any(map(is_local, parts := split_task(name)[1].split("+"))):
         return name
     return f"{_task_of(name) or 'local'}:{'+'.join(map(last_name, parts))}"
 
@@ -63,7 +69,7 @@ def load_segmenter(
     device: str | None = None,
     place: str | None = None,
 ) -> Segmenter:
-    """`detr-sam`, `mask-rcnn`, `recorded`, `masks:FOLDER`, `MODEL` or `DETECTOR+SAM`.
+    """`detr-sam`, `mask-rcnn`, `recorded`, `masks:FOLDER`, `[TASK:]MODEL` or `DETECTOR+SAM`.
 
     `place` says where a network lies now, if it has moved.
     """
@@ -73,14 +79,24 @@ def load_segmenter(
         return FolderMasks(Path(name.removeprefix(_FOLDER)))
     from ...core.devices import pick_device
 
-    return _load_network(
-        place or name, confidence, is_semantic, _task_of(name), pick_device(device)
-    )
+    model = split_task(place or name)[1]
+    return _load_network(model, confidence, is_semantic, _task_of(name), pick_device(device))
+
+
+def split_task(name: str) -> tuple[str | None, str]:
+    """`instance:MODEL` as its two parts."""
+    task, colon, model = name.partition(":")
+    return (task.lower(), model) if colon and task.lower() in (*_TASKS, _ANY_TASK) else (None, name)
 
 
 def _task_of(name: str) -> str | None:
-    """Mask2Former's checkpoints can all do every task, and say their own only in their name."""
-    return next((t for t in ("instance", "panoptic", "semantic") if t in name.lower()), None)
+    """Mask2Former's checkpoints can all do every task, and say their own only in their name.
+
+    Stored cues rely on all of the name being searched. So `pinned_segmenter` puts the task in
+    front wherever that would mislead.
+    """
+    text = split_task(name)[0] or name.lower()
+    return next((task for task in _TASKS if task in text), None)
 
 
 @once

@@ -70,9 +70,13 @@ class TransformersSegmenter:
         self.weights = weights_digest(network)
         self.classes = [name.strip() for _, name in sorted(network.config.id2label.items())]
         self._device = device
-        self._pipeline = library.pipeline(
-            "image-segmentation", network, image_processor=processor, device=self._device
-        )
+        parts = {"image_processor": processor}
+        if network.config.model_type == "oneformer":  # it is told its task in words
+            tokenizer = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            # It reads the tokens' numbers as values, and was trained with zeros for padding.
+            tokenizer.pad_token = tokenizer.convert_ids_to_tokens(0)
+            parts["tokenizer"] = tokenizer
+        self._pipeline = library.pipeline("image-segmentation", network, device=device, **parts)
         self._options = {"subtask": task, "threshold": confidence}
 
     def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:

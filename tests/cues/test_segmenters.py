@@ -1,5 +1,6 @@
 import json
 import shutil
+import string
 
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ from torchvision.models import detection
 
 from depthcue.core.errors import DepthcueError
 from depthcue.core.images import read_rgb
-from depthcue.cues import configure_cues, load_cue
+from depthcue.cues import configure_cues, load_cue, segmenters
 from depthcue.cues.base import Subject, encode_cues
-from depthcue.cues.segmentation import read_objects
+from depthcue.cues.segmentation import Segmentation, read_objects
 from depthcue.cues.segmenters import load_segmenter
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
@@ -70,10 +71,13 @@ def test_a_semantic_model_from_a_folder(semantic_model):
     assert (cue.prepared()(RGB) == 2).all()
 
 
-def test_a_panoptic_model_from_a_folder(tmp_path):
-    backbone = transformers.SwinConfig(
+def tiny_swin():
+    return transformers.SwinConfig(
         embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, out_indices=[1, 2, 3, 4]
     )
+
+
+def test_a_panoptic_model_from_a_folder(tmp_path):
     small = dict.fromkeys(
         [
             "feature_size",
@@ -85,7 +89,7 @@ def test_a_panoptic_model_from_a_folder(tmp_path):
         32,
     )
     config = transformers.Mask2FormerConfig(
-        backbone_config=backbone,
+        backbone_config=tiny_swin(),
         encoder_layers=1,
         decoder_layers=2,
         num_queries=1,
@@ -100,6 +104,61 @@ def test_a_panoptic_model_from_a_folder(tmp_path):
     )
     (found,) = load_segmenter(str(tmp_path), None, False)([Subject(RGB)])
     assert found.names == ["chair"] and found.labels.shape == (40, 96)
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("{}/semantic_work/m2f-coco-instance", "instance"),
+        ("{}/instance_work/m2f", None),
+        ("Instance:{}/semantic_work/m2f-coco-instance", "instance"),
+        ("semantic:{}/instance_work/m2f", "semantic"),
+        ("instance:shi-labs/oneformer_ade20k_swin_large", "instance"),
+    ],
+)
+def test_the_task_is_named_in_front_or_by_the_models_own_name(tmp_path, monkeypatch, name, task):
+    for folder in "semantic_work/m2f-coco-instance", "instance_work/m2f":
+        (tmp_path / folder).mkdir(parents=True)
+    monkeypatch.setattr(segmenters, "_load_network", lambda model, _, __, task, ___: (model, task))
+    name = name.format(tmp_path)
+    for spelling in name, segmenters.pinned_segmenter(name):
+        assert Segmentation(spelling).load() == (name.rpartition(":")[2], task)
+
+
+def test_oneformer_is_told_its_task_as_its_own_processor_tells_it(tmp_path):
+    widths = "hidden_dim", "conv_dim", "mask_dim", "encoder_feedforward_dim", "dim_feedforward"
+    config = transformers.OneFormerConfig(
+        backbone_config=tiny_swin(),
+        encoder_layers=1,
+        decoder_layers=2,
+        num_queries=2,
+        id2label={0: "wall", 1: "chair"},
+        **dict.fromkeys(widths, 32),
+    )
+    network = transformers.OneFormerForUniversalSegmentation(config)
+    decoder = network.model.transformer_module.decoder
+    decoder.class_embed.bias.data[1] = 100
+    *_, embedding = (m for m in decoder.mask_embed.modules() if isinstance(m, torch.nn.Linear))
+    for layer in embedding, network.model.pixel_level_module.decoder.mask_projection:
+        layer.weight.data.zero_(), layer.bias.data.fill_(1)  # so every mask covers the picture
+    (tmp_path / "ade20k.json").write_text('{"1": {"name": "chair", "isthing": 1}}')
+    letters = [letter + end for letter in string.ascii_lowercase for end in ("", "</w>")]
+    tokens = ["!", *letters, "<|startoftext|>", "<|endoftext|>"]
+    processor = transformers.OneFormerProcessor(
+        transformers.OneFormerImageProcessor(
+            size={"height": 64, "width": 64}, repo_path=str(tmp_path), class_info_file="ade20k.json"
+        ),
+        transformers.CLIPTokenizer({token: k for k, token in enumerate(tokens)}, []),
+    )
+    network.save_pretrained(tmp_path), processor.save_pretrained(tmp_path)
+
+    segmenter, told = load_segmenter(f"instance:{tmp_path}", None, False), []
+    segmenter._pipeline.model.register_forward_pre_hook(
+        lambda _, __, named: told.append(named["task_inputs"]), with_kwargs=True
+    )
+    (found,) = segmenter([Subject(RGB)])
+    assert set(found.names) == {"chair"} and found.labels.shape == (40, 96)
+    assert told[0].tolist() == processor([RGB], ["instance"])["task_inputs"].tolist()
 
 
 def test_a_model_that_cannot_segment_names_the_alternatives(tiny_backbone):
