@@ -39,6 +39,7 @@ _PUBLISHED_STEGO = {
     "share_of_blocks": 1,
     "square": 320,
     "mirror": True,
+    "nearest": True,
 }
 
 

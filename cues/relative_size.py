@@ -11,6 +11,7 @@ from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.errors import DepthcueError
+from ..core.images import resample
 from ..core.pretrained import pinned
 from ..core.progress import Report, Status
 from ..datasets import Frame, Frames
@@ -45,6 +46,7 @@ class RelativeSize(Cue):
     square: Annotated[int, Field(ge=32, le=1400)] | None = None  # squash frames to this side
     mirror: bool = False  # average with the pass over the mirrored frame
     head: str | None = None  # STEGO's: a checkpoint, or what `cues fit stego` put here
+    nearest: bool = False  # resize by the nearest pixel, as STEGO does, and not by averaging
 
     def prepared(self) -> Self:
         if self.fit:
@@ -144,10 +146,16 @@ class RelativeSize(Cue):
         patches = patches or int(self._learned["patches"][0])
         return patch_grid((1, 1) if self.square else size, patches)
 
+    def resampled(self, images: list[Rgb], grid: Size) -> list[Rgb]:
+        """At the backbone's size if `nearest` is set. Otherwise the backbone resizes them."""
+        patch = self.load_backbone().patch_size
+        size = grid[0] * patch, grid[1] * patch
+        return [resample(rgb, size) for rgb in images] if self.nearest else images
+
     def _codes(self, images: list[Rgb], grid: Size, head: Stored) -> Iterator[Tensor]:
         from .stego import code
 
-        backbone = self.load_backbone()
+        backbone, images = self.load_backbone(), self.resampled(images, grid)
         weights = {name: backbone.tensor(array) for name, array in head.items()}
 
         def codes(pictures: list[Rgb]) -> Iterator[Tensor]:

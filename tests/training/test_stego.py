@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from depthcue.cues import load_cue
 from depthcue.cues.relative_size import RelativeSize
@@ -81,9 +82,11 @@ def test_a_published_checkpoint_gives_its_head_and_runs_nothing(depthcue, street
     assert (
         depthcue("cues", "fit", "stego", streets, "--checkpoint", "stego.ckpt", *changes).code == 0
     )
-    cue, rgb = load_cue("R", streets), open_dataset(streets).frames()[0].rgb
+    cue, rgb = load_cue("R", streets), open_dataset(streets).frames()[0].rgb[:39, :95]
     plain, mirrored = (cue.encode(each)["features"].astype(int) for each in (rgb, rgb[:, ::-1]))
     assert plain.shape == (4, 4, 32) and np.abs(plain - mirrored[:, ::-1]).max() <= 1
+    squashed = np.array(Image.fromarray(rgb).resize((56, 56), Image.Resampling.NEAREST))  # STEGO's
+    assert np.array_equal(cue.encode(squashed)["features"], plain)
 
 
 def test_an_interrupted_fit_ends_with_the_same_head(streets, tiny_backbone, tmp_path, monkeypatch):
