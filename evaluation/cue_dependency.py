@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from torch import nn
 
+from ..cues.inputs import Inputs
 from ..cues.storage import CueReader
 from ..datasets import Frame
 from ..models import Model
@@ -35,3 +36,9 @@ def cue_dependency(model: Model, frames: Iterable[Frame], cues: CueReader) -> fl
     by_channel = weights.sum(axis=(2, 3)) * usual
     of_cues = by_channel[:, 3 * model.inputs.image :].sum(axis=1)
     return float(np.mean(of_cues / by_channel.sum(axis=1).clip(1e-12)))
+
+
+def normalised_dependency(dependency: float | None, inputs: Inputs) -> float | None:
+    """Over the cues' share of the channels: 1 where theirs weigh as much as the image's."""
+    of_cues = inputs.channels - 3 * inputs.image
+    return dependency * inputs.channels / of_cues if dependency is not None and of_cues else None

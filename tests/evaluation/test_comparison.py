@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 
+from depthcue.cues import configure_cues
+from depthcue.cues.inputs import Inputs
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.datasets.dividing import divide
 from depthcue.datasets.importers import import_kitti
 from depthcue.evaluation import evaluate
-from depthcue.evaluation.cue_dependency import cue_dependency
+from depthcue.evaluation.cue_dependency import cue_dependency, normalised_dependency
 from depthcue.evaluation.tables import FORMATS, Spread, Table
 from depthcue.evaluation.thesis import THESIS_METRICS, best_five, exp, flu
 from depthcue.models import load_model
@@ -49,6 +51,16 @@ def test_cue_dependency_runs_from_no_weight_on_cues_to_all(trained):
     assert cue_dependency(model, frames, cues) == 0
     weights[::2] = torch.arange(37).ge(3)[:, None, None]
     assert cue_dependency(model, frames, cues) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("letters", "ratio", "normalised"),
+    [("B", 0.083, 0.332), ("F", 0.478, 0.956), ("R", 0.962, 1.05), ("RFO", 0.965, 1.05)],
+)
+def test_normalised_dependency_is_that_of_the_thesiss_table_9(letters, ratio, normalised):
+    inputs = Inputs(True, configure_cues(letters))
+    assert normalised_dependency(ratio, inputs) == pytest.approx(normalised, rel=0.005)
+    assert normalised_dependency(0, Inputs(True, [])) is None
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ class Run:
     evaluation: Evaluation
     metrics: dict[str, float]  # as the grid scores it
     cue_dependency: float | None
+    normalised_dependency: float | None
     val_abs_rel: float | None  # of the kept checkpoint; choose between arms by this
     snapshots: list[Entry]
     losses: list[Entry]
@@ -70,6 +71,7 @@ class Results:
             "flu": Spread.of([flu(run.snapshots) for run in runs]),
             "max": Spread.of([run.evaluation.max for run in runs]),
             "cue dependency": Spread.of([run.cue_dependency for run in runs]),
+            "normalised dependency": Spread.of([run.normalised_dependency for run in runs]),
         }
 
     def table(self, *columns: str) -> Table:
@@ -103,6 +105,7 @@ def read_results(out: Path) -> Results:
                     evaluation,
                     metrics,
                     saved["cue_dependency"],
+                    saved.get("normalised_dependency"),
                     val_abs_rel,
                     snapshots,
                     losses,

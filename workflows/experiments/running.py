@@ -25,7 +25,7 @@ from ...datasets.dividing import divide
 from ...datasets.splits import role_of, sibling
 from ...datasets.store import Location
 from ...evaluation import predictors
-from ...evaluation.cue_dependency import cue_dependency
+from ...evaluation.cue_dependency import cue_dependency, normalised_dependency
 from ...evaluation.gallery import gallery
 from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
 from ...models import load_model
@@ -236,7 +236,10 @@ def _train_and_score(task: _Task) -> int:
     dependency = cue_dependency(
         model, training.spread(_DEPENDENCY_FRAMES), CueReader(dataset, cues, training)
     )
-    write_json(
-        task.run / SCORE_FILE, {"evaluation": asdict(evaluation), "cue_dependency": dependency}
-    )
+    scores = {
+        "evaluation": asdict(evaluation),
+        "cue_dependency": dependency,
+        "normalised_dependency": normalised_dependency(dependency, model.inputs),
+    }
+    write_json(task.run / SCORE_FILE, scores)
     return 1
