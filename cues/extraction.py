@@ -20,7 +20,7 @@ from . import storage
 from .base import Cue, Stored
 from .class_tables import TableCue
 from .fitting import choose_cues, ready_cues
-from .segmentation import read_names
+from .found_classes import found_classes
 from .shards import Shard, Target, extract_shard
 
 
@@ -52,7 +52,8 @@ def extract_cues(
         computed = _add_missing(dataset, cues, frames, cluster, report)
         for cue in cues:
             storage.make_default(dataset, cue)
-    return Extracted(cues, computed, len(frames), _unknown_classes(dataset, cues, frames))
+        unknown = _unknown_classes(dataset, cues, frames, report)
+    return Extracted(cues, computed, len(frames), unknown)
 
 
 def ensure_cues(
@@ -131,18 +132,14 @@ def _empty(stage: Cue, size: Size) -> Stored:
         ) from error
 
 
-def _unknown_classes(dataset: Dataset, cues: list[Cue], frames: Frames) -> dict[str, list[str]]:
+def _unknown_classes(
+    dataset: Dataset, cues: list[Cue], frames: Frames, report: Report
+) -> dict[str, list[str]]:
     seen: dict[str, set[str]] = {}
     unknown = {}
     for cue in (cue for cue in cues if isinstance(cue, TableCue)):
         if (source := cue.source).fingerprint not in seen:
-            seen[source.fingerprint] = {
-                name
-                for sequence, rows in frames.rows.items()
-                if (table := storage.open_cue_table(dataset, source, sequence))
-                for row in rows
-                for name in read_names(table.read("names", row))
-            }
+            seen[source.fingerprint] = found_classes(dataset, source, frames, report)
         unknown[cue.letter] = sorted(
             name for name in seen[source.fingerprint] if not cue.knows(name)
         )

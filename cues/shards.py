@@ -11,6 +11,8 @@ from ..core.errors import DepthcueError
 from ..datasets.frames import Frame, Sequence
 from ..datasets.table import Table
 from .base import Cue, Stored, Subject
+from .found_classes import note_classes
+from .segmentation import Segmentation
 
 _FRAMES_AT_ONCE = 16  # the next so many are read while these are computed
 
@@ -59,6 +61,8 @@ def extract_shard(shard: Shard) -> int:
                 _check_form(stage, frame, stored, target.table)
                 for name, values in stored.items():
                     data[name][slot] = values
+            if isinstance(stage, Segmentation):  # first, so that a finished shard has its note
+                note_classes(target.table, shard.number, [each["names"] for each in results])
             writes.append(disk.submit(target.table.write_shard, shard.number, data, shard.kept))
         for write in writes:
             write.result()

@@ -12,6 +12,7 @@ from depthcue.cues import extract_cues, load_cue
 from depthcue.cues.catalogue import configure_cues
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
+from depthcue.datasets.table import Table
 
 HERE = Cluster(workers=1)
 
@@ -110,3 +111,22 @@ def test_blank_is_the_thesis_constant():
 def test_extracting_again_without_settings_keeps_the_variant(streets, street_masks):
     (chosen,) = extract_cues(streets, configure_cues("A", {"segmenter": street_masks}), HERE).cues
     assert extract_cues(streets, "A", HERE).cues[0].fingerprint == chosen.fingerprint
+
+
+def test_classes_are_listed_without_reading_a_frame_again(streets, street_masks, monkeypatch):
+    def extract():
+        read.clear(), statuses.clear()
+        cues = configure_cues("F", {"segmenter": street_masks})
+        return extract_cues(streets, cues, HERE, statuses.append).unknown_classes
+
+    original, read, statuses = Table.read, [], []
+    monkeypatch.setattr(
+        Table, "read", lambda self, name, row: read.append(name) or original(self, name, row)
+    )
+    assert extract() == {"F": ["Gizmo"]} and "names" not in read
+    # Shards that were merged, or stored by an earlier release, are read once.
+    lost, cut = sorted(streets.glob("cues/masks/*/frames/*0001*/names/classes.*"))
+    lost.unlink(), cut.write_text('["Ca')
+    assert extract() == {"F": ["Gizmo"]} and read.count("names") == 36
+    assert statuses[-1].text == "Listing classes"
+    assert extract() == {"F": ["Gizmo"]} and read == []
