@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from ..core.settings import build
+from ..core.settings import build, restore
 from ..datasets.leaks import Seen
 from .base import Cue, Fit, StoredAs
 from .blank import Blank
@@ -106,7 +106,7 @@ def describe_cue(cue: Cue) -> dict[str, Any]:
 
 
 def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
-    """It is checked against the settings that it was stored with; newer ones get their defaults."""
+    """It is checked against the settings that it was stored with, and computes as it did then."""
     kind = cue_kind(description["letter"])
     if description["version"] != kind.version:
         raise DepthcueError(
@@ -135,4 +135,4 @@ def described_cue(kind: type[Cue], description: Mapping[str, Any], arrays: dict[
     """Unchecked, and without the name that it was stored under."""
     stored = description["fit"]
     fit = stored and Fit(arrays, Seen.from_plain(stored), stored["weights"])
-    return replace(build(kind, description["settings"]), fit=fit)
+    return replace(restore(kind, description["settings"]), fit=fit)

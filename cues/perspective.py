@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from ..core.arrays import Array, Rgb, Size
+from ..core.settings import newer_setting
 from .base import Cue, Stored
-from .vanishing_point import find_convergence
 
 MIN_RAYS = 4  # with fewer, the frame shows too little perspective
 MAX_RAYS = 16
@@ -32,8 +33,14 @@ class Perspective(Cue):
     channels = 1
     version = 1
 
+    detector: Literal["regions", "lsd"] = newer_setting(
+        "regions", "What finds the line segments: regions, or OpenCV's slower lsd.", before="lsd"
+    )
+
     def encode(self, rgb: Rgb) -> Stored:
-        if found := find_convergence(rgb):
+        from .vanishing_point import find_convergence  # here, since it imports numba
+
+        if found := find_convergence(rgb, self.detector == "lsd"):
             rays = _merge_into_rays(found.directions, found.votes)
             if len(rays) >= MIN_RAYS:
                 return _stored(found.point, rays, fallback=False)

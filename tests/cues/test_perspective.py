@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from depthcue.capture.city import City, View, Weather, render
 from depthcue.core.images import read_rgb
+from depthcue.cues.catalogue import restore_cue
+from depthcue.cues.line_segments import grow_segments
 from depthcue.cues.perspective import Perspective
 
 DRIVE = "kitti/raw/2011_09_26/2011_09_26_drive_0001_sync/image_02/data"
@@ -43,6 +45,24 @@ def test_finds_the_point_and_rays_of_a_corridor(size, place):
     assert not stored["fallback"]
     assert np.linalg.norm(stored["point"] - point) < 0.005 * np.hypot(*size)
     assert np.degrees(np.unique(stored["rays"])) == pytest.approx(BORDERS, abs=1.5)
+
+
+@given(st.integers(6, 75), st.sampled_from([1, -1]))
+def test_a_straight_edge_is_one_segment_on_its_line(degrees, side):
+    normal = np.array([np.sin(np.radians(degrees)), side * np.cos(np.radians(degrees))])
+    distances = (np.dstack(np.indices((60, 80))[::-1]) - (40, 30)) @ normal
+    grey = np.rint(120 + 80 * np.tanh(distances)).astype(np.uint8)
+    (ends,) = grow_segments(grey, np.radians(3), np.radians(78))
+    assert np.abs((ends - (40, 30)) @ normal).max() < 0.3
+    assert np.linalg.norm(ends[1] - ends[0]) > 58
+
+
+def test_a_cue_that_was_stored_without_a_detector_keeps_opencvs():
+    name = Perspective().digest({}, None)
+    stored = {"letter": "L", "version": 1, "settings": {}, "fingerprint": name, "stages": [name]}
+    cue = restore_cue(stored | {"fit": None}, {})
+    assert (cue.detector, cue.fingerprint) == ("lsd", name) and Perspective().fingerprint != name
+    assert cue.encode(corridor((144, 256), (80, 60)))["point"] == pytest.approx((80, 60), abs=1)
 
 
 def test_finds_the_point_in_a_faint_picture():
