@@ -175,12 +175,13 @@ def _print(trained: Trained, out: Path, json: bool) -> None:
         return
     if json:
         return print_json(asdict(trained))
-    scores = trained.val_by_dataset or {"the validation frames": trained.val_abs_rel}
+    overall = {"the validation frames": trained.val_abs_rel}
+    scores = (trained.val_by_dataset or overall).items()
     rows = [
         ("steps", trained.steps),
         ("loss", f"from {trained.first_loss:.3f} to {trained.last_loss:.3f}"),
         ("weights kept from step", trained.kept_step),
-        *((f"AbsRel on {name}", score) for name, score in scores.items() if score is not None),
+        *((f"AbsRel on {name}", score) for name, score in scores if score is not None),
         *[("steps skipped as not finite", trained.skipped_steps)] * bool(trained.skipped_steps),
         ("time spent waiting for data", f"{trained.waiting_share:.0%}"),
     ]

@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 from scipy.spatial.transform import Rotation
 
-from depthcue.capture.views import View
+from depthcue.capture.shots import Viewpoint
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import project, transform, unproject
 from depthcue.core.video import write_video
@@ -167,7 +167,7 @@ def test_ibims(save, load, walk):
 
 
 def test_movie_render_queue(load, view, tmp_path):
-    shots = [View((0.3 * k, -0.2 * k, 0.5), 5 + 3 * k, 20 + 9 * k, 4 * k) for k in range(3)]
+    shots = [Viewpoint((0.3 * k, -0.2 * k, 0.5), 5 + 3 * k, 20 + 9 * k, 4 * k) for k in range(3)]
     for k, shot in enumerate(shots):
         numbers = [*np.multiply(shot.position, 100), shot.pitch, shot.yaw, shot.roll, 90]
         names = [*(f"curPos/{axis}" for axis in "xyz"), "curRot/pitch", "curRot/yaw", "curRot/roll"]
