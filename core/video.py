@@ -1,6 +1,8 @@
 """Video files, a frame at a time."""
 
+import mmap
 import os
+import re
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -17,6 +19,11 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".mpg")
 _LEAST_SHOWN = 0.9  # of the frames that a file states: trimming can hide some
 _FEW_FRAMES = 2
 _LONGEST_DAMAGE = 100_000  # frames
+_MPEG_PACKET = re.compile(b"\0\0\1([\xbb-\xff])(..)", re.DOTALL)  # its stream, and its length
+_MPEG_SECTOR = 2048  # bytes
+
+# FFmpeg would bury our error under a thousand lines about one damaged frame.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
 class Video:
@@ -63,14 +70,31 @@ class Video:
         lacking = min(max(stated - self._length, 0) + _FEW_FRAMES, _LONGEST_DAMAGE)
         if any(self._file.grab() for _ in range(lacking)):
             return True
+        if self._length and self.path.suffix.lower() == ".mpg":
+            return _is_cut_short(self.path)
         # Some formats state only a duration, and their frames may come at any rate.
         reached = max(self._length, seconds * self.rate)
-        is_stated = self._length > 0 and self.path.suffix.lower() != ".mpg"
-        return is_stated and reached < stated * _LEAST_SHOWN - _FEW_FRAMES
+        return self._length > 0 and reached < stated * _LEAST_SHOWN - _FEW_FRAMES
 
     def _open(self) -> None:
         name: Any = os.fsencode(self.path.absolute())  # OpenCV takes no text that is not UTF-8
         self._file, self._position = cv2.VideoCapture(name, cv2.CAP_FFMPEG), 0
+
+
+def _is_cut_short(path: Path) -> bool:
+    """An MPEG program stream does not state its own length, but each of its packets does."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        last, end = None, 0
+        while data[:4] == b"\0\0\1\xba" and (packet := _MPEG_PACKET.search(data, end)):
+            last, end = packet, packet.end() + int.from_bytes(packet[2])
+        if last is None or end > len(data):
+            return last is not None
+        if end < len(data):  # only the end code may follow, and not the next packet's header
+            return data[end : end + 3] == b"\0\0\1" and data[end + 3 : end + 4] != b"\xb9"
+        # Copies break off between sectors. A whole video's last sector has bytes to fill it up.
+        header = data[last.end() : last.end() + 24]
+        is_filled = last[1] == b"\xbe" or header.startswith(b"\xff") or b"\xff\xff" in header
+        return end % _MPEG_SECTOR == 0 and not is_filled and data[-4:] != b"\0\0\1\xb7"
 
 
 def write_video(path: Path, pictures: Iterable[Rgb], rate: float) -> None:

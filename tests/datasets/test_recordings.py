@@ -221,6 +221,23 @@ def test_and_so_is_one_that_is_cut_short(tmp_path, view, name):
         Video(path)
 
 
+@pytest.mark.parametrize("codec", ["PIM1", "MPG2"])
+def test_and_an_mpeg_stream_that_states_no_length(tmp_path, view, codec):
+    path = tmp_path / "a.mpg"
+    file = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*codec), 25, (64, 48))
+    for number in range(20):
+        file.write(view(number).rgb)
+    file.release()
+    whole = path.read_bytes()
+    for ending in b"", b"\0\0\1\xb9", bytes(20):
+        path.write_bytes(whole + ending)
+        assert len(Video(path)) == 20
+    for length in 8192, 8195, 9000:  # between sectors, in a header, and in a packet
+        path.write_bytes(whole[:length])
+        with pytest.raises(DepthcueError, match=r"Frame \d+ of"):
+            Video(path)
+
+
 def test_the_summary_stays_short(depthcue, save, recording):
     root = save({k: v for n in range(15) for k, v in recording(f"test/room{n}", [n]).items()})
     done = depthcue("dataset", "import", "folder", root, "set", "--depth-scale", 1000)
