@@ -100,6 +100,7 @@ def split(
         str | None, Option(help="Make NAME-train and so on, beside the others.")
     ] = None,
     replace: Annotated[bool, Option("--replace", help="Replace splits of the same name.")] = False,
+    drop_copies: importing.DropCopies = False,
     json: JsonFlag = False,
 ) -> None:
     """Apply a standard split or lists, hold out scenes or blocks, or make subsets."""
@@ -107,16 +108,19 @@ def split(
     from ..datasets.dividing import divide
     from ..workflows.describe import describe_splits
 
-    divide(
-        dataset,
-        standard=standard,
-        lists=by_role(train_list, val_list, test_list),
-        hold_out=by_role(None, val, test),
-        subsets=numbers(subsets.replace("%", ""), "--subsets"),
-        name=name,
-        seed=seed,
-        replace=replace,
-    )
+    with reporting() as report:
+        divide(
+            dataset,
+            standard=standard,
+            lists=by_role(train_list, val_list, test_list),
+            hold_out=by_role(None, val, test),
+            subsets=numbers(subsets.replace("%", ""), "--subsets"),
+            name=name,
+            seed=seed,
+            replace=replace,
+            drop_copies=drop_copies,
+            report=report,
+        )
     splits = describe_splits(open_dataset(dataset))
     print_json(splits) if json else print_records("Splits", splits)
 

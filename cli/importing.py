@@ -33,6 +33,10 @@ IntrinsicsText = Annotated[
 ]
 Fov = Annotated[float | None, Option(help="Or the horizontal field of view, in degrees.")]
 Poses = Annotated[bool, Option(help="Read the poses that lie beside the frames, and check them.")]
+DropCopies = Annotated[
+    bool,
+    Option("--drop-copies", help="Leave out held-out frames that look like training frames."),
+]
 _SCENES_SHOWN = 2
 
 
@@ -54,6 +58,7 @@ def kitti(
     train_list: TrainList = None,
     val_list: ValList = None,
     test_list: TestList = None,
+    drop_copies: DropCopies = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
@@ -63,7 +68,7 @@ def kitti(
 
     lists = by_role(train_list, val_list, test_list)
     importer = partial(import_kitti, raw, dataset, depth, ground_truth)
-    _run(importer, scheduler, workers, json, standard=standard, lists=lists)
+    _run(importer, scheduler, workers, json, drop_copies, standard=standard, lists=lists)
 
 
 @app.command()
@@ -78,6 +83,7 @@ def nyu(
     train_list: TrainList = None,
     val_list: ValList = None,
     test_list: TestList = None,
+    drop_copies: DropCopies = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
@@ -87,7 +93,7 @@ def nyu(
 
     lists = by_role(train_list, val_list, test_list)
     importer = partial(import_nyu, source, dataset, splits_file=splits, filled=filled)
-    _run(importer, scheduler, workers, json, standard=standard, lists=lists)
+    _run(importer, scheduler, workers, json, drop_copies, standard=standard, lists=lists)
 
 
 @app.command()
@@ -95,6 +101,7 @@ def vkitti2(
     source: Annotated[Path, Argument(help="The folder that holds Scene01 and the others.")],
     dataset: DatasetArgument,
     depth: DepthFolder = None,
+    drop_copies: DropCopies = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
@@ -102,13 +109,14 @@ def vkitti2(
     """Virtual KITTI 2. Whole scenes are held out, with all their variants."""
     from ..datasets.importers import import_vkitti2
 
-    _run(partial(import_vkitti2, source, dataset, depth), scheduler, workers, json)
+    _run(partial(import_vkitti2, source, dataset, depth), scheduler, workers, json, drop_copies)
 
 
 @app.command()
 def middlebury(
     source: Annotated[Path, Argument(help="A scene's folder, or a folder of scenes.")],
     dataset: DatasetArgument,
+    drop_copies: DropCopies = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
@@ -116,7 +124,7 @@ def middlebury(
     """Middlebury's stereo scenes, with depth from their disparity. All are for testing."""
     from ..datasets.importers import import_middlebury
 
-    _run(partial(import_middlebury, source, dataset), scheduler, workers, json)
+    _run(partial(import_middlebury, source, dataset), scheduler, workers, json, drop_copies)
 
 
 def _add_layout(name: str, summary: str) -> None:
@@ -127,6 +135,7 @@ def _add_layout(name: str, summary: str) -> None:
         intrinsics: IntrinsicsText = None,
         fov: Fov = None,
         poses: Poses = True,
+        drop_copies: DropCopies = False,
         scheduler: Scheduler = None,
         workers: Workers = None,
         json: JsonFlag = False,
@@ -138,7 +147,7 @@ def _add_layout(name: str, summary: str) -> None:
             importer = partial(import_folder, source, dataset, replace(settings, encoding=name))
         else:
             importer = partial(import_layout, name, source, dataset, settings)
-        _run(importer, scheduler, workers, json)
+        _run(importer, scheduler, workers, json, drop_copies)
 
 
 for _name, _summary in {
@@ -196,6 +205,7 @@ def folder(
     protocol: Annotated[
         str, Option(help="Such as nyu: it gives the frames their valid window and usual protocol.")
     ] = "full",
+    drop_copies: DropCopies = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
@@ -222,7 +232,7 @@ def folder(
         encoding=encoding and encoding.lower(),
         poses=poses,
     )
-    _run(partial(import_folder, source, dataset, settings), scheduler, workers, json)
+    _run(partial(import_folder, source, dataset, settings), scheduler, workers, json, drop_copies)
 
 
 def _camera(text: str | None) -> Intrinsics | None:
@@ -236,15 +246,16 @@ def _run(
     scheduler: str | None,
     workers: int | None,
     json: bool,
+    drop_copies: bool,
     **lists: Any,
 ) -> None:
     from ..core.cluster import Cluster
     from ..datasets.importers import Options
 
     with reporting() as report:
-        imported = importer(
-            options=Options(cluster=Cluster(scheduler, workers), report=report, **lists)
-        )
+        cluster = Cluster(scheduler, workers)
+        options = Options(cluster=cluster, report=report, drop_copies=drop_copies, **lists)
+        imported = importer(options=options)
     if json:
         print_json(asdict(imported))
     else:

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..core.arrays import Array
-from .fingerprints import find_copy
 from .frames import Frames, Sequence
+from .leaks import unlike
 from .timelines import Timeline, timelines_of
 
 SHORTEST_RECORDING = 40  # moments
 _GAP_SHARE = 0.05
 _LONGEST_GAP = 150  # five seconds of video
-_PIECES = 16
 
 
 def scene_timelines(sequences: list[Sequence]) -> dict[str, Timeline]:
@@ -48,17 +46,8 @@ def cut_blocks(
     blocks = {}
     for role in sorted(shares):  # test, then val
         start = stop - max(1, round(length * shares[role]))
-        blocks[role] = _without_revisits(between(start, stop), between(0, start - gap).fingerprints)
+        # A camera may come back to where it was.
+        blocks[role] = unlike(between(0, start - gap).fingerprints, between(start, stop))
         stop = start - gap
     blocks["train"] = between(0, stop)
     return blocks if all(blocks.values()) else None
-
-
-def _without_revisits(block: Frames, earlier: Array) -> Frames:
-    """A camera may come back to where it was. Whole pieces go, so near copies go with the copy."""
-    kept = {}
-    for sequence, rows in block.rows.items():
-        pieces = np.array_split(rows, min(_PIECES, len(rows)))
-        new = [each for each in pieces if not find_copy(earlier, sequence.fingerprints[each])]
-        kept[sequence] = np.concatenate([rows[:0], *new])
-    return Frames(kept)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
+from ..core.progress import Report, silent
 from .blocks import SHORTEST_RECORDING, cut_blocks, scene_timelines
 from .frames import Frames
 from .lists import Inventory, benchmark_splits, gather_lists, splits_from_lists
@@ -33,14 +34,17 @@ def divide(
     name: str | None = None,
     seed: int = 0,
     replace: bool = False,
+    drop_copies: bool = False,
+    report: Report = silent,
 ) -> None:
     """Apply a standard or lists, then hold out scenes from training, then add subsets of it.
 
     `lists` and `hold_out` are by role. A part to hold out is "10%", or scenes joined by commas.
     Where there are too few scenes, a share is the end of each recording, after a gap.
     With a `name`, the splits are NAME-train and so on, beside those that there are.
+    With `drop_copies`, held-out frames that look like training frames are left out, not refused.
     """
-    if not (standard or lists or hold_out or subsets):
+    if not (standard or lists or hold_out or subsets or drop_copies):
         raise DepthcueError(
             "No split is asked for.", "Give --standard, --val, --test or --subsets."
         )
@@ -74,7 +78,9 @@ def divide(
                 f"This would replace or remove splits of {dataset.location}: {', '.join(lost)}.",
                 "Add --replace, or keep both with --name NAME.",
             )
+        writer.drops_copies = drop_copies
         writer.replace_splits(changes)
+        writer.report_dropped(report)
 
 
 def standard_splits(

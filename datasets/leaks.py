@@ -6,7 +6,7 @@ Whatever is fitted calls `learn_from`, and keeps the `Seen` that it returns.
 import base64
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,11 +19,12 @@ from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.progress import Report, Status, silent
 from .fingerprints import FINGERPRINT_BYTES, find_copy
-from .frames import Frames
-from .splits import sibling
+from .frames import Frames, Sequence
+from .splits import role_of, sibling
 from .store import is_url, open_dataset
 from .timelines import shared_scenes
 
+_PIECES = 16
 _MOST_SAVED = 500_000  # pictures in a record, since the header of a run's file holds 100 MB
 
 
@@ -137,22 +138,67 @@ def learn_from(
 
 def refuse_shared_pictures(splits: Mapping[str, Frames]) -> None:
     """Between splits that belong together, such as `train` and `test`."""
-    parts = [
-        (name, survey, frames)
-        for name in sorted(splits)
-        for survey, frames in _by_survey(splits[name]).items()
+    for first, second in _rivals(splits):
+        for ours, theirs in _compared(splits[first], splits[second]):
+            if rows := find_copy(ours.fingerprints, theirs.fingerprints):
+                raise DepthcueError(
+                    f"The splits {first} and {second} would share a picture: "
+                    f"{ours[rows[0]].id} and {theirs[rows[1]].id} are copies, or nearly alike. "
+                    "A score on a picture that was trained on is too good to be true.",
+                    "If they show one place, give both recordings to the same split. Or run "
+                    "`dataset import` or `dataset split` with --drop-copies, which leaves such "
+                    f"frames out of {second}.",
+                )
+
+
+def without_copies(splits: Mapping[str, Frames]) -> dict[str, Frames]:
+    """`val` without the pictures of `train`, and `test` without those of either."""
+    kept = dict(splits)
+    for first, second in _rivals(splits):
+        for ours, theirs in _compared(kept[first], kept[second]):
+            rest = {k: v for k, v in kept[second].rows.items() if k not in theirs.rows}
+            kept[second] = Frames(rest | unlike(ours.fingerprints, theirs).rows)
+    return kept
+
+
+def unlike(known: Array, frames: Frames) -> Frames:
+    """The frames that are no copies of the `known` fingerprints.
+
+    A sequence loses whole sixteenths, so that the neighbours of a copy go with it.
+    """
+
+    def new(pieces: list[tuple[Sequence, Array]]) -> list[tuple[Sequence, Array]]:
+        asked = [sequence.fingerprints[rows] for sequence, rows in pieces]
+        if not asked or not find_copy(known, np.concatenate(asked)):
+            return pieces
+        half = len(pieces) // 2
+        return new(pieces[:half]) + new(pieces[half:]) if half else []
+
+    kept = defaultdict(list)
+    pieces = [
+        (sequence, some)
+        for sequence, rows in frames.rows.items()
+        for some in np.array_split(rows, _PIECES)
+        if len(some)
     ]
-    for (first, our_survey, ours), (second, their_survey, theirs) in combinations(parts, 2):
-        are_siblings = first != second and sibling(first, "") == sibling(second, "")
-        if not (are_siblings and _are_compared(our_survey, their_survey)):
-            continue
-        if rows := find_copy(ours.fingerprints, theirs.fingerprints):
-            raise DepthcueError(
-                f"The splits {first} and {second} would share a picture: "
-                f"{ours[rows[0]].id} and {theirs[rows[1]].id} are copies, or nearly alike. "
-                "A score on a picture that was trained on is too good to be true.",
-                "Leave out one of the two with its recording, or give both to the same split.",
-            )
+    for sequence, rows in new(pieces):
+        kept[sequence].append(rows)
+    return Frames({sequence: np.concatenate(each) for sequence, each in kept.items()})
+
+
+def _rivals(splits: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Pairs of splits that belong together. The second of each is the one that is held out."""
+    turns = {"train": 0, "val": 2, "test": 3}
+    ordered = sorted(splits, key=lambda name: (turns.get(role_of(name) or "", 1), name))
+    return (pair for pair in combinations(ordered, 2) if len({sibling(n, "") for n in pair}) == 1)
+
+
+def _compared(first: Frames, second: Frames) -> Iterator[tuple[Frames, Frames]]:
+    """Parts of the second, each with the frames of the first that it is compared with."""
+    for survey, theirs in _by_survey(second).items():
+        ours = [each for k, each in _by_survey(first).items() if _are_compared(k, survey)]
+        if ours:
+            yield Frames.joined(ours), theirs
 
 
 def _by_place(frames: Frames) -> dict[_Place, Frames]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
@@ -16,8 +17,9 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from ..core.arrays import Size
 from ..core.errors import DepthcueError
 from ..core.files import sole_writer
+from ..core.progress import Report, Status
 from .frames import Frames, Sequence, SequenceInfo
-from .leaks import refuse_shared_pictures
+from .leaks import refuse_shared_pictures, without_copies
 from .spans import from_spans, to_spans
 from .splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes, scenes_in
 from .store import (
@@ -48,6 +50,8 @@ class DatasetWriter:
         self._catalogue = catalogue
         # Those that are added here are stored with the next change of the splits.
         self.timelines = dict(Dataset(location, catalogue).timelines)
+        self.drops_copies = False  # from held-out splits, where it would otherwise refuse them
+        self._dropped: Counter[str] = Counter()  # frames, by split
         self._scenes: dict[str, str] = {}  # by sequence
         self._finished: dict[str, Sequence | None] = {}  # kept, with their fingerprints
 
@@ -189,6 +193,11 @@ class DatasetWriter:
             for scene in scenes_in(record, self.scene_of(record["rows"]), self.timelines)
         }
 
+    def report_dropped(self, report: Report) -> None:
+        for split, count in self._dropped.items():
+            reason = "they or their neighbours look like frames of another split"
+            report(Status(f"{count} frames are left out of {split}, since {reason}."))
+
     def discard_unfinished_imports(self) -> None:
         files, folder = fsspec.url_to_fs(f"{self.location}/sequences")
         for name in set(sequence_names(self.location)) - self.published:
@@ -198,12 +207,27 @@ class DatasetWriter:
 
     def _commit(self, sequences: dict[str, Any], splits: dict[str, Any]) -> None:
         refuse_shared_scenes(splits, self.scene_of(sequences), self.timelines)
+        if self.drops_copies:
+            splits = self._without_copies(splits, sequences)
         refuse_shared_pictures({k: self._frames_of(v, sequences) for k, v in splits.items()})
         catalogue = self._catalogue | {"sequences": sequences, "splits": splits}
         if self.timelines:
             catalogue["timelines"] = {k: asdict(v) for k, v in sorted(self.timelines.items())}
         zarr.open_group(self.location, mode="r+").update_attributes(catalogue)
         self._catalogue = catalogue
+
+    def _without_copies(self, splits: dict[str, Any], finished: Collection[str]) -> dict[str, Any]:
+        """A split that loses all its frames goes, and its subsets with it."""
+        frames = {name: self._frames_of(record, finished) for name, record in splits.items()}
+        kept, records = without_copies(frames), dict(splits)
+        for name in (name for name in splits if len(kept[name]) < len(frames[name])):
+            self._dropped[name] += len(frames[name]) - len(kept[name])
+            rows = {k: v for k, v in splits[name]["rows"].items() if k not in finished}
+            rows |= {each.info.name: to_spans(own) for each, own in kept[name].rows.items()}
+            records[name] = splits[name] | {"rows": dict(sorted(rows.items()))}
+            if not rows:
+                records = {k: v for k, v in records.items() if name not in (k, v.get("of"))}
+        return records
 
     def _frames_of(self, record: Mapping[str, Any], finished: Collection[str]) -> Frames:
         """Those of a split's own rows that lie in these sequences. A subset has none of its own."""

@@ -34,6 +34,7 @@ class Options:
     lists: Mapping[str, Path] = field(default_factory=dict)  # by "train", "val" and "test"
     cluster: Cluster = AUTOMATIC
     report: Report = silent
+    drop_copies: bool = False  # leave held-out frames out if they look like training frames
 
 
 DEFAULTS = Options()
@@ -61,6 +62,7 @@ def store(found: Found, dataset: Location, options: Options) -> Imported:
         refuse_shared_scenes(records, scene_of, {})
     with write_dataset(dataset) as writer:
         writer.timelines |= found.timelines
+        writer.drops_copies = options.drop_copies
         settled, may_cut = writer.scene_splits(), found.needs_validation and not splits
         splits = splits or _usual_splits(found, settled)
         earlier = writer.scene_of(writer.published)
@@ -72,6 +74,7 @@ def store(found: Found, dataset: Location, options: Options) -> Imported:
             roles = {"val"} if any(each.split for each in sequences) else {"val", "test"}
             splits = _with_blocks(writer, splits, roles - {*splits, *settled.values()}, options)
         writer.publish(scene_of, splits)
+        writer.report_dropped(options.report)
     stored = open_dataset(dataset)
     ours = {
         split: frames

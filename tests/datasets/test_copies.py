@@ -1,0 +1,35 @@
+"""The way on when held-out frames look like training frames."""
+
+import pytest
+
+from depthcue.core.errors import DepthcueError
+from depthcue.datasets import open_dataset
+from depthcue.datasets.dividing import divide
+
+
+def ids(split, location="set"):
+    return [each.id for each in open_dataset(location).frames(split)]
+
+
+def test_an_import_drops_copies_only_when_asked(depthcue, save, recording):
+    files = recording("train", [0, 5]) | recording("val", [2, 5]) | recording("test", [1, 2, 5])
+    command = "dataset", "import", "folder", save(files), "set", "--depth-scale=1000", "--workers=1"
+    refused = depthcue(*command)
+    assert refused.code == 1 and "--drop-copies" in refused.err
+    assert "2 frames are left out of test" in depthcue(*command, "--drop-copies").err
+    assert [len(ids("train")), *ids("val"), *ids("test")] == [
+        2,
+        "mine/val/rgb/2",
+        "mine/test/rgb/1",
+    ]
+
+
+def test_a_split_that_holds_only_copies_goes(save, load, recording):
+    files = recording("train/a", [0, 3]) | recording("train/b", [2, 3])
+    del files["train/b/depth/2.png"]
+    dataset = load(save(files), depth_scale=1000)
+    scene = next(each for each in dataset.frames().scenes if each.startswith("b"))
+    with pytest.raises(DepthcueError, match="would share a picture"):
+        divide(dataset.location, hold_out={"val": scene})
+    divide(dataset.location, hold_out={"val": scene}, drop_copies=True)
+    assert open_dataset(dataset.location).splits == ["train"]
