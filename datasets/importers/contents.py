@@ -1,7 +1,9 @@
 """What a user's folder holds: its pairs, masks, cameras and poses."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 
 from ...core.errors import DepthcueError
@@ -9,12 +11,14 @@ from ...core.files import files_under
 from .cameras.beside import CameraFiles, Cameras
 from .cameras.transforms import Transforms, read_transforms
 from .extras import find_extras
-from .names import only_says_role, split_of_list, tidy
+from .names import split_of_list, tidy, words
 from .pairing import Pairs, pair_by_list, pair_by_name
-from .places import Place, Places
+from .places import Place, Places, seven_scenes_splits
 from .recordings import a_few
 from .sources import require_pairs
 from .units import FolderSettings
+
+_OTHER_DEPTH_SUFFIXES = {".raw", ".bin", ".dpt", ".npz", ".mat", ".h5"}
 
 
 @dataclass(frozen=True)
@@ -34,32 +38,52 @@ def contents_of(root: Path, files: list[Path], settings: FolderSettings) -> Cont
     depth_root = settings.depth and tidy(settings.depth)
     everything = [*dict.fromkeys(files + (files_under(depth_root) if depth_root else []))]
     roots = sorted({root, depth_root or root}, key=lambda each: -len(each.parts))
-    extras, transforms = find_extras(everything, roots), read_transforms(files)
+    extras = find_extras(everything, roots)
+    transforms, search = read_transforms(files), CameraFiles(files, root)
     if settings.listing:
         pairs = pair_by_list(settings.listing, root, depth_root)
     elif depth_root or not any(transforms.pairs.depth_of.values()):
-        pairs = pair_by_name({*everything} - extras.paths, root, depth_root)
+        pictures = {*everything} - extras.paths - search.paths
+        pairs = pair_by_name(filterfalse(transforms.is_shrunk_copy, pictures), root, depth_root)
     else:
         pairs = transforms.pairs
-        if not (settings.depth_scale or settings.encoding) and len(transforms.units) == 1:
-            settings = replace(settings, depth_scale=min(transforms.units))
-    _require_frames(pairs, root, settings)
+    _require_frames(pairs, everything, root, settings)
+    settings, unit_notes = _with_stated_unit(settings, pairs, transforms, search)
 
     listed = settings.listing and split_of_list(settings.listing)
     splits = dict.fromkeys(pairs.depth_of, listed) if listed else transforms.splits
+    splits = splits or seven_scenes_splits(files, pairs.depth_of)
     places = Places(root, pairs.depth_of, splits)
-    if depth_root and only_says_role(root.name):  # the camera of `walk/rgb` lies in `walk`
-        files = files + [path for path in root.parent.iterdir() if path.is_file()]
-    cameras = _cameras(CameraFiles(files, root), transforms, pairs, places, settings)
+    cameras = _cameras(search, transforms, pairs, places, settings)
     named = extras.masks | transforms.masks
     masks = {
         image: found
         for image, depth in pairs.depth_of.items()
         if depth and (found := named.get(image) or named.get(depth))
     }
-    notes = [*places.notes, *a_few(cameras.notes)]
-    notes += _notes(pairs.missing, extras.unused, masks if settings.min_confidence != 0 else {})
+    notes = [*unit_notes, *places.notes, *a_few(cameras.notes)]
+    notes += _notes(pairs, extras.unused, masks if settings.min_confidence != 0 else {})
     return Contents(pairs, places.images, masks, cameras, notes, settings)
+
+
+def _with_stated_unit(
+    settings: FolderSettings, pairs: Pairs, transforms: Transforms, search: CameraFiles
+) -> tuple[FolderSettings, list[str]]:
+    """The user's own unit comes first. A file's is not taken for floats, which may be metres."""
+    maps = {image: depth for image, depth in pairs.depth_of.items() if depth}
+    are_whole = bool(maps) and all(e.suffix.lower() in (".png", ".pgm") for e in maps.values())
+    if not are_whole or settings.encoding or settings.baseline or not settings.is_metric:
+        return settings, []
+    if pairs is transforms.pairs:
+        stated = min(transforms.units.items()) if len(transforms.units) == 1 else None
+    else:
+        stated = search.stated_units([*maps])
+    if stated is None or math.isclose(stated[0], settings.units or 0, rel_tol=1e-3):
+        return settings, []
+    said = f"According to {stated[1]}, the depth has {stated[0]:g} units a metre"
+    if settings.units:
+        return settings, [f"{said}, but your --depth-scale {settings.units:g} is used. Check it."]
+    return replace(settings, depth_scale=stated[0]), [f"{said}."]
 
 
 def _cameras(
@@ -84,10 +108,15 @@ def _cameras(
 
 
 def _notes(
-    missing: Sequence[Path], unused: Sequence[Path], masks: Mapping[Path, Sequence[Path]]
+    pairs: Pairs, unused: Sequence[Path], masks: Mapping[Path, Sequence[Path]]
 ) -> Iterator[str]:
-    if missing:
-        yield f"{len(missing)} listed files are missing, such as {missing[0]}."
+    if pairs.missing:
+        yield f"{len(pairs.missing)} listed files are missing, such as {pairs.missing[0]}."
+    if pairs.unregistered:
+        yield (
+            f"{len(pairs.unregistered)} files, such as {min(pairs.unregistered)}, are not used, "
+            "since others are named as aligned. To choose the pairs yourself, give --list."
+        )
     if unused:
         yield f"{len(unused)} other pictures are not used, such as {unused[0]}."
     if masks:
@@ -97,8 +126,14 @@ def _notes(
         )
 
 
-def _require_frames(pairs: Pairs, root: Path, settings: FolderSettings) -> None:
+def _require_frames(pairs: Pairs, files: list[Path], root: Path, settings: FolderSettings) -> None:
     maps = sum(map(bool, pairs.depth_of.values()))
+    if not (maps or settings.listing) and (path := next(filter(_is_unreadable_depth, files), None)):
+        raise DepthcueError(
+            f"{path} seems to hold depth, but files of that type cannot be read.",
+            "Save the depth as 16-bit PNG, npy or EXR; in Record3D, export an EXR + JPG sequence. "
+            "To import the images alone, name them in a file, and give it as --list.",
+        )
     if pairs.missing and not maps:
         listing = settings.listing or "transforms.json"
         raise DepthcueError(
@@ -112,3 +147,8 @@ def _require_frames(pairs: Pairs, root: Path, settings: FolderSettings) -> None:
         )
         counts = len(pairs.depth_of), maps + len(pairs.unpaired_depth), maps
         require_pairs("usable", *counts, (root, settings.depth or root), fixes)
+
+
+def _is_unreadable_depth(path: Path) -> bool:
+    suffix, is_named = path.suffix.lower(), "depth" in words(f"{path.parent.name} {path.stem}")
+    return suffix == ".depth" or (is_named and suffix in _OTHER_DEPTH_SUFFIXES)

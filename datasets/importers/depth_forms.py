@@ -18,6 +18,7 @@ BELIEVABLE = 0.01, 1000  # metres, for a map's median
 MIXED_UNITS_FIX = (
     "Import each folder by itself, with its own --depth-scale, into the same data set."
 )
+STRAY_VALUES = 60_000  # from which on some depth cameras write errors into 16 bits
 _ALWAYS_SKY = 10_000  # metres
 _SKY_IN_ANY_UNIT = 1e9
 _LARGEST_FLOAT = 1e38  # like infinity, it may mark a hole
@@ -39,15 +40,19 @@ class DepthForm:
     is_checked: bool = False  # the unit is the user's word, so each map is held against it
     is_sky_inferred: bool = False
 
-    def suited_to(self, dtype: np.dtype, plane: float | None) -> DepthForm:
+    def suited_to(
+        self, dtype: np.dtype, plane: float | None, has_strays: bool = False
+    ) -> DepthForm:
         """With the defaults for maps of that type, of which some end at that far plane.
 
         The largest value of a type marks holes as often as sky. As a hole it does no harm.
+        Where maps have stray values just below it, those become holes too.
         """
         if self.sky or self.holes:
             return self
         if dtype.kind != "f":
-            return replace(self, holes=65535) if self.units and dtype == np.uint16 else self
+            holes = STRAY_VALUES if has_strays else 65535
+            return replace(self, holes=holes) if self.units and dtype == np.uint16 else self
         sky = plane or min(_ALWAYS_SKY * (self.units or math.inf), _SKY_IN_ANY_UNIT)
         return replace(self, sky=sky, holes=_LARGEST_FLOAT, is_sky_inferred=True)
 

@@ -19,6 +19,9 @@ _OTHER_WORDS |= {"instance", "instances", "normal", "normals", "flow", "ir", "in
 _OTHER_WORDS |= {"vis", "viz", "preview", "thumbnail", "colormap", "colored", "colorized"}
 _OTHER_WORDS |= {"albedo", "corrected", "filt"}
 _EXTRA_WORDS = _MASK_WORDS | _OTHER_WORDS
+# A folder that is named only by these never holds a recording's images.
+_NEVER_IMAGES = {"mask", "masks", "visib", "confidence"}
+_NEVER_IMAGES |= {"semantic", "class", "segmentation", "normals"}
 _LOOKED_AT = 4
 
 
@@ -60,6 +63,9 @@ def find_extras(files: Sequence[Path], roots: Sequence[Path]) -> Extras:
         for owner in owners[named[path][1]]:
             by_owner[owner] += (path,)
     folders = {path.parent for path in matched}
+    if plain:
+        others = {path.parent for path in named}
+        folders |= {each for each in others if set() < {*words(each.name)} <= _NEVER_IMAGES}
     unused = {path for path in named if path.parent in folders} - {*masks}
     return Extras(dict(by_owner), sorted(unused))
 

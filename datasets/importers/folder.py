@@ -14,7 +14,7 @@ from ...core.geometry import Intrinsics
 from ...core.images import read_header, read_npy, read_rgb
 from ...core.video import Video
 from ..store import Location
-from .cameras.beside import Lens
+from .cameras.lenses import Lens
 from .cameras.text import scaled
 from .contents import Contents, contents_of
 from .copying import DEFAULTS, Imported, Options, store
@@ -78,6 +78,7 @@ def _recordings(contents: Contents, root: Path) -> tuple[list[Recording], list[s
         depth_size = _glance(contents, image, path, size).size
         check_unit(path, settings, _camera(contents, image, size, depth_size))
     plane = min((each.far_plane for each in glances if each.far_plane), default=None)
+    has_strays = any(each.has_strays for each in glances)
 
     recordings = []
     for (place, size), images in groups.items():
@@ -87,7 +88,7 @@ def _recordings(contents: Contents, root: Path) -> tuple[list[Recording], list[s
                 place.title,
                 place.scene,
                 [_frame(contents, place.id_of(each, root), each, size, first) for each in images],
-                settings.form.suited_to(first.dtype, plane) if first else settings.form,
+                settings.form.suited_to(first.dtype, plane, has_strays) if first else settings.form,
                 first.dtype.name if first else None,
                 ground_truth="stereo" if settings.baseline else "supplied",
                 protocol=settings.protocol,
@@ -116,6 +117,7 @@ def _frame(contents: Contents, id_: str, image: Path, size: Size, first: Glance 
         contents.masks.get(image, ()),
         _camera(contents, image, size, first.size if first else None),
         contents.cameras.poses.get(image),
+        contents.cameras.other_poses.get(image, ()),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array, Size
 from ...core.errors import DepthcueError
-from .depth_forms import MIXED_UNITS_FIX, DepthForm, far_plane, thinned
+from .depth_forms import MIXED_UNITS_FIX, STRAY_VALUES, DepthForm, far_plane, thinned
 from .units import FolderSettings, spread
 
 _MOST_SPREAD, _MOST_SPREAD_ACROSS_TYPES = 200, 30  # between the medians of maps in one unit
@@ -24,7 +24,7 @@ class Glance:
     median: float  # 0 if nothing is measured
     far_plane: float | None
     top_mark: float | None  # 65535 or infinity, if it holds that
-    has_outliers: bool  # near the top of 16 bits, far from all else
+    has_strays: bool  # near the top of 16 bits, far from all else
 
     @classmethod
     def at(cls, path: Path, values: Array, form: DepthForm) -> Glance:
@@ -33,10 +33,12 @@ class Glance:
         near = some[some < min(form.sky or np.inf, form.holes or np.inf)]
         median = spread(near)[1]
         is_sensor = values.dtype == np.uint16 and bool(form.units) and 0 < median < 10_000
-        has_outliers = bool(is_sensor and (near > 60_000).sum() > (near > 30_000).sum() / 2)
+        has_strays = bool(
+            is_sensor and (near > STRAY_VALUES).sum() > (near > STRAY_VALUES / 2).sum() / 2
+        )
         top = float(np.max(some, where=some >= (form.holes or np.inf), initial=0))
         size = values.shape[0], values.shape[1]
-        return cls(path, size, values.dtype, median, plane, top or None, has_outliers)
+        return cls(path, size, values.dtype, median, plane, top or None, has_strays)
 
 
 def refuse_mixed_units(glances: list[Glance], units: float) -> None:
@@ -61,8 +63,11 @@ def notes_on_values(
     if settings.form.sky or settings.holes:
         return
     if plane:
-        yield f"Depth ends at {plane:g}, taken as sky. If it is not, give --holes {plane:g}."
+        yield f"The value {plane:g} is taken as sky. If it is not, give --holes {plane:g}."
     if top := next((each.top_mark for each in glances if each.top_mark), None):
         yield f"The value {top:g} is taken as a hole. If it is sky, give --sky {top:g}."
-    if odd := next((each.path for each in glances if each.has_outliers), None):
-        yield f"{odd} has stray values above 60000. To drop them, give --holes 60000."
+    if odd := next((each.path for each in glances if each.has_strays), None):
+        yield (
+            f"{odd} has stray values from {STRAY_VALUES} on, so such values are taken as holes. "
+            "If they are true depth, give --holes 65535."
+        )

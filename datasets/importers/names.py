@@ -22,7 +22,9 @@ _CAMERA = re.compile(
 )
 _CAMERA_WORDS = ROLE_WORDS | {"cam", "camera", "front", "back", "rear", "side", "top", "bottom"}
 _CAMERA_WORDS |= {"center", "centre", "middle", "l", "r"}
+_RESCAN = re.compile(r"(scene\d{4})_\d\d")  # ScanNet's scans of one room
 _TIME = re.compile(r"\d+\.\d{3,}|\d{13,}")
+_COUNTED_TIME = re.compile(r"\d{7}-(\d{12})")  # Redwood's and SUN3D's microseconds
 
 
 def words(text: str) -> list[str]:
@@ -70,13 +72,17 @@ def without_cameras(place: Sequence[str]) -> tuple[str, ...]:
     shared = []
     for name in place:
         rest, cameras = _CAMERA.subn("", name.lower())
-        if not set(words(rest)) <= _CAMERA_WORDS:
+        if rescan := _RESCAN.fullmatch(name):
+            shared.append(rescan[1])
+        elif not set(words(rest)) <= _CAMERA_WORDS:
             shared.append("_".join(words(rest)) if cameras else name)
     return tuple(shared)
 
 
 def time_of(stem: str) -> float | None:
     """In seconds, if a file is named by the time at which it was taken."""
+    if counted := _COUNTED_TIME.fullmatch(stem):
+        return int(counted[1]) / 1e6
     found = _TIME.findall(stem)
     return seconds(float(found[-1])) if found else None
 

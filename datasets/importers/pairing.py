@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,9 +26,10 @@ from .names import (
     words,
 )
 
-SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES}
+SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES, ".pgm"}
 MOST_SECONDS_APART = 0.02  # as in TUM's benchmark
 _TELLING_WORDS = DEPTH_WORDS | IMAGE_WORDS
+_REGISTERED_WORDS = {"aligned", "align", "registered", "transformed", "to"}
 _MOST_COMPARISONS = 100  # of files in one folder that have the same numbers
 _PATH = rf"""["']?(.+?(?:{"|".join(map(re.escape, sorted(SUFFIXES)))}))["']?"""
 _LINE = re.compile(rf"{_PATH}(?:[\s,;]+(?:{_PATH}|none)(?:[\s,;].*)?|[\s,;\d.\"]*)", re.IGNORECASE)
@@ -42,6 +43,7 @@ class Pairs:
     unpaired_depth: list[Path] = field(default_factory=list)
     missing: list[Path] = field(default_factory=list)  # listed, but not there
     times: dict[Path, float] = field(default_factory=dict)  # in seconds, where a list gives them
+    unregistered: Set[Path] = frozenset()  # passed over for their aligned versions
 
 
 def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> Pairs:
@@ -59,9 +61,11 @@ def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> 
         files = maps | {path for path in files - maps if not _is_named_depth(path, root)}
     else:
         maps = {path for path in files if _is_depth(path, root, files)}
-    images = sorted(files - maps, key=natural_order)
-    parts = {path: parts_under(path, root) for path in images}
+    parts = {path: parts_under(path, root) for path in sorted(files - maps, key=natural_order)}
     parts |= {path: parts_under(path, depth_root or root) for path in sorted(maps, key=str)}
+    unregistered = _unregistered(parts, maps)
+    parts = {path: each for path, each in parts.items() if path not in unregistered}
+    images = [path for path in parts if path not in maps]
 
     depth_of: dict[Path, Path | None] = dict.fromkeys(images)
     image_of: dict[Path, Path] = {}
@@ -82,7 +86,8 @@ def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> 
                     "file with --list.",
                 )
             depth_of[image] = depth
-    return Pairs(depth_of, sorted(maps - image_of.keys()), times=times)
+    unused = sorted(maps - image_of.keys() - unregistered)
+    return Pairs(depth_of, unused, times=times, unregistered=unregistered)
 
 
 def pair_by_list(listing: Path, root: Path, depth_root: Path | None) -> Pairs:
@@ -118,6 +123,28 @@ def _sides[Key](keys: Mapping[Path, Key], maps: set[Path]) -> list[tuple[list[Pa
     for path, key in keys.items():
         groups[key][path in maps].append(path)
     return [each for each in groups.values() if all(each)]
+
+
+def _unregistered(parts: _Parts, maps: set[Path]) -> set[Path]:
+    """A depth camera's own maps show another view than those that were aligned to the colour.
+
+    Where only the colour was aligned to the depth, it is the original images that do.
+    """
+    kinds: dict[tuple[str, ...], dict[tuple[bool, bool], list[Path]]] = {}
+    for path, each in parts.items():
+        name = [word for word in words(each[-1]) if not word.isdecimal()]
+        said = key_of([*each[:-1], *name])
+        kind = tuple(word for word in said if word not in _REGISTERED_WORDS)
+        is_aligned = not {*said}.isdisjoint(_REGISTERED_WORDS - {"to"})
+        kinds.setdefault(kind, {}).setdefault((path in maps, is_aligned), []).append(path)
+    found = set()
+    for files in kinds.values():
+        raw_maps, raw_images = files.get((True, False), []), files.get((False, False), [])
+        if (True, True) in files:
+            found |= {*raw_maps, *(files.get((False, True), []) if raw_images else [])}
+        elif (False, True) in files and raw_maps:
+            found |= {*raw_images}
+    return found
 
 
 def _by_key(parts: _Parts, maps: set[Path], _: object) -> _Found:

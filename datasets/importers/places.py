@@ -1,6 +1,7 @@
 """Which recording, scene and split each image of a folder belongs to."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,10 +9,12 @@ from pathlib import Path
 
 from ...core.files import files_under, natural_order
 from ...core.images import IMAGE_SUFFIXES
+from ...core.text import read_text
 from . import names
-from .recordings import mark
+from .recordings import a_few, mark
 
 _Folders = tuple[str, ...]
+_SEVEN_SCENES_LISTS = {"trainsplit.txt": "train", "testsplit.txt": "test"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Place:
 
 
 class Places:
-    """`splits` has those that a list gives to images. Otherwise the folders' names are asked."""
+    """The images of each place. A list may give them `splits`; otherwise the folders' names do."""
 
     def __init__(self, root: Path, images: Iterable[Path], splits: Mapping[Path, str]) -> None:
         self._root, self._split = root, names.split_of_root(root)
@@ -42,16 +45,16 @@ class Places:
         groups: dict[tuple[_Folders, str | None], list[Path]] = defaultdict(list)
         for image, each in folders.items():
             groups[each, splits.get(image)].append(image)
-        self.images = {self._place(*key, members[0]): members for key, members in groups.items()}
-        unsettled = (
-            key[0] for key, place in zip(groups, self.images, strict=True) if not place.split
-        )
-        self.notes = [
+        self.images: dict[Place, list[Path]] = {}
+        unsettled = set[str]()
+        for (each, listed), members in groups.items():
+            place = self._place(each, listed, members[0])
+            self.images.setdefault(place, []).extend(members)
+            unsettled.update(() if place.split else each)
+        self.notes = a_few(
             f"The folder {name!r} does not settle a split. One named train, val or test would."
-            for name in sorted({n for each in unsettled for n in each if names.mentions_split(n)})[
-                :2
-            ]
-        ]
+            for name in sorted(filter(names.mentions_split, unsettled))
+        )
 
     def _place(self, folders: _Folders, listed: str | None, first: Path) -> Place:
         top = names.readable(self._home.name or "images")
@@ -72,16 +75,28 @@ class Places:
         """One camera's folder is imported by itself. It takes its scene from the first camera's."""
         shared = names.without_cameras([self._home.name])
         for folder in sorted(filter(Path.is_dir, self._home.parent.iterdir()), key=natural_order):
-            if names.without_cameras([folder.name]) == shared and not names.only_says_role(
-                folder.name
-            ):
-                pictures = [p for p in files_under(folder) if p.suffix.lower() in IMAGE_SUFFIXES]
+            is_camera = not names.only_says_role(folder.name)
+            if is_camera and names.without_cameras([folder.name]) == shared:
                 pictures = [
-                    p for p in pictures if "depth" not in names.words(str(p.relative_to(folder)))
+                    path
+                    for path in files_under(folder)
+                    if path.suffix.lower() in IMAGE_SUFFIXES
+                    and "depth" not in names.words(str(path.relative_to(folder)))
                 ]
                 if pictures:
                     return (*shared, self._home.parent.name)[0], min(pictures, key=natural_order)
         return self._home.name, first
+
+
+def seven_scenes_splits(files: Iterable[Path], images: Iterable[Path]) -> dict[Path, str]:
+    """By image. `TrainSplit.txt` and `TestSplit.txt` call the folder `seq-01` "sequence1"."""
+    split_of = {
+        path.with_name(f"seq-{int(number):02}"): split
+        for path in files
+        if (split := _SEVEN_SCENES_LISTS.get(path.name.lower()))
+        for number in re.findall(r"sequence ?(\d{1,9})", read_text(path), re.IGNORECASE)
+    }
+    return {image: split_of[image.parent] for image in images if image.parent in split_of}
 
 
 def _joined(folders: dict[Path, _Folders]) -> dict[Path, _Folders]:

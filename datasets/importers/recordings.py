@@ -24,6 +24,8 @@ _MARKED_BYTES = 2**16
 _MOST_EXACT_CAMERAS = 16  # of a recording; more are a lens that refocuses or zooms
 _SAME_CAMERA = 0.01  # of the focal length
 _USUAL_FOV = 60  # degrees, to check poses where the camera is not known
+_BEYOND_ANY_LENS = 5  # times. A smaller misfit of their scale may be due to that guess
+_COARSEST_UNITS = 10  # per metre. Nobody stores depth so coarsely in whole numbers
 _SEARCHED = 8  # recordings, after which the way that their poses were written is tried first
 _MOST_NOTES = 3  # of one kind
 
@@ -39,10 +41,13 @@ class RawFrame:
     masks: tuple[Path, ...] = ()  # its depth counts where each of these is above 0
     camera: Intrinsics | None = None
     pose: Pose | None = None
+    other_poses: tuple[Pose | None, ...] = ()  # if its table's rows can be counted in other ways
 
 
 @dataclass(frozen=True)
 class Recording:
+    """The frames of one camera, and what their depth means."""
+
     title: str
     scene: str
     frames: list[RawFrame]
@@ -65,7 +70,8 @@ def sequences_of(recordings: Iterable[Recording]) -> tuple[list[SequenceSources]
         for info, raw_frames in _outlines(recording):
             frames = [_frame(each, recording, info) for each in raw_frames]
             is_settled = len(fits) >= _SEARCHED and fits[0].reading == fits[-1].reading
-            fit = _fit_of(frames, info, recording, fits[0].reading if is_settled else None)
+            expected = fits[0].reading if is_settled else None
+            fit, frames = _best_count(frames, raw_frames, info, recording, expected)
             if fit and (problem := _problem_with(fit, info, recording)):
                 left_out.append(f"The poses of {recording.title} are left out. {problem}")
                 frames = [replace(each, pose=None) for each in frames]
@@ -157,6 +163,22 @@ def _frame(raw: RawFrame, recording: Recording, info: SequenceInfo) -> FrameSour
     return FrameSources(raw.id, raw.rgb, depth, raw.pose if info.is_metric else None)
 
 
+def _best_count(
+    frames: list[FrameSources],
+    raw_frames: list[RawFrame],
+    info: SequenceInfo,
+    recording: Recording,
+    expected: Reading | None,
+) -> tuple[Fit | None, list[FrameSources]]:
+    """Poses that are one frame late can still fit, but less well than the right ones."""
+    best = _fit_of(frames, info, recording, expected)
+    for poses in zip(*(each.other_poses for each in raw_frames), strict=False) if best else ():
+        rival = [replace(each, pose=pose) for each, pose in zip(frames, poses, strict=True)]
+        if best and (fit := _fit_of(rival, info, recording, expected)) and fit.merit > best.merit:
+            best, frames = fit, rival
+    return best, frames
+
+
 def _fit_of(
     frames: list[FrameSources], info: SequenceInfo, recording: Recording, expected: Reading | None
 ) -> Fit | None:
@@ -182,7 +204,9 @@ def _problem_with(fit: Fit, info: SequenceInfo, recording: Recording) -> str | N
     factor, units = fit.reading.factor, info.depth_units
     if not fit.holds:
         return f"With them, only {fit.share:.0%} of a frame's points land on its neighbours' depth."
-    if factor != 1 and not info.intrinsics:
+    if factor < 1 and recording.dtype == "uint16" and units * factor <= _COARSEST_UNITS:
+        return None  # so it is the positions that are in centimetres or millimetres
+    if factor != 1 and not info.intrinsics and max(factor, 1 / factor) < _BEYOND_ANY_LENS:
         return "They do not fit its depth, as far as that can be told without its camera."
     if factor != 1:
         problem = f"They fit its depth only if their positions are multiplied by about {factor:g}."
@@ -210,7 +234,7 @@ def _camera_notes(sequences: list[SequenceSources], fits: list[Fit]) -> Iterator
         yield "For frames without intrinsics, you can give --intrinsics or --fov."
     if fits:
         share = np.mean([each.share for each in fits])
-        yield f"Reprojection bears the poses out: {share:.0%} of points land on the other's depth."
+        yield f"The poses fit: {share:.0%} of a frame's points land on its neighbours' depth."
         readings = {str(each.reading) for each in fits} - {str(Reading())}
         yield from (f"Poses were converted from {each}." for each in sorted(readings))
     elif with_pose:

@@ -1,51 +1,30 @@
-"""Finding the text files that give each image its camera and its pose."""
+"""Finding the files that give each image its camera and its pose."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ....core.arrays import Pose, Size
+from ....core.arrays import Pose
 from ....core.errors import DepthcueError
-from ....core.geometry import Intrinsics
-from ..names import DEPTH_WORDS, key_of, parts_under, seconds, time_of, words
+from ....core.images import read_header, read_npy
+from ..names import DEPTH_WORDS, key_of, only_says_role, parts_under, seconds, time_of, words
 from ..pairing import MOST_SECONDS_APART, nearest_in_time
-from .text import PoseTable, read_camera, read_poses, scaled
+from .lenses import Lens, hides_a_camera, read_lens, read_units
+from .text import PoseTable, read_poses
 
 _SURE_WORDS = {"k", "intrinsic", "intrinsics"}
 _CAMERA_WORDS = _SURE_WORDS | {"calib", "calibration", "camera", "cameras", "cam"}
 _POSE_WORDS = {"pose", "poses", "traj", "trajectory", "odometry", "groundtruth"}
 _POSE_WORDS |= {"extrinsic", "extrinsics"}
 _NAMING_WORDS = _CAMERA_WORDS | _POSE_WORDS | {"matrix", "info", "params", "parameters"}
-_TABLE_SUFFIXES = {".txt", ".csv", ".tsv", ".log", ".pincam"}
-_CAMERA_SUFFIXES = {*_TABLE_SUFFIXES - {".log"}, ".json", ".yaml", ".yml"}
-_MOST_OFF_CENTRE = 0.2  # of the image's sides, for a principal point
+_TABLE_SUFFIXES = {".txt", ".csv", ".tsv", ".npy"}
+_POSE_SUFFIXES = _TABLE_SUFFIXES | {".log", ".freiburg"}  # Open3D's and ICL-NUIM's
+_CAMERA_SUFFIXES = _TABLE_SUFFIXES | {".json", ".yaml", ".yml", ".pincam"}
+_WIDEST_TABLE = 17  # numbers in a row. A wider array is a picture or a depth map
 
 _Key = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Lens:
-    """A camera as a file gives it, which may be for the image's size or for its depth's."""
-
-    camera: Intrinsics
-    file: Path | None = None  # None if the user gave it
-    size: Size | None = None  # if the file says so
-
-    def for_image(self, size: Size, depth_size: Size | None) -> Intrinsics:
-        """The principal point shows which size is meant."""
-
-        def off_centre(of: Size) -> float:
-            return max(abs(self.camera.cx / of[1] - 0.5), abs(self.camera.cy / of[0] - 0.5))
-
-        own = self.size or min([size, depth_size or size], key=off_centre)
-        if self.file and not self.size and off_centre(own) > _MOST_OFF_CENTRE:
-            raise DepthcueError(
-                f"The camera in {self.file} is not for images of {size[1]}x{size[0]}: its "
-                f"principal point lies at {self.camera.cx:.5g}, {self.camera.cy:.5g}.",
-                "Give the camera of the images at their present size: --intrinsics FX,FY,CX,CY.",
-            )
-        return scaled(self.camera, own, size)
+_Rows = dict[Path, int]  # of a table of poses, by image
 
 
 @dataclass
@@ -54,6 +33,8 @@ class Cameras:
 
     lenses: dict[Path, Lens] = field(default_factory=dict)
     poses: dict[Path, Pose] = field(default_factory=dict)
+    # Where a table's rows can be counted in several ways, an image's pose by each of the others.
+    other_poses: dict[Path, tuple[Pose | None, ...]] = field(default_factory=dict)
     has_quaternions: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -66,92 +47,168 @@ class CameraFiles:
 
     def __init__(self, files: Sequence[Path], root: Path) -> None:
         self._root, self.found = root, Cameras()
-        cameras, poses = [], []
-        for path in (path for path in files if path.suffix.lower() in _CAMERA_SUFFIXES | {".log"}):
-            own, folder = set(words(path.stem)), set(words(path.parent.name))
-            said = own | folder if folder <= _NAMING_WORDS and path.parent != root else own
-            if said & _POSE_WORDS and not said & _SURE_WORDS:
-                poses += [path] * (path.suffix.lower() in _TABLE_SUFFIXES)
-            elif said & _CAMERA_WORDS and not own & _POSE_WORDS:
-                cameras += [path] * (path.suffix.lower() in _CAMERA_SUFFIXES)
-        self._cameras, self._poses = self._by_key(cameras), self._by_key(poses)
+        kinds = defaultdict(list)
+        for path in [*files, *_files_above(root)]:
+            kinds[self._kind_of(path)].append(path)
+        self.paths = {*kinds["camera"], *kinds["poses"]}
+        self._cameras, self._poses = self._by_key(kinds["camera"]), self._by_key(kinds["poses"])
 
     def add_lenses(self, images: Sequence[Path]) -> None:
-        for file, members in self._claims(self._cameras, images).items():
-            try:
-                self.found.lenses |= dict.fromkeys(members, Lens(read_camera(file), file))
-            except DepthcueError:
-                if _SURE_WORDS.intersection(words(file.stem)) and file.suffix.lower() != ".json":
-                    raise
-                self.found.notes.append(f"{file} is not used: its form is not known.")
+        for key, members in self._claims(self._cameras, images).items():
+            found = (self._lens(file, members[0]) for file in self._cameras[key])
+            if lenses := [*filter(None, found)]:
+                # Colour that was shrunk to its depth's size has the camera of the depth.
+                spare = next((e for e in lenses[1:] if e.file and _is_of_depth(e.file)), None)
+                self.found.lenses |= dict.fromkeys(members, replace(lenses[0], spare=spare))
+                if (file := lenses[0].file) and not file.is_relative_to(self._root):
+                    self.found.notes.append(f"The camera is read from {file}.")
+
+    def stated_units(self, images: Sequence[Path]) -> tuple[float, Path] | None:
+        """The units per metre that the camera files of all these images state, and one of them."""
+        stated = {}
+        claims = self._claims(self._cameras, images)
+        for key in claims:
+            own = {units: file for file in self._cameras[key] if (units := read_units(file))}
+            if not own:
+                return None
+            stated |= own
+        is_for_all = sum(map(len, claims.values())) == len(images)
+        return stated.popitem() if is_for_all and len(stated) == 1 else None
 
     def add_poses(self, recordings: Sequence[Sequence[Path]], times: Mapping[Path, float]) -> None:
         """Each recording lists the images of one camera, in order."""
         claims = [self._claims(self._poses, images) for images in recordings]
-        users = Counter(file for each in claims for file in each)
-        for file, images in (claim for each in claims for claim in each.items()):
+        users = Counter(key for each in claims for key in each)
+        for key, images in (claim for each in claims for claim in each.items()):
+            file = self._poses[key][0]
             try:
-                if users[file] > 1:
+                if users[key] > 1:
                     raise DepthcueError(f"{file} lies beside the images of several cameras.", "")
                 table = read_poses(file)
                 if len(table.poses) > 1 and all(each is None for each in table.poses):
                     raise DepthcueError(f"No line of {file} holds a rotation and a position.", "")
-                rows = _rows_of(images, table, times, file)
+                ways = _ways_to_count(images, table, times, file)
             except DepthcueError as error:
                 self.found.notes.append(f"Poses are left out: {error.problem} {error.fix}".strip())
                 continue
-            poses = {image: table.poses[row] for image, row in rows.items()}
-            self.found.poses |= {image: pose for image, pose in poses.items() if pose is not None}
+            for image in images:
+                pose, *others = (table.poses[w[image]] if image in w else None for w in ways)
+                self.found.other_poses[image] = tuple(others)
+                if pose is not None:
+                    self.found.poses[image] = pose
             self.found.has_quaternions |= table.has_quaternions
+
+    def _kind_of(self, path: Path) -> str | None:
+        suffix = path.suffix.lower()
+        if suffix not in _CAMERA_SUFFIXES | _POSE_SUFFIXES:
+            return None
+        own, folder = set(words(path.stem)), set(words(path.parent.name))
+        said = own | folder if folder <= _NAMING_WORDS and path.parent != self._root else own
+        if suffix == ".freiburg" or (said & _POSE_WORDS and not said & _SURE_WORDS):
+            kind, suffixes = "poses", _POSE_SUFFIXES
+        elif (said & _CAMERA_WORDS and not own & _POSE_WORDS) or hides_a_camera(path):
+            kind, suffixes = "camera", _CAMERA_SUFFIXES
+        else:
+            return None
+        if suffix == ".npy" and max(read_npy(path, lazily=True).shape[1:] or [0]) > _WIDEST_TABLE:
+            return None
+        return kind if suffix in suffixes else None
+
+    def _lens(self, file: Path, image: Path) -> Lens | None:
+        is_own = file.is_relative_to(self._root) or only_says_role(self._root.name)
+        try:
+            lens = read_lens(file)
+            if not is_own:  # it may be that of another recording
+                lens.for_image(read_header(image).size, None)
+        except DepthcueError as error:
+            is_table = file.suffix.lower() in _TABLE_SUFFIXES
+            if is_own and is_table and _SURE_WORDS.intersection(words(file.stem)):
+                raise
+            if is_own:
+                self.found.notes.append(f"A file is not used as a camera: {error.problem}")
+            return None
+        return lens
 
     def _key(self, path: Path) -> _Key:
         key = key_of(parts_under(path, self._root), _NAMING_WORDS)
         return tuple(word.lstrip("0") if word.isdecimal() else word for word in key)
 
-    def _by_key(self, files: list[Path]) -> dict[_Key, Path]:
-        def rank(path: Path) -> tuple[bool, bool, Path]:
-            said = set(words(path.stem))
-            is_plain = said & {*_SURE_WORDS, "groundtruth", "pose", "poses"}
-            return bool(said & DEPTH_WORDS - {"gt", "groundtruth"}), not is_plain, path
+    def _by_key(self, files: list[Path]) -> dict[_Key, list[Path]]:
+        """Of several files for the same images, the likeliest comes first."""
 
-        by_key = {self._key(path): path for path in sorted(files, key=rank, reverse=True)}
-        # A folder's only such file is for all of it, whatever else its name says.
+        def rank(path: Path) -> tuple[bool, bool, bool, Path]:
+            is_plain = {*_SURE_WORDS, "groundtruth", "pose", "poses"}.intersection(words(path.stem))
+            return not path.is_relative_to(self._root), _is_of_depth(path), not is_plain, path
+
+        by_key = defaultdict(list)
         counts = Counter(path.parent for path in files)
-        for path in files:
-            if counts[path.parent] == 1 and not any(map(str.isdecimal, words(path.stem))):
-                by_key.setdefault(self._key(path.with_stem("k")), path)
+        for path in sorted(files, key=rank):
+            # A folder's only such file is for all of it, unless it is named after one frame.
+            is_numbered = path.suffix != ".freiburg" and any(map(str.isdecimal, words(path.stem)))
+            is_for_all = counts[path.parent] == 1 and not is_numbered
+            for name in {path, path.with_stem("k")} if is_for_all else {path}:
+                if path not in (same := by_key[self._key(name)]):
+                    same.append(path)
         return by_key
 
-    def _claims(self, files: Mapping[_Key, Path], images: Sequence[Path]) -> dict[Path, list[Path]]:
+    def _claims(
+        self, files: Mapping[_Key, object], images: Sequence[Path]
+    ) -> dict[_Key, list[Path]]:
         claims = defaultdict(list)
         for image in images if files else ():
             key = self._key(image)
             beginnings = (key[:length] for length in range(len(key), -1, -1))
-            if file := next((files[each] for each in beginnings if each in files), None):
-                claims[file].append(image)
+            if (found := next((each for each in beginnings if each in files), None)) is not None:
+                claims[found].append(image)
         return claims
 
 
-def _rows_of(
+def _files_above(root: Path) -> list[Path]:
+    """The camera of `walk` may lie beside that folder, and the poses of `walk/rgb` do too."""
+
+    def is_ours(path: Path) -> bool:
+        said = set(words(path.stem))
+        names_only_a_camera = bool(said & _CAMERA_WORDS) and said <= _NAMING_WORDS - _POSE_WORDS
+        return (names_only_a_camera or only_says_role(root.name)) and path.is_file()
+
+    return [path for path in root.parent.glob("[!.]*") if is_ours(path)]
+
+
+def _is_of_depth(path: Path) -> bool:
+    return not (DEPTH_WORDS - {"gt", "groundtruth"}).isdisjoint(words(path.stem))
+
+
+def _ways_to_count(
     images: Sequence[Path], table: PoseTable, listed: Mapping[Path, float], file: Path
-) -> dict[Path, int]:
-    """By time, or else by the frame's number or its turn."""
+) -> list[_Rows]:
+    """Each image's row: by its time, its number or its turn. The likeliest way comes first."""
     times = {p: at for p in images if (at := listed.get(p, time_of(p.stem))) is not None}
     if table.labels and times:
         rows, apart = nearest_in_time([*times.values()], [*map(seconds, table.labels)])
         if (is_near := apart <= MOST_SECONDS_APART).any():
-            return {image: int(rows[k]) for k, image in enumerate(times) if is_near[k]}
-    counters = [[int(w) for w in words(each.stem) if w.isdecimal()] for each in images]
-    numbers = [each[0] for each in counters if len(each) == 1]
-    labelled = {label: row for row, label in enumerate(table.labels or [])}
-    if len(numbers) == len(images) and labelled.keys() >= set(numbers):
-        return {image: labelled[number] for image, number in zip(images, numbers, strict=True)}
-    if len(table.poses) == len(images):
-        return {image: row for row, image in enumerate(images)}
-    # Frames were left out. The others still have the number of their row.
-    if len(numbers) == len(images) and max(numbers) < len(table.poses) and not table.labels:
-        return dict(zip(images, numbers, strict=True))
-    raise DepthcueError(
-        f"{file} has {len(table.poses)} poses for {len(images)} images.",
-        "Give it one for each, or begin each line with its frame's time or number.",
-    )
+            return [{image: int(rows[k]) for k, image in enumerate(times) if is_near[k]}]
+    counters = {each: [int(w) for w in words(each.stem) if w.isdecimal()] for each in images}
+    is_numbered = all(len(each) == 1 for each in counters.values())
+    numbers = {image: each[0] for image, each in counters.items()} if is_numbered else {}
+    row_of = {label: row for row, label in enumerate(table.labels or [])}
+    by_label = {image: row_of[number] for image, number in numbers.items() if number in row_of}
+    if len(by_label) == len(images):
+        return [by_label]
+    ways = [{image: row for row, image in enumerate(images)}] * (len(table.poses) == len(images))
+    if len(by_label) > len(images) / 2:
+        ways.append(by_label)
+    elif numbers and not (ways or table.labels):
+        # Frames were left out, and the table may begin at 0, at 1 or at the first that is left.
+        first, last = min(numbers.values()), max(numbers.values())
+        starts = dict.fromkeys([1, 0] if first == 1 else [0, 1, first])
+        ways = [
+            {image: number - start for image, number in numbers.items()}
+            for start in starts
+            if start <= first and last - start < len(table.poses)
+        ]
+    if not ways:
+        raise DepthcueError(
+            f"{file} has {len(table.poses)} poses for {len(images)} images.",
+            "Give it one for each, or begin each line with its frame's time or number.",
+        )
+    return ways

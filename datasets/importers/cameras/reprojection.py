@@ -11,11 +11,14 @@ from ....core.arrays import Array, Depth, Pose
 from ....core.geometry import Intrinsics, project, transform
 
 # From our camera's axes to those that a pose may be meant for.
+OPENGL = np.diag([1.0, -1, -1, 1])
+_MIRROR = np.diag([1.0, -1, 1, 1])
 AXES = {
     "OpenCV's axes": np.eye(4),
-    "OpenGL's axes": np.diag([1.0, -1, -1, 1]),
+    "OpenGL's axes": OPENGL,
     "x forward and z down": np.array([[0.0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]]),
     "x forward and z up": np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]]),
+    "left-handed axes with y up": _MIRROR,  # as in Unity and ICL-NUIM
 }
 _STEPS = 1, 4, 16, 64  # frames apart. Near ones overlap, and far ones show a wrong convention
 _POINTS = 2000
@@ -42,7 +45,8 @@ class Reading:
 
     def __str__(self) -> str:
         way = "world to camera" if self.is_inverse else "camera to world"
-        return f"{way} with {self.axes}" + ", and w first" * self.is_w_first
+        unit = f", in units of {self.factor:g} m" if self.factor != 1 else ""
+        return f"{way} with {self.axes}" + ", w first" * self.is_w_first + unit
 
     def pose(self, given: Pose) -> Pose:
         """As camera to world, with our axes."""
@@ -53,7 +57,8 @@ class Reading:
         if self.is_w_first:
             numbers = Rotation.from_matrix(pose[:3, :3]).as_quat()
             pose[:3, :3] = Rotation.from_quat(numbers, scalar_first=True).as_matrix()
-        return (np.linalg.inv(pose) if self.is_inverse else pose) @ AXES[self.axes]
+        pose = (np.linalg.inv(pose) if self.is_inverse else pose) @ AXES[self.axes]
+        return _MIRROR @ pose if AXES[self.axes] is _MIRROR else pose  # the world is mirrored too
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,11 @@ class Fit:
         return self.in_view > _FEWEST_IN_VIEW and self.share > (
             _LEAST_SURE if is_of_depth else least
         )
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """The better of two fits has the larger one."""
+        return self.holds, self.agreeing / (self.error + _NOISE)
 
     def beats(self, other: Fit) -> bool:
         """Where a camera hardly moves, all readings agree, and only the error tells them apart."""
@@ -118,7 +128,7 @@ def _conventions(has_quaternions: bool) -> Iterator[Reading]:
 
 def _chosen(fits: list[Fit]) -> Fit:
     """The first, unless another is clearly better."""
-    best = max(fits, key=lambda each: (each.holds, each.agreeing / (each.error + _NOISE)))
+    best = max(fits, key=lambda each: each.merit)
     return best if best.beats(fits[0]) else fits[0]
 
 

@@ -1,4 +1,4 @@
-"""Camera matrices and poses in plain text."""
+"""Camera matrices and poses, in plain text or as NumPy arrays."""
 
 import re
 from collections.abc import Sequence
@@ -11,19 +11,21 @@ import numpy as np
 from ....core.arrays import Array, Pose, Size
 from ....core.errors import DepthcueError
 from ....core.geometry import Intrinsics
+from ....core.images import read_npy
 from ....core.text import read_entries, read_text
 
-_NUMBER = r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?"
+NUMBER = r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?"
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _NAMES = "fx", "fy", "(?:cx|ppx|u0)", "(?:cy|ppy|v0)"
 _POSE_NAMES = *(f"(?:t|p|pos)?_?{axis}" for axis in "xyz"), *(f"q_?{axis}" for axis in "xyzw")
 _LABEL_NAMES = ("t|time|time_?stamp",), ("id|index|frame",), ()
 _HEADER_LINES = 6
 _MATRIX = re.compile(
-    r"\b(?:k|cam_k|intrinsics?|(?:intrinsic|camera)_?matrix)\W?\s*[:=][^\[{]{0,100}"
-    r"(\[[-+\d\s.,;e\[\]]{1,2000})",
+    r"\b(?:\w+_)?(?:k|intrinsics?|(?:intrinsic|camera)_?matrix)\W?\s*[:=]"
+    r"((?:\s+- [-+\d.e]+){9}|[^\[{]{0,100}\[[-+\d\s.,;e\[\]]{1,2000})",
     re.IGNORECASE,
 )
+_FILE_NAME = re.compile(r"^\S{0,200}?(\d+(?:\.\d+)?)\.(?:png|jpe?g)\b", re.IGNORECASE)
 _LARGEST_CAMERA_FILE = 1_000_000
 _CAMERA_FORM = "Write the 3 x 3 camera matrix or FX FY CX CY in it, or give --intrinsics."
 _POSE_FORM = "Write a 4 x 4 matrix or X Y Z QX QY QZ QW for each frame, or give --no-poses."
@@ -38,7 +40,12 @@ class PoseTable:
 
 
 def read_numbers(path: Path, form: str) -> list[list[float]]:
-    """The rows of a table of numbers, whatever parts them."""
+    """The rows of a table of numbers, whatever separates them. `form` says what to write."""
+    if path.suffix.lower() == ".npy":
+        table = np.atleast_2d(read_npy(path))
+        if table.dtype.kind not in "uif" or not table.size:
+            raise DepthcueError(f"{path} holds no numbers.", form)
+        return [*table.reshape(len(table), -1).astype(float).tolist()]
 
     def parse(line: str) -> list[float] | None:
         numbers = [*map(_number, _cells(line))]
@@ -53,9 +60,14 @@ def read_numbers(path: Path, form: str) -> list[list[float]]:
 
 def read_camera(path: Path) -> Intrinsics:
     """From a matrix or four numbers, alone or after their names, as in JSON and YAML too."""
-    text = read_text(path, _LARGEST_CAMERA_FILE)
+    is_array = path.suffix.lower() == ".npy"
+    return parse_camera("" if is_array else read_text(path, _LARGEST_CAMERA_FILE), path)
+
+
+def parse_camera(text: str, path: Path) -> Intrinsics:
+    """`text` is the part of the file that names the camera. Without one, all its numbers count."""
     named = [
-        set(re.findall(rf"\b{name}[\"']?[ \t]*[:=,; \t][ \t\"]*({_NUMBER})(?!,?\d)", text, re.I))
+        set(re.findall(rf"\b{name}[\"']?[ \t]*[:=,; \t][ \t\"]*({NUMBER})(?!,?\d)", text, re.I))
         for name in _NAMES
     ]
     if all(len(each) == 1 for each in named):
@@ -63,13 +75,16 @@ def read_camera(path: Path) -> Intrinsics:
     elif (table := _named_columns(text, _NAMES)) and len(set(map(tuple, table))) == 1:
         numbers = table[0]
     elif len(matrices := set(_MATRIX.findall(text))) == 1:
-        numbers = [float(each) for each in re.findall(_NUMBER, matrices.pop(), re.IGNORECASE)]
+        listed = matrices.pop()
+        numbers = [*map(float, re.findall(NUMBER, listed[max(listed.find("["), 0) :], re.I))]
     else:
         numbers = [number for row in read_numbers(path, _CAMERA_FORM) for number in row]
     if path.suffix.lower() == ".pincam":  # ARKit's begin with the size
         numbers = numbers[2:]
     if (camera := camera_from(numbers)) is None:
-        raise DepthcueError(f"The {len(numbers)} numbers of {path} are no camera.", _CAMERA_FORM)
+        raise DepthcueError(
+            f"The {len(numbers)} numbers of {path} do not describe a camera.", _CAMERA_FORM
+        )
     return camera
 
 
@@ -81,8 +96,11 @@ def camera_from(numbers: Sequence[float]) -> Intrinsics | None:
         if np.tril(matrix, -1).any() or matrix[2, 2] != 1:
             return None
         numbers = matrix[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()
-    is_camera = len(numbers) == 4 and np.isfinite(numbers).all() and min(numbers[:2]) > 1
-    return Intrinsics(*numbers) if is_camera else None
+    if len(numbers) != 4 or not np.isfinite(numbers).all():
+        return None
+    fx, fy, cx, cy = numbers
+    # ICL-NUIM's fy is negative, as its y points up. Its pictures are upright all the same.
+    return Intrinsics(fx, abs(fy), cx, cy) if min(fx, abs(fy)) > 1 else None
 
 
 def scaled(camera: Intrinsics, old: Size, new: Size) -> Intrinsics:
@@ -96,7 +114,7 @@ def scaled(camera: Intrinsics, old: Size, new: Size) -> Intrinsics:
 
 def read_poses(path: Path) -> PoseTable:
     """Matrices, a line or a block of lines each; or positions with xyzw quaternions."""
-    text = read_text(path)
+    text = "" if path.suffix.lower() == ".npy" else read_text(path)
     named = (_named_columns(text, (*label, *_POSE_NAMES)) for label in _LABEL_NAMES)
     rows = next(filter(None, named), None) or read_numbers(path, _POSE_FORM)
     if any(len(row) == 3 for row in rows):  # Open3D's logs have a line of counters before each
@@ -158,6 +176,7 @@ def _named_columns(text: str, names: Sequence[str]) -> list[list[float]] | None:
 
 def _cells(line: str) -> list[str]:
     line = line.partition("#")[0].replace("\N{MINUS SIGN}", "-")
+    line = _FILE_NAME.sub(r"\1", line)  # a row may be labelled with its image's name
     line = re.sub(r'"([-+]?\d+),(\d+)"', r"\1.\2", line)  # as a spreadsheet quotes decimal commas
     line = line.replace("(", " ").replace(")", " ") if line.lstrip().startswith("(") else line
     cells = re.findall(r"""[^\s;"'\[\]]+""", line)

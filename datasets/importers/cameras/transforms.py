@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from ....core.errors import DepthcueError
+from ....core.files import natural_order
 from ....core.geometry import Intrinsics
 from ....core.images import IMAGE_SUFFIXES, read_header
 from ....core.text import read_text
 from ..names import split_named, tidy
 from ..pairing import Pairs
-from .beside import Cameras, Lens
-from .reprojection import AXES
+from .beside import Cameras
+from .lenses import Lens
+from .reprojection import OPENGL
 from .text import camera_from, rigid
 
 _MILLIMETRES = 1000  # nerfstudio's unit, in a metre
+_SHRUNK = re.compile(r"(images|depths|masks)_(2|4|8|16)")
 _PINHOLES = {"OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"}
 
 
@@ -29,7 +33,12 @@ class Transforms:
     cameras: Cameras = field(default_factory=Cameras)
     masks: dict[Path, tuple[Path, ...]] = field(default_factory=dict)
     splits: dict[Path, str] = field(default_factory=dict)  # by image, as in transforms_test.json
-    units: set[float] = field(default_factory=set)  # per metre, of depth in whole numbers
+    units: dict[float, Path] = field(default_factory=dict)  # per metre of its PNGs, and the file
+
+    def is_shrunk_copy(self, path: Path) -> bool:
+        """nerfstudio keeps smaller copies of its pictures in folders such as `images_2`."""
+        is_listed = path in self.pairs.depth_of
+        return bool(self.pairs.depth_of and not is_listed and _SHRUNK.fullmatch(path.parent.name))
 
 
 def read_transforms(files: Sequence[Path]) -> Transforms:
@@ -41,7 +50,8 @@ def read_transforms(files: Sequence[Path]) -> Transforms:
         try:
             data = json.loads(read_text(path))
             shared = {key: value for key, value in data.items() if key != "frames"}
-            for frame in data["frames"]:
+            # Instant NGP lists them in no order.
+            for frame in sorted(data["frames"], key=lambda each: natural_order(each["file_path"])):
                 _add_frame(found, shared | frame, path)
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -67,13 +77,13 @@ def _add_frame(found: Transforms, frame: Mapping[str, Any], path: Path) -> None:
     found.pairs.depth_of[image] = depth = named("depth_file_path") or named("depth_path")
     if depth and depth.suffix.lower() == ".png":
         metres = frame.get("integer_depth_scale") or frame.get("depth_unit_scale_factor")
-        found.units.add(1 / metres if metres else _MILLIMETRES)
+        found.units[1 / metres if metres else _MILLIMETRES] = path
     if mask := named("mask_path"):
         found.masks[image] = (mask,)
     if split := split_named(path.stem.lower().removeprefix("transforms")):
         found.splits[image] = split
     if (pose := rigid(np.array(frame.get("transform_matrix", []), float))) is not None:
-        found.cameras.poses[image] = pose @ AXES["OpenGL's axes"]
+        found.cameras.poses[image] = pose @ OPENGL
     if frame.get("camera_model", "PINHOLE") not in _PINHOLES:
         found.cameras.notes.append(f"The camera of {path} is left out: it is no pinhole camera.")
     elif "fl_x" in frame or "camera_angle_x" in frame:

@@ -40,6 +40,11 @@ class Where:
     condition: str | None = None
 
 
+def own_recording(files: Files) -> Where:
+    """For an app or an engine that writes each recording into a folder of its own."""
+    return Where(f"{files.title}#", files.title)
+
+
 def by_file(role: str, read: Callable[[Path], Array]) -> Callable[[Files], Source]:
     return lambda files: Source.file(files.paths[role], read)
 

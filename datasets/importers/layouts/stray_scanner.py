@@ -8,11 +8,11 @@ from ....core.arrays import Pose, Size
 from ....core.depth_files import read_depth_file
 from ....core.geometry import Intrinsics
 from ....core.video import Video
-from ..cameras.beside import Lens
+from ..cameras.lenses import Lens
 from ..cameras.text import quaternion_poses, read_camera, read_numbers
 from ..depth_forms import DepthForm
 from ..sources import Source
-from .layout import Files, Layout, Where, by_file
+from .layout import Files, Layout, by_file, own_recording
 
 _CAMERA_SIZE = 1440, 1920  # that its matrix is for
 
@@ -62,7 +62,7 @@ STRAY_SCANNER = Layout(
         "camera": r"camera_matrix\.csv",
         "poses": r"odometry\.csv",
     },
-    where=lambda files: Where(f"{files.title}#", files.title),
+    where=own_recording,
     form=DepthForm(units=1000, holes=65535),
     ground_truth="phone-lidar",
     cameras=_cameras,
