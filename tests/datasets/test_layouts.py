@@ -140,7 +140,10 @@ def test_hypersim_with_a_tilted_lens(save, load, view, walk, shift):
     write_hdf5(scene / "_detail/cam_00/camera_keyframe_orientations.hdf5", poses[:, :3, :3])
     with pytest.raises(DepthcueError, match=r"metadata_camera_parameters\.csv"):
         load(scene)
-    save({"metadata_camera_parameters.csv": table + ",".join(map(str, from_uv.ravel()))})
+    table += ",".join(map(str, from_uv.ravel()))
+    if shift:  # as a spreadsheet saves it, with a title, semicolons and decimal commas
+        table = "Cameras\r\n" + table.replace(",", ";").replace(".", ",") + "\r\n;;\r\n"
+    save({"metadata_camera_parameters.csv": table})
     frame = load(scene).frames("test")[2]
     points = transform(unproject(frame.depth, frame.intrinsics), frame.pose)
     assert np.allclose(np.abs(points / [3, 2, 4]).max(axis=-1), 1, atol=1e-4)  # on the walls

@@ -1,6 +1,8 @@
 """Hypersim: rendered rooms, whose depth is distance along the ray."""
 
 import csv
+from collections.abc import Callable
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from ....core.errors import DepthcueError
 from ....core.geometry import Intrinsics
 from ....core.images import read_rgb
 from ....core.text import read_text
-from ..cameras.reprojection import AXES
+from ..cameras.reprojection import OPENGL
 from ..cameras.text import rigid
 from ..depth_forms import DepthForm
 from ..encodings import read_hdf5
@@ -23,19 +25,27 @@ _MATRIX = [f"M_cam_from_uv_{row}{column}" for row in range(3) for column in rang
 _METRES = "settings_units_info_meters_scale"  # in an asset unit
 
 
-def _read_table(path: Path, columns: list[str], kind: type) -> dict[str, list[object]]:
-    """Those columns of each scene that has them."""
+def _read_table(
+    path: Path, columns: list[str], parse: Callable[[str], object]
+) -> dict[str, list[object]]:
+    """Those columns of each scene that has them, however a spreadsheet has saved the table."""
+    lines = dropwhile(lambda line: "scene_name" not in line, read_text(path).lower().splitlines())
+    header = next(lines, "")
+    rows = csv.reader([header, *lines], delimiter=max(",;\t", key=header.count))
     try:
-        return {
-            row["scene_name"].strip(): [kind(row[name].strip()) for name in columns]
-            for row in csv.DictReader(read_text(path).splitlines())
-            if row["scene_name"] and row[columns[0]]
-        }
-    except KeyError, ValueError, AttributeError, csv.Error:
+        names = [name.strip() for name in next(rows)]
+        places = [names.index(name.lower()) for name in ("scene_name", *columns)]
+        cells = ([row[k].strip() for k in places] for row in rows if "".join(row).strip())
+        return {scene: [*map(parse, values)] for scene, *values in cells if scene and values[0]}
+    except LookupError, ValueError, csv.Error:
         raise DepthcueError(
-            f"{path} lacks the columns scene_name and {columns[0]}, parted by commas.",
+            f"{path} is not a whole table with the columns scene_name and {columns[0]}.",
             "Take it unchanged from the repository apple/ml-hypersim.",
         ) from None
+
+
+def _decimal(text: str) -> float:
+    return float(text.replace(",", "."))
 
 
 def _where(files: Files) -> Where:
@@ -87,7 +97,7 @@ def _poses(frames: list[Files]) -> list[Pose | None]:
     row = first.tables.get(_CAMERAS, {}).get(first.home.name)
     if not (row and {"positions", "orientations"} <= first.paths.keys()):
         return [None] * len(frames)
-    turns = read_hdf5(first.paths["orientations"]) @ AXES["OpenGL's axes"][:3, :3] @ _lens(first)[1]
+    turns = read_hdf5(first.paths["orientations"]) @ OPENGL[:3, :3] @ _lens(first)[1]
     poses = dict(
         enumerate(map(rigid, np.dstack([turns, read_hdf5(first.paths["positions"]) * row[9]])))
     )
@@ -113,7 +123,7 @@ HYPERSIM = Layout(
     image=by_file("image", _read_image),
     size=_size,
     tables={
-        _CAMERAS: lambda path: _read_table(path, [*_MATRIX, _METRES], float),
-        _SPLITS: lambda path: _read_table(path, ["split_partition_name"], str),
+        _CAMERAS: lambda path: _read_table(path, [*_MATRIX, _METRES], _decimal),
+        _SPLITS: lambda path: _read_table(path, ["split_partition_name"], str.lower),
     },
 )
