@@ -160,6 +160,8 @@ for _name, _summary in {
     "airsim": "AirSim's recordings, with DepthPlanar or DepthPerspective.",
     "carla": "Images beside CARLA's raw depth PNGs.",
     "stray-scanner": "An iPhone's video and lidar, as that app records them.",
+    "record3d": "An iPhone's frames and lidar, as that app's EXR + JPG sequence.",
+    "polycam": "An iPhone's frames and lidar, as that app's raw data.",
 }.items():
     _add_layout(_name, _summary)
 

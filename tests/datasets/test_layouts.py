@@ -1,5 +1,6 @@
 """Known layouts, on files that are built from their descriptions, and on real ones."""
 
+import json
 from dataclasses import astuple
 from itertools import pairwise
 
@@ -13,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from depthcue.capture.shots import Viewpoint
 from depthcue.core.errors import DepthcueError
-from depthcue.core.geometry import project, transform, unproject
+from depthcue.core.geometry import Intrinsics, project, transform, unproject
 from depthcue.core.video import write_video
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_layout
@@ -253,3 +254,32 @@ def test_stray_scanner(save, load, walk):
     assert astuple(frame.intrinsics) == pytest.approx(astuple(walk[2].camera))
     assert abs(frame.rgb.mean() - 120) < 5 and np.allclose(frame.pose, walk[2].pose)
     assert not frame.depth[0].any() and np.allclose(frame.depth[1:], walk[2].depth[1:], atol=1e-3)
+
+
+def test_record3d(save, load, walk):
+    turned = [each.pose @ np.diag([1, -1, -1, 1]) for each in walk]
+    poses = [[*Rotation.from_matrix(each[:3, :3]).as_quat(), *each[:3, 3]] for each in turned]
+    metadata = {"w": 128, "h": 96, "K": [64, 0, 0, 0, 64, 0, 63.5, 47.5, 1], "poses": poses}
+    root = save({"metadata.json": json.dumps(metadata)})
+    for k, each in enumerate(walk):
+        save({f"rgb/{k}.jpg": each.rgb})
+        write_exr(root / f"depth/{k}.exr", {}, {"": each.depth})
+    frame = load(root).frames()[2]
+    assert frame.intrinsics == Intrinsics(32, 32, 31.5, 23.5) and np.allclose(
+        frame.pose, walk[2].pose
+    )
+    assert np.array_equal(frame.depth, walk[2].depth)
+
+
+def test_polycam(save, load, walk):
+    for k, each in enumerate(walk):
+        turned = each.pose @ np.diag([1, -1, -1, 1])
+        camera = {f"t_{r}{c}": turned[r, c] for r in range(3) for c in range(4)}
+        camera |= {"fx": 32, "fy": 32, "cx": 31.5, "cy": 23.5}
+        depth = np.where(np.indices((48, 64))[0], each.millimetres, np.uint16(6000))
+        files = {"images/{}.jpg": each.rgb, "corrected_images/{}.jpg": each.rgb}
+        files |= {"depth/{}.png": depth, "cameras/{}.json": json.dumps(camera)}
+        root = save({f"keyframes/{n.format(51234567890 + k)}": v for n, v in files.items()})
+    frames = load(root).frames()
+    assert len(frames) == 4 and np.allclose(frames[2].pose, walk[2].pose)
+    assert frames[2].intrinsics.fx == 32 and not frames[2].depth[0].any()

@@ -14,6 +14,8 @@ from .hypersim import HYPERSIM
 from .ibims import IBIMS
 from .importing import import_frames
 from .movie_render_queue import MOVIE_RENDER_QUEUE
+from .polycam import POLYCAM
+from .record3d import RECORD3D
 from .stray_scanner import STRAY_SCANNER
 from .sunrgbd import SUNRGBD
 from .tartanair import TARTANAIR
@@ -29,6 +31,8 @@ LAYOUTS = {
         MOVIE_RENDER_QUEUE,
         AIRSIM,
         STRAY_SCANNER,
+        RECORD3D,
+        POLYCAM,
     )
 }
 
