@@ -18,6 +18,7 @@ from .cameras.lenses import Lens
 from .cameras.text import scaled
 from .contents import Contents, contents_of
 from .copying import DEFAULTS, Imported, Options, store
+from .format_1 import find_stored
 from .glances import Glance, notes_on_values, refuse_mixed_units
 from .names import readable, tidy
 from .places import Place
@@ -45,9 +46,16 @@ def import_folder(
         return known
     contents = contents_of(root, files, settings)
     recordings, depth_notes = _recordings(contents, root)
+    stored, recordings = find_stored(recordings, dataset, settings)
     sequences, camera_notes = sequences_of(recordings)
-    notes = [*contents.notes, *depth_notes, *camera_notes]
-    found = Found(sequences, len(contents.pairs.unpaired_depth), notes, needs_validation=True)
+    notes = [*contents.notes, *depth_notes, *camera_notes] if recordings else []
+    if stored:
+        notes.append(
+            f"{len(stored)} sequences stay as an earlier release imported them. For their cameras, "
+            "poses and masks, or today's holes and splits, import them into a new data set."
+        )
+    unpaired = len(contents.pairs.unpaired_depth)
+    found = Found([*stored, *sequences], unpaired, notes, needs_validation=True)
     return store(found, dataset, options)
 
 
