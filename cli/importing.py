@@ -208,6 +208,10 @@ def folder(
         str, Option(help="Such as nyu: it gives the frames their valid window and usual protocol.")
     ] = "full",
     drop_copies: DropCopies = False,
+    allow_alike: Annotated[
+        bool,
+        Option("--allow-alike", help="These frames are no copies, though they may look alike."),
+    ] = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
@@ -234,7 +238,8 @@ def folder(
         encoding=encoding and encoding.lower(),
         poses=poses,
     )
-    _run(partial(import_folder, source, dataset, settings), scheduler, workers, json, drop_copies)
+    importer = partial(import_folder, source, dataset, settings)
+    _run(importer, scheduler, workers, json, drop_copies, allow_alike=allow_alike)
 
 
 def _camera(text: str | None) -> Intrinsics | None:
@@ -249,14 +254,14 @@ def _run(
     workers: int | None,
     json: bool,
     drop_copies: bool,
-    **lists: Any,
+    **others: Any,
 ) -> None:
     from ..core.cluster import Cluster
     from ..datasets.importers import Options
 
     with reporting() as report:
         cluster = Cluster(scheduler, workers)
-        options = Options(cluster=cluster, report=report, drop_copies=drop_copies, **lists)
+        options = Options(cluster=cluster, report=report, drop_copies=drop_copies, **others)
         imported = importer(options=options)
     if json:
         print_json(asdict(imported))

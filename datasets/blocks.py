@@ -46,8 +46,9 @@ def cut_blocks(
     blocks = {}
     for role in sorted(shares):  # test, then val
         start = stop - max(1, round(length * shares[role]))
-        # A camera may come back to where it was.
-        blocks[role] = unlike(between(0, start - gap).fingerprints, between(start, stop))
+        blocks[role] = between(start, stop)
+        if not all(each.info.may_look_alike for each in moments):  # a camera may come back
+            blocks[role] = unlike(between(0, start - gap).fingerprints, blocks[role])
         stop = start - gap
     blocks["train"] = between(0, stop)
     return blocks if all(blocks.values()) else None

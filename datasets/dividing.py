@@ -167,7 +167,7 @@ def _hold_out_blocks(
             "There are too few scenes to hold out whole ones, and cutting a recording into blocks "
             "leaves none to train on or none to hold out.",
             f"Hold out less, or add scenes. A recording needs at least {SHORTEST_RECORDING} "
-            "frames, and a camera that moves.",
+            "frames, and a camera that moves. If yours is fixed, import it with --allow-alike.",
         )
     for role in (role for role in ROLES if rows[role] and (role != "test" or role in asked)):
         splits[role] = _with_rows(splits[role], rows[role]) if role in splits else Split(rows[role])

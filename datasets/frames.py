@@ -71,6 +71,11 @@ class SequenceInfo:
         return {k: v for k, v in asdict(self).items() if k not in implied or implied[k] != v}
 
     @property
+    def may_look_alike(self) -> bool:
+        """Whether its user has said that frames which look like its own are no copies."""
+        return bool(self.origin.get("alike"))
+
+    @property
     def survey(self) -> str:
         """Names a set of scenes that are known to be different recordings, if it is in one.
 
@@ -79,6 +84,8 @@ class SequenceInfo:
         """
         if self.source == "capture" and "paths" in self.origin:
             return f"plan {self.origin['paths']}"
+        if self.may_look_alike:
+            return "alike"
         return "kitti" if _KITTI_DRIVE.fullmatch(self.scene) else ""
 
     @property

@@ -147,7 +147,8 @@ def refuse_shared_pictures(splits: Mapping[str, Frames]) -> None:
                     "A score on a picture that was trained on is too good to be true.",
                     "If they show one place, give both recordings to the same split. Or run "
                     "`dataset import` or `dataset split` with --drop-copies, which leaves such "
-                    f"frames out of {second}.",
+                    f"frames out of {second}. If they only share an overlay or a fixed camera's "
+                    "background, run `dataset import folder` with --allow-alike.",
                 )
 
 

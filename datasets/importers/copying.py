@@ -35,6 +35,7 @@ class Options:
     cluster: Cluster = AUTOMATIC
     report: Report = silent
     drop_copies: bool = False  # leave held-out frames out if they look like training frames
+    allow_alike: bool = False  # compare these pictures with no others that were imported so
 
 
 DEFAULTS = Options()
@@ -54,6 +55,8 @@ def store(found: Found, dataset: Location, options: Options) -> Imported:
     for line in _survey(found):
         options.report(Status(line))
     sequences, splits = found.sequences, dict(found.splits)
+    if options.allow_alike:
+        sequences = [*map(_marked_alike, sequences)]
     if options.standard or options.lists:
         sequences, splits = _listed_only(sequences, options)
     scene_of = {each.outline.name: each.outline.scene for each in sequences}
@@ -113,6 +116,11 @@ def _survey(found: Found) -> Iterator[str]:
     if jpegs := sum(frame.rgb.suffix in ("jpg", "jpeg") for _, frame in frames):
         yield f"{jpegs} images are JPEG. Stored losslessly, they grow about {_JPEG_GROWTH}x."
     yield from found.notes
+
+
+def _marked_alike(sequence: SequenceSources) -> SequenceSources:
+    origin = sequence.outline.origin | {"alike": True}
+    return replace(sequence, outline=replace(sequence.outline, origin=origin))
 
 
 def _listed_only(

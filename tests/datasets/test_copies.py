@@ -5,6 +5,7 @@ import pytest
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
 from depthcue.datasets.dividing import divide
+from depthcue.datasets.leaks import learn_from
 
 
 def ids(split, location="set"):
@@ -33,3 +34,21 @@ def test_a_split_that_holds_only_copies_goes(save, load, recording):
         divide(dataset.location, hold_out={"val": scene})
     divide(dataset.location, hold_out={"val": scene}, drop_copies=True)
     assert open_dataset(dataset.location).splits == ["train"]
+
+
+def test_a_fixed_camera_is_divided_only_on_its_users_word(depthcue, save, load, recording):
+    image, depth = recording("a", [0]).values()
+    root = save(
+        {f"{k}_{n}.png": v for k in range(40) for n, v in [("rgb", image), ("depth", depth)]}
+    )
+    plain = load(root, depth_scale=1000)
+    with pytest.raises(DepthcueError, match="--allow-alike"):
+        divide(plain.location, hold_out={"test": "25%"})
+    options = "--depth-scale=1000", "--workers=1", "--allow-alike"
+    depthcue("dataset", "import", "folder", root, "alike", *options)
+    divide("alike", hold_out={"test": "25%"})
+    train, test = map(open_dataset("alike").frames, ("train", "test"))
+    assert (len(train), len(test)) == (28, 10)
+    seen = learn_from(train, {"test": test})
+    other = load(save({"b/0_rgb.png": image[::-1], "b/1_rgb.png": image}) / "b")
+    assert "is a copy" in seen.shared_with(other.frames().grouped(lambda i: i.scene[0])["b"])
