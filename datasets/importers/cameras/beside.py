@@ -65,7 +65,7 @@ class CameraFiles:
 
     def stated_units(self, images: Sequence[Path]) -> tuple[float, Path] | None:
         """The units per metre that the camera files of all these images state, and one of them."""
-        stated = {}
+        stated: dict[float, Path] = {}
         claims = self._claims(self._cameras, images)
         for key in claims:
             own = {units: file for file in self._cameras[key] if (units := read_units(file))}
@@ -140,7 +140,7 @@ class CameraFiles:
             is_plain = {*_SURE_WORDS, "groundtruth", "pose", "poses"}.intersection(words(path.stem))
             return not path.is_relative_to(self._root), _is_of_depth(path), not is_plain, path
 
-        by_key = defaultdict(list)
+        by_key: dict[_Key, list[Path]] = defaultdict(list)
         counts = Counter(path.parent for path in files)
         for path in sorted(files, key=rank):
             # A folder's only such file is for all of it, unless it is named after one frame.
