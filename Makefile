@@ -10,8 +10,9 @@ PACKAGES := core datasets capture cues models evaluation training workflows cli
 demo: $(INSTALLED)
 	"$(BIN)/depthcue" demo
 
+# Most tests are too small for several threads, so each core gets a process.
 test: $(INSTALLED)
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: $(INSTALLED)
 	"$(BIN)/pytest" benchmarks

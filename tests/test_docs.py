@@ -32,6 +32,7 @@ SHORTER = {
     "train": "--steps 1 --set batch_size=2",
     "pretrain": "--steps 1 --set batch_size=2",
     "cues fit live": "--steps 1 --set batch_size=2",
+    "export": "--size 96x40",
     "cues show": "--cues LB",
     "experiment run": "--dry-run",
 }
@@ -81,7 +82,9 @@ def files(kitti_tree, small_recipe, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page not in ("capture", "speed")])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if not page.startswith(("capture", "speed"))]
+)
 def test_a_page_can_be_followed(depthcue, files, page):
     shutil.copytree(files, Path(), dirs_exist_ok=True)
     for name in "city.zarr", "demo/city.zarr":

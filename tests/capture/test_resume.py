@@ -3,6 +3,7 @@
 import _thread
 import errno
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -77,6 +78,7 @@ def test_after_ctrl_c(engine, small_plan, location, resumes):
         _thread.interrupt_main()
         time.sleep(1)  # until the main thread has noticed
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
     with pytest.raises(KeyboardInterrupt):
         record(small_plan(), location, [engine.address], at_frame(50, press))
     engine.level.collect_garbage()

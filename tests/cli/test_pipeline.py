@@ -24,7 +24,7 @@ def test_from_real_kitti_frames_to_a_prediction(depthcue, sample_data):
     )
     assert [cue["complete"] for cue in result("dataset", "info", "k.zarr")["cues"]] == [True] * 3
     trained = result(
-        "train", "k.zarr", "--inputs", "IR", "--out", "run", "--steps", 40, "--recipe", "small"
+        "train", "k.zarr", "--inputs", "IR", "--out", "run", "--steps", 40, "--set", "patches=60"
     )
     assert trained["last_loss"] < trained["first_loss"] / 2
     scores = result("evaluate", "run", "k.zarr")

@@ -106,17 +106,8 @@ def test_it_clearly_beats_the_mean_depth_map_in_real_rooms(depthcue, sample_data
             folder = Path("nyu", "test" if number % 5 == 0 else "train", room.name)
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, folder)
-    depthcue(
-        "dataset",
-        "import",
-        "folder",
-        "nyu",
-        "set",
-        "--depth-scale=unknown",
-        "--protocol=nyu",
-        "--workers=1",
-    )
-    assert depthcue("train", "set", "--out=run", "--steps=60").code == 0
+    depthcue("dataset", "import", "folder", "nyu", "set", "--depth-scale=unknown", "--protocol=nyu")
+    assert depthcue("train", "set", "--out=run", "--steps=60", "--set=patches=130").code == 0
     found = json.loads(depthcue("evaluate", "run", "set", "--json").out)
     assert found["abs_rel"] < 0.75 * found["baseline"]["abs_rel"]
     assert found["delta1"] > 0.1 + found["baseline"]["delta1"]
@@ -125,6 +116,6 @@ def test_it_clearly_beats_the_mean_depth_map_in_real_rooms(depthcue, sample_data
 def test_it_clearly_beats_the_mean_depth_map_in_real_streets(sample_data, tmp_path):
     kitti, dataset = sample_data / "kitti", tmp_path / "set"
     import_kitti(kitti / "raw", dataset, kitti / "annotated")
-    train(dataset, tmp_path / "run", make_recipe("dino", "small", {"steps": 60}))
+    train(dataset, tmp_path / "run", make_recipe("dino", "small", {"steps": 60, "patches": 130}))
     found = evaluate(tmp_path / "run", dataset, Rules())
     assert found.metrics["abs_rel"] < 0.75 * found.baseline["abs_rel"]

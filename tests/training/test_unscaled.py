@@ -54,7 +54,7 @@ def test_such_a_model_never_speaks_of_metres(depthcue, folder_set, rooms, small_
             "predict", "run", "a/files/test/d/0_rgb.png", "--out=out", "--overwrite", *flags
         )
         assert "relative" in done.out and "metres" not in done.out + done.err
-    assert depthcue("export", "run", "--onnx", "x.onnx").code == 0
+    assert depthcue("export", "run", "--onnx", "x.onnx", "--size=64x48").code == 0
     assert onnxruntime.InferenceSession("x.onnx").get_outputs()[0].name == "relative_depth"
 
     metric = folder_set(tmp_path / "b", {"test/e": rooms(far=9)["test/d"]})
