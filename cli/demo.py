@@ -14,7 +14,7 @@ def demo(
     steps: Annotated[
         int | None, Option(min=1, help="Training steps for each model. By default, a few hundred.")
     ] = None,
-    spacing: Annotated[float, Option(help="Metres between frames.")] = 37,
+    spacing: Annotated[float, Option(help="Metres between frames.")] = 53,
     json: JsonFlag = False,
 ) -> None:
     """Record a small city, compare networks with and without cues, and train a model to keep."""

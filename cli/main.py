@@ -1,5 +1,7 @@
 """The `depthcue` command."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -37,6 +39,9 @@ for command in (
 
 def main() -> None:
     keep_freed_memory()
+    # Collecting torch's objects, while it is imported and at exit, takes half a second.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except DepthcueError as error:

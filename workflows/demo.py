@@ -1,5 +1,6 @@
 """The whole pipeline on the built-in city, in a few minutes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,8 @@ from ..training import make_recipe, train
 CUES = "RLB"
 INPUTS = {"N": "a blank input", "I": "the image", f"I{CUES}": "the image and its cues"}
 MODEL_FOLDER = "model"
-_COMPARISON_STEPS, _MODEL_STEPS = 300, 700
+_MODEL = {"steps": 400}
+_COMPARISON = {"steps": 300, "loss": "100*log-l1"}  # a discriminator would double the time
 _R_PATCHES = 144  # enough for networks that see 48 rows
 _SHOWN_FRAMES = 4
 
@@ -37,8 +39,8 @@ def run_demo(out: Path, steps: int | None, spacing: float, report: Report = sile
     """Every stage resumes, so a second call does only what is left."""
     dataset, picture, model = out / "city.zarr", out / "demo.png", out / MODEL_FOLDER
 
-    def trained(run: Path, name: str, usual_steps: int, inputs: str) -> Evaluation:
-        changes = dict.fromkeys(["steps", "snapshot_every"], steps or usual_steps)
+    def trained(run: Path, name: str, usual: Mapping[str, object], inputs: str) -> Evaluation:
+        changes = {**usual, **dict.fromkeys(["steps", "snapshot_every"], steps or usual["steps"])}
         train(dataset, run, make_recipe(name, "small", changes), inputs, report=report)
         return evaluate(run, dataset, report=report)
 
@@ -49,9 +51,9 @@ def run_demo(out: Path, steps: int | None, spacing: float, report: Report = sile
     scores = []
     for number, (inputs, meaning) in enumerate(INPUTS.items(), start=3):
         report(Status(f"{number}. Training and scoring a small network on {meaning} ({inputs})."))
-        scores.append(trained(out / inputs, "pix2pix", _COMPARISON_STEPS, inputs))
+        scores.append(trained(out / inputs, "pix2pix", _COMPARISON, inputs))
     report(Status("6. Training and scoring the default model, for real street photos."))
-    model_scores = trained(model, DEFAULT_MODEL, _MODEL_STEPS, "I")
+    model_scores = trained(model, DEFAULT_MODEL, _MODEL, "I")
 
     frames = open_dataset(dataset).frames("test").spread(2 * _SHOWN_FRAMES + 1)[1::2]
     _, *seeing = (load_model(out / inputs) for inputs in INPUTS)
