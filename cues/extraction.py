@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import Size
 from ..core.cluster import AUTOMATIC, Cluster, run_shards
 from ..core.errors import DepthcueError
-from ..core.progress import Report, silent
+from ..core.progress import Report, Status, silent
 from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.frames import Sequence
 from ..datasets.store import Location
@@ -69,15 +69,22 @@ def ensure_cues(
     With `wait`, another writer of these cues is waited for, and not an error.
     """
     lacking = [cue for cue in cues if not storage.is_extracted(dataset, cue, frames)]
-    with _locked(dataset, lacking, wait):
+    with _locked(dataset, lacking, report if wait else None):
         _add_missing(dataset, lacking, frames, cluster, report)
 
 
 @contextmanager
-def _locked(dataset: Dataset, cues: list[Cue], wait: bool = False) -> Iterator[None]:
+def _locked(dataset: Dataset, cues: list[Cue], waiting: Report | None = None) -> Iterator[None]:
+    """With `waiting`, another writer is reported there and waited for."""
     with ExitStack() as locks:
         for letter in {each.letter for cue in cues for each in [cue, *cue.stages]}:
-            locks.enter_context(lock(dataset.location, f"cue-{letter}", wait))
+            try:
+                locks.enter_context(lock(dataset.location, f"cue-{letter}"))
+            except DepthcueError as busy:
+                if not waiting:
+                    raise
+                waiting(Status(f"{busy.problem} Waiting for it to finish."))
+                locks.enter_context(lock(dataset.location, f"cue-{letter}", wait=True))
         yield
 
 

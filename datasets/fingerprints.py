@@ -30,7 +30,8 @@ def fingerprint_of(rgb: Rgb) -> Array:
     height, width, _ = rgb.shape
     if min(height, width) > _FREQUENCIES:
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-        amplitudes = _cosines(height) @ grey @ _cosines(width).T
+        # Not `@`: after a product this large, BLAS's threads spin, and slow a capture's renderer.
+        amplitudes = np.einsum("fh,hw->fw", _cosines(height), grey) @ _cosines(width).T
         if np.median(np.abs(amplitudes)) > _FAINTEST:
             return np.packbits(amplitudes > 0)
     return np.zeros(FINGERPRINT_BYTES, np.uint8)
