@@ -95,6 +95,8 @@ def calibrate(
 
     with reporting() as report:
         fit = calibrate(model, dataset, out, split, frames, device, report)
+    for doubt in fit.doubts:
+        say(doubt)
     if json:
         return print_json(asdict(fit))
     title = (
@@ -131,9 +133,10 @@ def export(
         if size
         else None
     )
-    exported = export_onnx(
-        load_model(run, "cpu"), onnx, (sides[1], sides[0]) if sides else None, overwrite, int8
-    )
+    model = load_model(run, "cpu")
+    if note := model.card.unfinished_note(run):
+        say(note)
+    exported = export_onnx(model, onnx, (sides[1], sides[0]) if sides else None, overwrite, int8)
     facts = asdict(exported)
     if json:
         return print_json(facts)

@@ -9,7 +9,8 @@ import numpy as np
 from ..core.arrays import Array
 
 _POWERS = 0.25, 4  # a slope outside these says that the frames cannot tell it
-_WORTH_A_POWER = 0.95  # of the error that a factor alone leaves
+_CLEAR_GAIN = 0.95  # of the other error
+_FEWEST_SCENES = 3  # to leave out whole scenes, and not frames
 
 
 class Pairs(NamedTuple):
@@ -27,9 +28,28 @@ class Calibration:
     factor: float
     power: float
     frames: int
+    scenes: int
     abs_rel_before: float | None  # of a model that gave metres already
     abs_rel_after: float | None  # of each scene or frame, by a fit to the others
     abs_rel_constant: float | None  # likewise, of one depth for all pixels
+
+    @property
+    def doubts(self) -> list[str]:
+        """Reasons not to trust its metres."""
+        after, doubts = self.abs_rel_after, []
+        if self.scenes < _FEWEST_SCENES:
+            doubts.append(
+                f"The frames show fewer than {_FEWEST_SCENES} scenes, so the error in other scenes "
+                "is not known, and may be far larger. Add frames of other places if you can."
+            )
+        if after and self.abs_rel_constant and after > _CLEAR_GAIN * self.abs_rel_constant:
+            doubts.append(
+                "The model is hardly better than a constant depth on these frames, if at all. "
+                "Check their depth, or fine-tune it with `train --from`."
+            )
+        if after and self.abs_rel_before and self.abs_rel_before < _CLEAR_GAIN * after:
+            doubts.append("The model was better before: go on using it as it was.")
+        return doubts
 
 
 def fit_calibration(frames: Sequence[Pairs], was_metric: bool) -> Calibration:
@@ -39,7 +59,7 @@ def fit_calibration(frames: Sequence[Pairs], was_metric: bool) -> Calibration:
     ]
     moments = np.array([[x.mean(), y.mean(), (x * x).mean(), (x * y).mean()] for x, y in logs])
     scenes = np.array([each.scene for each in frames])
-    groups = scenes if len(set(scenes)) > 2 else np.arange(len(frames))
+    groups = scenes if len(set(scenes)) >= _FEWEST_SCENES else np.arange(len(frames))
 
     def left_out_error(power: float | None) -> float:
         lines = (_line(moments[groups != group], power) for group in groups)
@@ -50,11 +70,12 @@ def fit_calibration(frames: Sequence[Pairs], was_metric: bool) -> Calibration:
     power: float | None = 1
     after = constant = None
     if len(frames) > 1:
-        power = None if left_out_error(None) < _WORTH_A_POWER * left_out_error(1) else 1
+        power = None if left_out_error(None) < _CLEAR_GAIN * left_out_error(1) else 1
         after, constant = left_out_error(power), left_out_error(0)
     slope, offset = _line(moments, power)
     factor = float(np.exp(offset))
-    return Calibration(factor, slope, len(frames), before if was_metric else None, after, constant)
+    errors = before if was_metric else None, after, constant
+    return Calibration(factor, slope, len(frames), len(set(scenes)), *errors)
 
 
 def _line(moments: Array, slope: float | None) -> tuple[float, float]:

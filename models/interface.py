@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # predicting does not wait for zarr
 
 # Relative depth is right up to a scale. Relative disparity is inverse depth, and needs a shift too.
 type Output = Literal["metres", "relative depth", "relative disparity"]
+AT_LIMIT = 0.99  # of the end of a model's range
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,16 @@ class ModelCard:
     def is_metric(self) -> bool:
         return self.output == "metres"
 
+    def unfinished_note(self, name: object) -> str | None:
+        """For whoever uses the model of that name, if its run has not finished."""
+        if self.unfinished_at is None:
+            return None
+        return f"{name} has not finished, so its checkpoint of step {self.unfinished_at} is used."
+
     def at_limit(self, depth: Depth, focal: float | None) -> Array:
         """The pixels of a prediction that mean "at least this far", as the sky's do."""
         zoom = self.optics.zoom((depth.shape[0], depth.shape[1]), focal)
-        return depth >= 0.99 * max(self.farthest * max(1, zoom), float(depth.max()))
+        return depth >= AT_LIMIT * max(self.farthest * max(1, zoom), float(depth.max()))
 
 
 class Shot(NamedTuple):

@@ -24,6 +24,7 @@ from ..models.interface import Shot
 from ..models.onnx import editing
 from ..models.onnx.runtime import OnnxModel
 from ..models.opening import ONNX_FILE, SETTINGS_FILE, is_transformers_model
+from ..models.optics import Optics
 from ..models.released import describe_released
 from ..models.saving import MODEL_FILE, save_model
 from ..training import make_recipe
@@ -59,6 +60,8 @@ def calibrate(
         )
     source = replace(whole, frames=measured.thinned(most_frames))
     opened = _with_cameras_of(source, model, device)
+    if note := opened.card.unfinished_note(model):
+        report(Status(note))
     learned_from, chosen_on = opened.history()
     history = record_frames([source], [], learned_from, report=report), chosen_on
     fit = fit_calibration(_pairs(opened, source.frames, report), opened.card.is_metric)
@@ -94,14 +97,25 @@ def _with_cameras_of(source: Source, name: str | PathLike[str], device: str | No
         is_metric = start.released is not None and start.released.output == "metres"
         return replace(released, depth=replace(released.depth, is_metric=is_metric))
     model = open_model(name, device)
-    if isinstance(model, OnnxModel):  # what the graph does with a focal length is settled
-        own = model.card.optics
-        optics = with_cameras(own, source.frames, uses_focal=bool(own.focal))
-        model.card = replace(model.card, optics=replace(optics, uncalibrated=own.uncalibrated))
+    if isinstance(model, OnnxModel):
+        model.card = replace(model.card, optics=_graph_optics(model.card.optics, source.frames))
     elif isinstance(model, Model):
         uses_focal = "focal" not in model.architecture.resizing
         model = replace(model, optics=with_cameras(model.optics, source.frames, uses_focal))
     return model
+
+
+def _graph_optics(own: Optics, frames: Frames) -> Optics:
+    """A graph that ignores the focal length, at all sizes or at some, goes on as it did."""
+    optics = with_cameras(own, frames, uses_focal=bool(own.focal))
+    settled = {
+        name: focal
+        for name in own.uncalibrated
+        for columns, rows in [map(int, name.split("x"))]
+        if (focal := own.assumed_focal((rows, columns)))
+    }
+    uncalibrated = sorted({*own.uncalibrated, *optics.uncalibrated})
+    return replace(optics, cameras=optics.cameras | settled, uncalibrated=uncalibrated)
 
 
 def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[Pairs]:
@@ -133,7 +147,8 @@ def _calibrated(model: Model, fit: Calibration, learned_from: Seen) -> Model:
 
 def _save_graph(model: OnnxModel, fit: Calibration, history: tuple[Seen, Seen], run: Path) -> None:
     graph = onnx.load(model.path, "protobuf", load_external_data=False)
-    editing.calibrate(graph, fit.factor, fit.power)
+    editing.assume_cameras(graph, model.card.optics)
+    editing.calibrate(graph, fit.factor, fit.power, model.card.farthest)
     farthest = fit.factor * model.card.farthest**fit.power
     editing.describe(graph, replace(model.card, output="metres", farthest=farthest), history)
     with replacing(run / ONNX_FILE) as scratch:

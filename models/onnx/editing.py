@@ -1,15 +1,19 @@
-"""Changes to a traced graph: its metadata, a calibration, and 8-bit weights."""
+"""Changes to a traced graph: its metadata, assumed cameras, a calibration, and 8-bit weights."""
 
 import json
 import logging
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
+from ...core.arrays import Array
 from ...datasets.leaks import Seen
-from ..interface import ModelCard
+from ..interface import AT_LIMIT, ModelCard
+from ..optics import Optics
 from .runtime import CARD_KEY, HISTORY_KEY
 from .tracing import ZOOM
 
@@ -19,7 +23,7 @@ def describe(graph: onnx.ModelProto, card: ModelCard, history: tuple[Seen, Seen]
     output, name = graph.graph.output[0], "metres" if card.is_metric else "relative_depth"
     _rename(graph, output.name, name)
     output.name = name
-    focal = "float32 [1]: in pixels of the image; 0 assumes the training frames' field of view"
+    focal = "float32 [1]: in pixels of the image; 0 assumes the training camera"
     facts = {
         "image": "uint8, height x width x 3, in RGB order",
         "focal": focal if card.optics.focal else "float32 [1]: this model does not use it",
@@ -30,20 +34,31 @@ def describe(graph: onnx.ModelProto, card: ModelCard, history: tuple[Seen, Seen]
     helper.set_model_props(graph, facts)
 
 
-def calibrate(graph: onnx.ModelProto, factor: float, power: float) -> None:
+def assume_cameras(graph: onnx.ModelProto, optics: Optics) -> None:
+    """As `Optics.zoom` does, where the focal length is 0 or cannot be corrected for."""
+    if not optics.focal:
+        return
+    node, width_factor = _Splice(graph, ZOOM), 10**6
+    size = node("ReduceSum", node("Mul", node("Shape", "image"), np.array([1, width_factor, 0])))
+    assumed: str | float = (optics.usual_focal or optics.focal) / optics.focal
+    is_known = node("Greater", "focal", 0)
+    for name in sorted({*optics.cameras, *optics.uncalibrated}):
+        columns, rows = map(int, name.split("x"))
+        is_that = node("Equal", size, np.array(rows + width_factor * columns))
+        assumed = node("Where", is_that, optics.zoom((rows, columns), None), assumed)
+        if name in optics.uncalibrated:
+            is_known = node("And", is_known, node("Not", is_that))
+    node.finish(node("Where", is_known, node.given, assumed))
+
+
+def calibrate(graph: onnx.ModelProto, factor: float, power: float, farthest: float) -> None:
     """As `DepthNetwork` does it: before the correction for the focal length."""
-    output, start = graph.graph.output[0].name, f"calibration{len(graph.graph.node)}/"
-    _rename(graph, output, f"{start}given")
-    graph.graph.node.extend(
-        [
-            helper.make_node("Constant", [], [f"{start}factor"], value_float=factor),
-            helper.make_node("Constant", [], [f"{start}power"], value_float=power),
-            helper.make_node("Div", [f"{start}given", ZOOM], [f"{start}own"]),
-            helper.make_node("Pow", [f"{start}own", f"{start}power"], [f"{start}raised"]),
-            helper.make_node("Mul", [ZOOM, f"{start}factor"], [f"{start}scale"]),
-            helper.make_node("Mul", [f"{start}raised", f"{start}scale"], [output]),
-        ]
-    )
+    node = _Splice(graph, graph.graph.output[0].name)
+    # The sky is at `farthest` through any wider lens too, and must stay at the end of the range.
+    is_sky = node("GreaterOrEqual", node.given, AT_LIMIT * farthest)
+    zoom = node("Where", is_sky, node("Max", ZOOM, 1), ZOOM)
+    raised = node("Pow", node("Div", node.given, zoom), power)
+    node.finish(node("Mul", raised, node("Mul", zoom, factor)))
 
 
 def save_quantised(graph: onnx.ModelProto, path: Path) -> None:
@@ -62,6 +77,33 @@ def save_quantised(graph: onnx.ModelProto, path: Path) -> None:
         )
     finally:
         logging.disable(logging.NOTSET)
+
+
+class _Splice:
+    """New nodes between one of a graph's values, which they see as `given`, and its users."""
+
+    def __init__(self, graph: onnx.ModelProto, value: str) -> None:
+        self._graph, self._value, self._nodes = graph, value, list[onnx.NodeProto]()
+        self._prefix = f"edit{len(graph.graph.node)}/"
+        self.given = f"{self._prefix}given"
+
+    def __call__(self, operator: str, *inputs: str | float | Array, **attributes: Any) -> str:
+        """Adds a node, and names its result. Numbers become float32 constants."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        name = f"{self._prefix}{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def finish(self, result: str) -> None:
+        nodes = self._graph.graph.node
+        after = next(k for k, node in enumerate(nodes, start=1) if self._value in node.output)
+        _rename(self._graph, self._value, self.given)
+        for node in reversed([*self._nodes, helper.make_node("Identity", [result], [self._value])]):
+            nodes.insert(after, node)
+
+    def _constant(self, value: float | Array) -> str:
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.float32)
+        return self("Constant", value=numpy_helper.from_array(array))
 
 
 def _rename(graph: onnx.ModelProto, old: str, new: str) -> None:

@@ -13,7 +13,7 @@ from ...core.errors import DepthcueError, first_line
 from ...core.files import refuse_existing, replacing
 from ...core.images import read_rgb, resize
 from ..model import Model
-from .editing import describe, save_quantised
+from .editing import assume_cameras, describe, save_quantised
 from .runtime import OnnxModel
 from .tracing import trace
 
@@ -63,6 +63,7 @@ def export_onnx(
             f"torch cannot export this network: {first_line(error.__cause__ or error)}",
             "Use the run itself to predict, or leave that operation out of the network.",
         ) from None
+    assume_cameras(graph, model.optics)
     describe(graph, model.card, model.history())
     sizes = [size] if size else list(dict.fromkeys([model.optics.frame, *_CHECKED_SIZES]))
     with replacing(path) as scratch:
@@ -84,5 +85,6 @@ def _largest_difference(model: Model, exported: OnnxModel, sizes: list[Size]) ->
     for number, size in enumerate(sizes):
         rgb, focal = resize(photo, size), (0.6 + 0.2 * number) * size[1]
         ratios = exported.predict(rgb, focal) / model.predict(rgb, focal)
-        differences.append(np.abs(np.log(ratios)).mean())
+        # A few pixels that only one of the two takes for sky must not outweigh all the others.
+        differences.append(np.abs(np.log(ratios)).clip(max=np.log(2)).mean())
     return float(np.max(differences))

@@ -25,7 +25,7 @@ ZOOM = "camera/zoom"  # the graph's value of `Optics.zoom`
 
 
 def trace(model: Model, size: Size | None) -> onnx.ModelProto:
-    """For images of that size, or of any. Its inputs are `image` and `focal`."""
+    """For images of that size, or of any. Its inputs are `image` and a known `focal`."""
     image = torch.zeros(*size or (483, 709), 3, dtype=torch.uint8)
     camera, focal = _Camera(model.optics, size), torch.tensor([500.0])
     sides = {} if size else {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
@@ -47,6 +47,9 @@ def trace(model: Model, size: Size | None) -> onnx.ModelProto:
     first.graph.output[-1].name = "camera/image"
     whole = compose.merge_models(first, second, [*links, ("camera/image", "network/image")])
     del whole.graph.value_info[:]  # the two parts use the same symbols for other sizes
+    used = {name for node in whole.graph.node for name in node.input}
+    for unused in [each for each in whole.graph.initializer if each.name not in used]:
+        whole.graph.initializer.remove(unused)  # onnxruntime would warn of it at every start
     for value in whole.graph.input[0], whole.graph.output[0]:
         for dimension, name in zip(
             value.type.tensor_type.shape.dim, ["height", "width"], strict=False
@@ -68,14 +71,8 @@ class _Camera(nn.Module):
         height, width = (torch.ones(n, dtype=torch.float64).sum() for n in image.shape[:2])
         sides: Any = optics.size_for(self.size) if self.size else None
         sides = sides or optics.sides_for(torch, height, width)
-        usual = (optics.usual_focal or optics.focal or 1) / (optics.focal or 1)
-        zoom = focal * (sides[0] / height).float() / (optics.focal or 1)
-        zoom = zoom.where(focal > 0, usual) if optics.focal else 1 + 0 * focal
-        for name in optics.uncalibrated:
-            columns, rows = map(int, name.split("x"))
-            zoom = zoom.where(
-                (height != rows) | (width != columns), optics.zoom((rows, columns), None)
-            )
+        shrunk = focal * (sides[0] / height).float()
+        zoom = shrunk / optics.focal if optics.focal else 1 + 0 * focal
         counts = (
             n // optics.patch if self.size else (n / optics.patch).long().item() for n in sides
         )
@@ -119,9 +116,7 @@ def _resized(planes: Tensor, size: Size, optics: Optics) -> Tensor:
 def _exported(
     part: nn.Module, example: tuple[Tensor, ...], free: Any, inputs: list[str], outputs: list[str]
 ) -> onnx.ModelProto:
-    log = logging.getLogger("torch.onnx")
-    level = log.level
-    log.setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)  # the exporter's libraries remark on their own passes
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
@@ -133,7 +128,7 @@ def _exported(
                 verbose=False,
             )
     finally:
-        log.setLevel(level)
+        logging.disable(logging.NOTSET)
     assert program is not None
     graph: onnx.ModelProto = program.model_proto
     # These hold stack traces, and with them the paths of the machine that exports.

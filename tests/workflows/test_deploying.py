@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import transformers
@@ -17,8 +18,10 @@ from depthcue.datasets import open_dataset
 from depthcue.evaluation import evaluate
 from depthcue.evaluation.calibration import Pairs, fit_calibration
 from depthcue.models import load_model, open_model
+from depthcue.models.onnx import editing
 from depthcue.models.onnx.export import export_onnx
 from depthcue.training import train
+from depthcue.workflows.calibration import calibrate
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +42,7 @@ def photo(city):
 def test_one_graph_gives_the_metres_of_predict_for_any_size_and_lens(exported, photo, size):
     session, model = onnxruntime.InferenceSession(exported.onnx), load_model(exported.run)
     rgb, medians = resize(photo, size), []
-    for focal in 300, 600:
+    for focal in 300, 600, 0:
         (metres,) = session.run(["metres"], {"image": rgb, "focal": np.float32([focal])})
         assert np.abs(np.log(metres / model.predict(rgb, focal))).mean() < 0.002
         medians.append(np.median(metres))
@@ -59,8 +62,6 @@ def test_the_papers_models_export_for_one_size(depthcue, streets, small_recipe, 
 
 def test_a_graph_that_disagrees_with_predict_is_not_kept(depthcue, trained, exported, monkeypatch):
     assert "needs the cues RLB" in depthcue("export", trained.run, "--onnx=depth.onnx").err
-    import onnx
-
     monkeypatch.setattr("depthcue.models.onnx.export.trace", lambda *_: onnx.load(exported.onnx))
     assert depthcue("export", exported.run, "--onnx=small.onnx", "--int8").code == 0
     monkeypatch.setattr("depthcue.models.optics.Optics.zoom", lambda *_: 1.0)
@@ -94,6 +95,40 @@ def test_a_power_is_fitted_only_where_there_is_one(factor, power):
     assert (fit.factor, fit.power) == pytest.approx((factor, power), rel=0.01)
     assert (fit.power == 1) == (power == 1)
     assert fit.abs_rel_after == pytest.approx(0.05 * (2 / np.pi) ** 0.5, rel=0.1)
+
+
+def test_calibration_says_when_its_metres_are_doubtful():
+    true, noise = np.random.default_rng(0).uniform(1, 9, (2, 3, 500))
+    cases = [(2 * true, "abc"), (2 * true, "aaa"), (noise, "abc")]
+    sound, (few,), (useless,) = (
+        fit_calibration(list(map(Pairs, predicted, true, scenes, strict=True)), False).doubts
+        for predicted, scenes in cases
+    )
+    assert not sound and "fewer than 3 scenes" in few and "constant depth" in useless
+
+
+def test_a_graph_calibrated_without_intrinsics_is_not_corrected_for_the_lens_again(
+    exported, folder_set, rooms, tmp_path
+):
+    dataset = folder_set(tmp_path, rooms((40, 50)))
+    calibrate(exported.onnx, dataset, tmp_path / "fitted")
+    frame = open_dataset(dataset).frames("train")[0]
+    session = onnxruntime.InferenceSession(tmp_path / "fitted/model.onnx")
+    for focal in 0, 30, 300:
+        (metres,) = session.run(None, {"image": frame.rgb, "focal": np.float32([focal])})
+        assert np.log(metres / frame.depth).mean() == pytest.approx(0, abs=0.1)
+
+
+def test_a_calibrated_graphs_sky_stays_at_the_end_of_its_range():
+    graph = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 20]>
+        depth (float[2] given, float[1] focal) => (float[2] metres) {
+            "camera/zoom" = Identity(focal)
+            metres = Identity(given)
+        }""")
+    editing.calibrate(graph, factor=3, power=0.5, farthest=100)
+    inputs = {"given": np.float32([4, 100]), "focal": np.float32([0.25])}
+    (metres,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, inputs)
+    assert metres == pytest.approx([3 * 16**0.5 * 0.25, 3 * 100**0.5])
 
 
 @pytest.mark.parametrize("kind", ["run", "onnx", "relative", "metric"])
