@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 
 from .arrays import Array, Depth, Rgb
+from .images import resize
 
 PAPER, GAP = 255, 4
 _INK, _LINE = (30, 30, 30), 24
+_LEGEND_WIDTH = 900  # pixels; it is enlarged for pictures that are at least twice as wide
 _NARROWEST = 1.5  # far over near, so that a flat wall does not fill the scale with its noise
 _LEVELS = np.arange(256, dtype=np.uint8)[:, None]  # OpenCV takes a table of colours as a column
 _TURBO = cv2.applyColorMap(_LEVELS, cv2.COLORMAP_TURBO)[::-1, :, ::-1].copy()
@@ -46,14 +48,16 @@ class ColourScale:
 
     def with_legend(self, picture: Rgb) -> Rgb:
         """The picture above a strip that shows the scale."""
-        width = picture.shape[1]
+        times = max(1, picture.shape[1] // _LEGEND_WIDTH)  # or a photo's would be too small to read
+        width = picture.shape[1] // times
         strip = np.tile(np.geomspace(self.near, self.far, width, dtype=np.float32), (10, 1))
         ticks = np.geomspace(self.near, self.far, 6 if width > 500 else 3)
         names = [f"{float(f'{each:.2g}'):g} m" for each in ticks]
         names = names if self.is_metric else ["near", "relative depth", "far"]
         labels = [(name, k / (len(names) - 1)) for k, name in enumerate(names)]
         gap = np.full((GAP, width, 3), PAPER, np.uint8)
-        return np.vstack([picture, gap, self.colour(strip), text_strip(labels, width)])
+        legend = np.vstack([gap, self.colour(strip), text_strip(labels, width)])
+        return np.vstack([picture, resize(legend, (times * len(legend), picture.shape[1]))])
 
 
 def usual_range(depth: Array) -> tuple[float, float] | None:

@@ -1,8 +1,8 @@
 """A trained network with its cues: all that it takes to turn an image into metres."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import batched, groupby
 
 import torch
 from torch import Tensor
@@ -16,6 +16,9 @@ from ..datasets.leaks import Seen
 from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
 from .interface import DepthModel, ModelCard, Shot
 from .optics import Optics
+
+# Of the images in one batch. Enlarging their depth holds some twenty float32 maps of that size.
+_MOST_PIXELS = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +56,8 @@ class Model(DepthModel):
     @torch.inference_mode()
     def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
         device, estimates = self.network.mean.device, list[Estimate]()
-        for (size, _), group in groupby(shots, lambda shot: (shot.rgb.shape[:2], shot.window)):
-            alike = list(group)
+        for alike in _batches(shots):
+            size = alike[0].rgb.shape[:2]
             inputs = torch.stack([self._inputs_for(shot) for shot in alike]).permute(0, 3, 1, 2)
             planes = [torch.from_numpy(shot.seen.transpose(2, 0, 1).copy()) for shot in alike]
             zoom = torch.tensor([self.optics.zoom(size, each.focal) for each in alike]).to(device)
@@ -93,3 +96,9 @@ class Model(DepthModel):
         cues = encode_cues(self.inputs.cues, shot.rgb) if shot.cues is None else shot.cues
         layers = self.inputs.layers(self.optics.resized(shot.rgb, size), cues, frame)
         return Sampler(view, (rows, columns), self.network.mean.device).expand(layers)
+
+
+def _batches(shots: Sequence[Shot]) -> Iterator[Sequence[Shot]]:
+    """Neighbours of one size and window, but no more large photos than a GPU has room for."""
+    for (size, _), alike in groupby(shots, lambda shot: (shot.rgb.shape[:2], shot.window)):
+        yield from batched(alike, max(1, _MOST_PIXELS // (size[0] * size[1])), strict=False)

@@ -14,7 +14,7 @@ from depthcue.core.video import Video, write_video
 from depthcue.datasets import open_dataset
 from depthcue.evaluation import evaluate, score
 from depthcue.models import load_model
-from depthcue.models.interface import DepthModel, ModelCard
+from depthcue.models.interface import DepthModel, ModelCard, Shot
 from depthcue.models.optics import Optics
 from depthcue.training import train
 from depthcue.workflows.prediction import predict_files
@@ -97,6 +97,33 @@ def test_an_interrupted_folder_resumes(run, photo, tmp_path):
     assert (tmp_path / "out/a.depth.png").stat().st_mtime_ns == written
     assert Image.open(tmp_path / "out/b.depth.png").height == 100
     assert len(list((tmp_path / "out").iterdir())) == 9
+
+
+def test_a_video_resumes_after_another_job_and_under_another_path(depthcue, run, photo, tmp_path):
+    write_video(Path("walk.mp4"), [photo] * 3, 10)
+    write_png(Path("a.png"), photo)
+    with pytest.raises(ZeroDivisionError):
+        predict_files(run, Path("walk.mp4"), Path("out"), report=lambda status: 1 / 0)
+    written = Path("out/walk/000000.depth.png").stat().st_mtime_ns
+    assert depthcue("predict", run, "a.png", "--out=out").code == 0
+    assert depthcue("predict", run, tmp_path / "walk.mp4", "--out=out").code == 0
+    assert Path("out/walk/000000.depth.png").stat().st_mtime_ns == written
+    assert depthcue("predict", run, "a.png", "--out=out", "--npy", "--overwrite").code == 0
+    assert not Path("out/a.depth.png").exists()  # its record now gives the unit of the other file
+
+
+def test_a_gpus_batch_is_divided_where_its_photos_are_large(run, photo, monkeypatch):
+    monkeypatch.setattr("depthcue.models.model._MOST_PIXELS", 2 * photo[..., 0].size)
+    model, sizes = load_model(run), []
+    model.network.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    first, *others = model.estimate([Shot(photo, 200 * k) for k in (1, 2, 3)])
+    assert sizes == [2, 1]
+    assert [np.median(each.depth / first.depth) for each in others] == pytest.approx([2, 3], 1e-3)
+
+
+def test_a_large_photos_legend_is_as_readable_as_a_small_ones():
+    small, large = (ColourScale(1, 9).with_legend(np.zeros((0, n, 3), "u1")) for n in (1000, 4000))
+    assert large.shape == (4 * len(small), 4000, 3)
 
 
 def test_a_phones_heic_photo_is_read_with_its_focal_length(depthcue, run, photo):

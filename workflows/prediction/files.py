@@ -55,7 +55,9 @@ class ResultFiles:
 
     @property
     def paths(self) -> list[Path]:
-        return [self.depth, self.record, self.picture, *filter(None, [self.cloud])]
+        """With depth in either format, as a record can give the unit of only one."""
+        depths = (self.depth.with_suffix(suffix) for suffix in (".png", ".npy"))
+        return [*depths, self.record, self.picture, *filter(None, [self.cloud])]
 
     def write_depth(self, depth: Depth, at_limit: Array, asked_units: float | None) -> float:
         """Gives the file's units per metre."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 from ...core.arrays import Estimate, Rgb
 from ...core.colours import ColourScale
 from ...core.errors import DepthcueError
-from ...core.files import fingerprint, refuse_existing, sole_writer
+from ...core.files import fingerprint, refuse_existing, sole_writer, write_file
 from ...core.images import write_png
 from ...core.progress import Report, Status, silent
 from ...core.video import VIDEO_SUFFIXES, Video, write_video
@@ -75,8 +75,8 @@ def predict_files(
         p.name: ResultFiles.named(out / p.stem, options.npy, options.cloud, film) for p in photos
     }
     opened = open_model(model, device)
-    if (step := opened.card.unfinished_at) is not None:
-        report(Status(f"{model} has not finished, so its checkpoint of step {step} is used."))
+    if note := opened.card.unfinished_note(model):
+        report(Status(note))
     if options.depth_scale and not opened.card.is_metric:
         raise DepthcueError(
             f"{model} gives relative depth, which has no unit for --depth-scale to convert.",
@@ -86,7 +86,7 @@ def predict_files(
     paths = {path for each in files.values() for path in each.paths}
     with _resumable(out / f".unfinished-{job}", paths, overwrite):
         records = {
-            photo.name: record
+            photo.name: replace(record, image=photo.name)  # its path may be typed otherwise now
             for photo in photos
             if (record := files[photo.name].read_record()) and record.image_version == photo.version
         }
@@ -173,13 +173,18 @@ def _identity(model: Path) -> object:
 
 @contextmanager
 def _resumable(marker: Path, files: set[Path], overwrite: bool) -> Iterator[None]:
-    """While the marker stands, those of the files that exist are this job's own."""
-    with sole_writer(lock := marker.with_name(".lock"), of=marker.parent):
-        if not marker.exists():
-            refuse_existing(*sorted(files), overwrite=overwrite)
-            for path in [*files, *marker.parent.glob(".unfinished-*")]:
-                path.unlink(missing_ok=True)
-            marker.touch()
+    """The marker lists the files that are this job's own, until another job takes one over."""
+    out = marker.parent
+    with sole_writer(lock := marker.with_name(".lock"), of=out):
+        markers = {
+            each: {out / os.fsdecode(name) for name in each.read_bytes().split(b"\0")}
+            for each in out.glob(".unfinished-*")
+        }
+        new = files - markers.pop(marker, set())
+        refuse_existing(*sorted(new), overwrite=overwrite)
+        for path in [*(each for each, theirs in markers.items() if theirs & new), *new]:
+            path.unlink(missing_ok=True)
+        write_file(marker, b"\0".join(os.fsencode(path.relative_to(out)) for path in files))
         yield
         marker.unlink()
     lock.unlink(missing_ok=True)

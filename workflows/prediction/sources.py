@@ -78,7 +78,7 @@ def choose_focal(
         return focal, "ASSUMED: that of the training camera of this size"
     else:
         return focal, "ASSUMED: the training camera's field of view"
-    unused = ", but NOT corrected for: the model does not know its training camera's"
+    unused = ", but NOT corrected for, as the model learned from unknown cameras"
     return focal, origin + unused * (not optics.is_calibrated(size))
 
 
