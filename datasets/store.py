@@ -75,7 +75,8 @@ class Dataset:
         """Those of a split that may be learned from."""
         if role_of(split) != "train":
             raise DepthcueError(
-                f"{split!r} is no training split.", "Take one, or scores would flatter."
+                f"{split!r} is no training split, so nothing may be learned from it.",
+                "Name one such as train, or make one with `dataset split`.",
             )
         if split not in self.splits or not (frames := self.frames(split)):
             raise DepthcueError(

@@ -24,7 +24,7 @@ from .catalogue import ARCHITECTURES
 from .live import Live, LiveCues, LiveNetwork
 from .model import Model
 from .opening import SETTINGS_FILE as SETTINGS_FILE
-from .opening import checkpoint_file_of, onnx_file_of
+from .opening import checkpoint_file_of, is_transformers_model, onnx_file_of
 from .optics import Optics
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
@@ -88,17 +88,6 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
     return Model(architecture, inputs, depth, optics, network, *seen, saved.get("unfinished_at"))
 
 
-def is_run(name: str | PathLike[str]) -> bool:
-    """As against a transformers model, which has a model.safetensors too."""
-    folder = Path(name)
-    if checkpoint_file_of(folder):
-        return True
-    has_result = any((folder / each).exists() for each in _RESULTS)
-    return (folder / SETTINGS_FILE).exists() or (
-        has_result and not (folder / "config.json").exists()
-    )
-
-
 def stored_architecture(run: Path) -> Architecture:
     if file := checkpoint_file_of(run):
         return load_checkpoint(file, "cpu").architecture
@@ -146,7 +135,7 @@ def restore_live(saved: Mapping[str, Any]) -> LiveNetwork:
 
 def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The file of that name, with which one kind of training ends, or what it would be now."""
-    if (run / "config.json").is_file() and not is_run(run):
+    if run.exists() and is_transformers_model(run):
         raise DepthcueError(
             f"{run} holds a transformers model, not a run.",
             "Make a run of it with `calibrate` or `train --from`. In Python, use open_model.",
@@ -157,20 +146,14 @@ def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]
             "Name the run that it was exported from. In Python, use open_model.",
         )
     if (run / name).is_file():
-        return read_tensors(run / name)
+        newer = _unfinished_result(run, name) if _is_being_extended(run) else None
+        return newer or read_tensors(run / name)
     what, command, _ = _RESULTS[name]
     for other, (found, _, use) in _RESULTS.items():
         if (run / other).is_file():
             raise DepthcueError(f"{run} holds {found}, not {what}.", f"Give it to `{use}`.")
-    for path in filter(Path.is_file, (run / each for each in CHECKPOINT_FILES)):
-        with suppress(Damaged, FileNotFoundError):  # the run may be replacing it right now
-            tensors, saved = read_tensors(path)
-            if saved.get("result_file") == name:
-                weights = under("modules.network", tensors) | under("best", tensors)
-                kept = {saved["weights_prefix"] + key: each for key, each in weights.items()}
-                return kept | under("result", tensors), saved["result"] | {
-                    "unfinished_at": saved["step"]
-                }
+    if unfinished := _unfinished_result(run, name):
+        return unfinished
     if (run / SETTINGS_FILE).is_file():
         raise DepthcueError(
             f"The run in {run} has not finished, and has no checkpoint that can be used yet.",
@@ -179,3 +162,21 @@ def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]
     raise DepthcueError(
         f"There is no run in {run}.", f"Name the folder that `depthcue {command} --out` made."
     )
+
+
+def _is_being_extended(run: Path) -> bool:
+    with suppress(OSError, ValueError, AttributeError):  # a result also loads on its own
+        return bool(json.loads((run / SETTINGS_FILE).read_bytes()).get("extending"))
+    return False
+
+
+def _unfinished_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
+    for path in filter(Path.is_file, (run / each for each in CHECKPOINT_FILES)):
+        with suppress(Damaged, FileNotFoundError):  # the run may be replacing it right now
+            tensors, saved = read_tensors(path)
+            if saved.get("result_file") == name:
+                weights = under("modules.network", tensors) | under("best", tensors)
+                kept = {saved["weights_prefix"] + key: each for key, each in weights.items()}
+                description = saved["result"] | {"unfinished_at": saved["step"]}
+                return kept | under("result", tensors), description
+    return None

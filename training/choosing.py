@@ -13,8 +13,9 @@ from ..datasets import Frames, open_dataset
 from ..datasets.store import Location
 from ..models import load_network
 from ..models.catalogue import DEFAULT_MODEL
+from ..models.opening import is_transformers_model
 from ..models.parts import load_pretrained
-from ..models.saving import is_run, stored_architecture
+from ..models.saving import stored_architecture
 from .recipe import SECTIONS, Recipe, make_recipe, outranking, pretraining_recipe
 
 
@@ -35,7 +36,7 @@ def choose_recipe(
         name = saved.pop("recipe", None)
     in_file = saved.pop("model", None)
     asked, usual = saved | outranking(changes), "bts" if pretraining else DEFAULT_MODEL
-    if start_from and is_run(start_from):
+    if start_from and not is_transformers_model(start_from):
         theirs = stored_architecture(Path(start_from))
         if fixed := sorted(asked.keys() & settings_of(theirs)):
             raise DepthcueError(

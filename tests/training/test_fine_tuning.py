@@ -103,4 +103,6 @@ def test_with_real_encoder_weights_it_learns_at_the_authors_rates(
 
 def test_what_is_no_depth_model_is_named(depthcue, streets, tiny_backbone):
     assert "not a depth model" in depthcue("train", streets, "--from", tiny_backbone, "--out=x").err
+    assert "no run in mistyped" in depthcue("train", streets, "--from=mistyped", "--out=x").err
+    assert "cannot be trained" in depthcue("train", streets, "--from=a.onnx", "--out=x").err
     assert "not a depth model" in depthcue("evaluate", tiny_backbone, streets).err

@@ -53,8 +53,12 @@ def test_an_unfinished_run_can_be_scored_and_started_from(trained, recipe, tmp_p
 def test_an_extended_run_ends_as_a_long_one_even_if_it_is_killed(streets, recipe, tmp_path):
     train(streets, tmp_path / "long", recipe)
     train(streets, tmp_path / "run", replace(recipe, steps=2))
+    killed_at(1, streets, tmp_path / "child", replace(recipe, steps=2), start_from=tmp_path / "run")
     killed_at(4, streets, tmp_path / "run", recipe)
+    assert load_model(tmp_path / "run").unfinished_at == 4  # and not the result of two steps
     assert train(streets, tmp_path / "run", recipe).steps == 6
+    train(streets, tmp_path / "child", replace(recipe, steps=2), start_from=tmp_path / "run")
+    assert load_model(tmp_path / "child").unfinished_at is None
     assert torch.equal(weights(tmp_path / "run"), weights(tmp_path / "long"))
     (tmp_path / "run/checkpoint.safetensors").unlink()
     more = replace(recipe, steps=7)

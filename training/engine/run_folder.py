@@ -23,6 +23,11 @@ from ..recipe import Recipe
 
 LOG_FILE = "log.jsonl"
 _LIBRARIES = "depthcue", "torch", "timm", "transformers", "numpy"
+# How settings differ whose values are fingerprints.
+_IN_WORDS = {
+    "frames": "other training or validation frames, or its data sets in another order",
+    "started_from": "other weights to start from",
+}
 
 Entry = dict[str, float]
 
@@ -151,7 +156,8 @@ def claimed(
             write_json(path, earlier)
         elif changed:
             differences = "; ".join(
-                f"{k} {known.get(k)!s:.80}, not {settings[k]!s:.80}" for k in changed[:3]
+                _IN_WORDS.get(k) or f"{k} {known.get(k)!s:.80}, not {settings[k]!s:.80}"
+                for k in changed[:3]
             )
             raise DepthcueError(
                 f"{run} holds a run with other settings: {differences}.",

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from ...core.arrays import Rgb
 from ...core.cluster import Cluster
 from ...core.errors import DepthcueError
+from ...core.files import fingerprint
 from ...core.pretrained import weights_digest
-from ...core.progress import Report, silent
+from ...core.progress import Report, Status, silent
 from ...cues.catalogue import cue_kinds, input_letters
 from ...cues.extraction import ensure_cues
 from ...cues.inputs import Inputs
@@ -39,6 +40,7 @@ from .targets import as_compared
 from .validation import Validation
 
 _UNFINISHED = "an unfinished run"
+_OF_LENGTH = {"steps", "epochs", "length", "extending"}  # what extending changes in run.json
 _HERE = Cluster(workers=1)
 
 
@@ -121,6 +123,8 @@ def train(
     roles = ["val", "test"] if watch_test else ["val"]
     with joined(device) as process:
         report, cluster = process.own(report), replace(cluster or _HERE, device=device)
+        if start.parent and (note := start.parent.card.unfinished_note(start_from)):
+            report(Status(note))
         seen = replace(seen, cues=[cue.on(device) for cue in seen.cues])
         with process.first_goes_first():
             # One data set's variant of a cue must serve them all.
@@ -135,21 +139,31 @@ def train(
         task.try_loss()
         if compile:
             model.network.body.compile()
+        lineage = _lineage(Path(start_from)) if start_from else None
+        task.notes |= {"parent": lineage} if lineage else {}
         task.settings |= {
             "model": model.architecture.name,
-            "started_from": _origin(start, model, run),
+            "started_from": _origin(start, model, run, lineage),
             "split": split,
             "protocol": protocol,
         }
         return fit(task, run, process, report)
 
 
-def _origin(start: starting.Start, model: Model, run: Path) -> str | None:
-    """Names the weights that it starts from. An unfinished parent's may have moved on since."""
-    is_begun = (run / SETTINGS_FILE).exists()
-    was_unfinished = (
-        is_begun and run_folder.read_run_settings(run).get("started_from") == _UNFINISHED
-    )
+def _lineage(parent: Path) -> str | None:
+    """Names a run, however far it has been trained or extended."""
+    if not (parent / SETTINGS_FILE).is_file():
+        return None
+    settings = run_folder.read_run_settings(parent)
+    return fingerprint({k: settings[k] for k in settings.keys() - _OF_LENGTH})
+
+
+def _origin(start: starting.Start, model: Model, run: Path, lineage: str | None) -> str | None:
+    """Names the weights that it starts from. Its parent's may have moved on since."""
+    begun = run_folder.read_run_settings(run) if (run / SETTINGS_FILE).exists() else {}
+    if lineage and begun.get("parent") == lineage:
+        return str(begun["started_from"])
+    was_unfinished = begun.get("started_from") == _UNFINISHED
     if start.parent and (start.parent.unfinished_at is not None or was_unfinished):
         return _UNFINISHED
     origin = model.architecture.encoder_of(model.network.body) if start.released else start.network

@@ -17,9 +17,9 @@ from ...datasets.leaks import Seen
 from ...models import Model, load_model
 from ...models.base import DepthNetwork, DepthRange, Example, Normaliser, with_live
 from ...models.live import LiveCues, LiveNetwork
+from ...models.opening import is_transformers_model
 from ...models.parts import Pretrained, load_live, load_pretrained
 from ...models.released import Released, describe_released
-from ...models.saving import is_run
 from ..data.batches import Batches
 from ..data.ranges import depth_range, metric_part
 from ..data.samples import Batch, assemble
@@ -83,7 +83,7 @@ def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
             "Only one of --from, --encoder-from and --live can be given.",
             "Leave the others out. A run brings its own encoder and live cues along.",
         )
-    if run and not is_run(run):
+    if run and is_transformers_model(run):
         return Start(released=describe_released(os.fspath(run)))
     if run:
         parent = load_model(run, "cpu")
