@@ -17,6 +17,10 @@ from .thesis import exp
 
 _RESAMPLES = 2000
 _FEWEST_SCENES = 5  # a bootstrap of fewer is too narrow to be believed
+_ALIGN_ALIKE = (
+    "Relative depth is always aligned to the truth. Score all with --align median, "
+    "or with --align disparity if one is a relative transformers model."
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,9 @@ def compare(evaluations: Sequence[Evaluation]) -> list[Compared]:
         if differing := [key for key, value in first.method.items() if other.method[key] != value]:
             raise DepthcueError(
                 f"{first.name} and {other.name} differ in their {', '.join(differing)}.",
-                "Score both on the same frames with the same options.",
+                _ALIGN_ALIKE
+                if differing == ["alignment"]
+                else "Score both on the same frames with the same options.",
             )
     scenes, groups = sorted(first.scene_totals), _by_recipe(evaluations)
     draws = np.random.default_rng(0).multinomial(
@@ -75,6 +81,8 @@ def compare(evaluations: Sequence[Evaluation]) -> list[Compared]:
 def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[Compared]) -> Table:
     caption = " | ".join(dict.fromkeys(each.caption for each in evaluations))
     caption += "; mean ± standard deviation over seeds" * any(c.seeds > 1 for c in compared)
+    has_interval = any(each.interval for each in compared)
+    caption += "; low and high are the 95% interval of exp, over scenes" * has_interval
     rows: list[dict[str, object]] = [
         {"run": each.name, "inputs": each.inputs, "seeds": each.seeds}
         | {name: Spread(each.metrics[name], each.deviations[name]) for name in SCORES}

@@ -1,6 +1,8 @@
 """Scoring and comparing whatever users name: models, saved predictions and saved scores."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import DepthcueError
@@ -95,6 +97,12 @@ def compare_any(
         if name in saved
         else evaluate(name, str(dataset), rules, device, report)
         for name in names
+    ]
+    # Such as a/seed0 and b/seed0, which only their paths tell apart.
+    counts = Counter(each.name for each in evaluations)
+    evaluations = [
+        replace(each, name=name) if counts[each.name] > 1 else each
+        for name, each in zip(names, evaluations, strict=True)
     ]
     compared = compare(evaluations)
     return comparison_table(evaluations, compared), compared

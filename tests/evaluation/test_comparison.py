@@ -108,6 +108,8 @@ def test_a_steady_gain_is_told_from_one_that_rests_on_some_scenes(depthcue, save
 def test_scores_that_were_made_differently_are_not_compared(depthcue, saved_scores):
     files = saved_scores("a", [0.1]), saved_scores("b", [0.1], "--align", "median", "--pooled")
     assert "averaging, alignment" in depthcue("compare", *files).err
+    aligned = saved_scores("c", [0.1], "--align", "median")
+    assert "--align median" in depthcue("compare", files[0], aligned).err
 
 
 def test_runs_are_scored_on_their_own_data_set(depthcue, trained):
@@ -143,9 +145,10 @@ def test_a_table_has_units_arrows_deviations_and_the_best_in_bold():
 
 
 def test_runs_that_differ_only_in_their_seed_share_a_row(depthcue, streets, small_recipe):
-    for name, steps, seed in ("a", 1, 0), ("longer", 2, 0), ("b", 1, 1):
+    for name, steps, seed in ("a", 1, 0), ("longer/a", 2, 0), ("b", 1, 1):
         train(streets, name, small_recipe("pix2pix", steps=steps, seed=seed))
-    both, longer = json.loads(depthcue("compare", "a", "longer", "b", "--json").out)["runs"]
+    both, longer = json.loads(depthcue("compare", "a", "longer/a", "b", "--json").out)["runs"]
+    assert longer["name"] == "longer/a"
     assert (both["name"], both["seeds"], longer["seeds"]) == ("a, b", 2, 1)
     a, b = (evaluate(name, streets).metrics["abs_rel"] for name in "ab")
     assert both["metrics"]["abs_rel"] == pytest.approx((a + b) / 2)
