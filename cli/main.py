@@ -39,9 +39,8 @@ for command in (
 
 def main() -> None:
     keep_freed_memory()
-    # Collecting torch's objects, while it is imported and at exit, takes half a second.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(20_000)  # or it would search torch's objects many times during its import
+    atexit.register(_skip_last_collection)
     try:
         app()
     except DepthcueError as error:
@@ -59,6 +58,12 @@ def main() -> None:
         if not type(error).__module__.startswith("botocore"):  # which need not be installed
             raise
         _fail(f"The S3 store failed: {error}", "Check the AWS_ variables: see docs/store.md.")
+
+
+def _skip_last_collection() -> None:
+    """It takes almost half a second. But triton prints a list of leaks if it is left out."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _fail(problem: str, fix: str) -> None:
