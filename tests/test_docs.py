@@ -71,7 +71,7 @@ def files(kitti_tree, small_recipe, tmp_path_factory):
     shutil.copytree(raw, folder / "ANNOTATED")
     import_kitti(raw, folder / "k.zarr")
     extract_cues(folder / "k.zarr", "RFOB")
-    for name in "run", "runs/i", "runs/city":
+    for name in "run", "runs/i", "runs/city", "demo/model":
         train(folder / "k.zarr", folder / name, small_recipe("pix2pix", steps=1))
     (frame,) = open_dataset(folder / "k.zarr").frames("test")
     for name in "photo.jpg", "photos/1.png":
