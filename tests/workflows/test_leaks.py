@@ -80,7 +80,7 @@ def run(root, house, recipe):
 
 
 def test_an_import_is_refused_and_names_a_pair(tmp_path):
-    with pytest.raises(DepthcueError, match=r"test/copy/0_rgb and \S+/train/kitchen/1_rgb are"):
+    with pytest.raises(DepthcueError, match=r"train/kitchen/1_rgb and \S+/test/copy/0_rgb are"):
         imported(tmp_path, "a", {"train/kitchen": KITCHEN, "test/copy": KITCHEN[1:2]})
     shutil.rmtree(tmp_path / "a/test/copy")
     assert len(open_dataset(imported(tmp_path, "a", {"test/hall": HALL})).frames()) == 6
@@ -89,7 +89,7 @@ def test_an_import_is_refused_and_names_a_pair(tmp_path):
 def test_a_split_cannot_part_a_picture_from_its_copy(tmp_path):
     dataset = imported(tmp_path, "a", {"train/kitchen": KITCHEN, "train/copy": KITCHEN[1:]})
     before = open_dataset(dataset)
-    with pytest.raises(DepthcueError, match="test and train would share a picture"):
+    with pytest.raises(DepthcueError, match="train and test would share a picture"):
         divide(dataset, hold_out={"test": min(before.frames("train").scenes)})
     assert open_dataset(dataset).catalogue == before.catalogue
 
