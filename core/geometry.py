@@ -76,3 +76,8 @@ class Window(NamedTuple):
 
     def of(self, image: Array) -> Array:
         return image[self.top : self.top + self.height, self.left : self.left + self.width]
+
+    def padded_to(self, size: Size, values: Array) -> Array:
+        """A map of this window as one of a whole frame of that size, with its edge repeated."""
+        below, right = size[0] - self.top - self.height, size[1] - self.left - self.width
+        return np.pad(values, ((self.top, below), (self.left, right)), "edge")

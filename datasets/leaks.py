@@ -196,8 +196,9 @@ def _rivals(splits: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 def _compared(first: Frames, second: Frames) -> Iterator[tuple[Frames, Frames]]:
     """Parts of the second, each with the frames of the first that it is compared with."""
+    parts = _by_survey(first)
     for survey, theirs in _by_survey(second).items():
-        ours = [each for k, each in _by_survey(first).items() if _are_compared(k, survey)]
+        ours = [each for k, each in parts.items() if _are_compared(k, survey)]
         if ours:
             yield Frames.joined(ours), theirs
 

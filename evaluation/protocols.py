@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..core.arrays import Depth, Size
 from ..core.errors import DepthcueError
 from ..core.geometry import Window
@@ -70,12 +68,7 @@ class Protocol:
 
     def placed(self, depth: Depth, size: Size) -> Depth:
         """A prediction of what is `seen`, as one of the window or of the whole frame."""
-        if not self.shown:
-            return depth
-        top, left, height, width = self.shown(size)
-        return np.pad(
-            depth, ((top, size[0] - top - height), (left, size[1] - left - width)), "edge"
-        )
+        return self.shown(size).padded_to(size, depth) if self.shown else depth
 
     def counted(self, size: Size) -> Window:
         """The part of a frame of that size in which truth counts."""

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from ..core.arrays import Depth, Size
 from ..core.errors import DepthcueError
 from ..core.geometry import Window
@@ -34,8 +32,7 @@ def over_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Dept
                 "Save predictions of whole frames"
                 + (f", or give --protocol {' or '.join(names)}." if names else "."),
             )
-        below, right = size[0] - crop.top - crop.height, size[1] - crop.left - crop.width
-        return np.pad(depth, ((crop.top, below), (crop.left, right)), "edge")
+        return crop.padded_to(size, depth)
     if not _is_whole_view(shape, size, [counted, *(p.window(size) for p in PROTOCOLS.values())]):
         raise DepthcueError(
             f"{found}, so it is no view of all of the {size[1]}x{size[0]} frame.",

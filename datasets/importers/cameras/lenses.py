@@ -82,8 +82,8 @@ def read_lens(path: Path) -> Lens:
     if path.suffix.lower() == ".npy":
         return Lens(read_camera(path), path)
     text = read_text(path, _LARGEST_FILE)
-    if tum := _TUM.search(text[:200]) if path.name.lower() == "rgb.txt" else None:
-        return Lens(_TUM_CAMERAS[tum[1]], path, _TUM_SIZE)
+    if camera := _tum_camera(path, text):
+        return Lens(camera, path, _TUM_SIZE)
     text = f"K=[{matrix[1]}]" if (matrix := _SCANNET.search(text)) else _colour_section(text)
     lens = Lens(parse_camera(text, path), path)
     heights, widths = ({*map(float, side.findall(text))} for side in _SIDES)
@@ -99,7 +99,7 @@ def read_units(path: Path) -> float | None:
         text = read_text(path, _LARGEST_FILE)
     except DepthcueError:
         return None
-    if _TUM.search(text[:200]) and path.name.lower() == "rgb.txt":
+    if _tum_camera(path, text):
         return _TUM_UNITS
     stated = {(name.lower(), float(value)) for name, value in _UNITS.findall(text)}
     if len(stated) != 1:
@@ -112,6 +112,11 @@ def read_units(path: Path) -> float | None:
     if path.name.lower() == "scene_camera.json":  # BOP's data sets state millimetres in a unit
         return round(1000 / value, 1)
     return round(1 / value, 1) if value <= 0.01 else None  # RealSense states metres in a unit
+
+
+def _tum_camera(path: Path, text: str) -> Intrinsics | None:
+    named = _TUM.search(text[:200]) if path.name.lower() == "rgb.txt" else None
+    return _TUM_CAMERAS[named[1]] if named else None
 
 
 def _colour_section(text: str) -> str:
