@@ -14,13 +14,13 @@ from depthcue.core.devices import mixed_precision
 from depthcue.core.images import read_rgb
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_middlebury
-from depthcue.evaluation import Rules, evaluate
+from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.evaluation.predictors import of_model
 from depthcue.evaluation.protocols import protocol_for
 from depthcue.evaluation.scoring import tally_frames
 from depthcue.models import load_model
+from depthcue.models.architectures.dino import Dino
 from depthcue.models.base import DepthNetwork, Target
-from depthcue.models.dino import Dino
 from depthcue.training import make_recipe, train
 from depthcue.training.losses import WeightedLoss
 
@@ -49,7 +49,7 @@ def time_shortest_that_learns(benchmark, nyu, learn):
 
 def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
     """The same network, loss, precision, rates and schedule; torch's attention, and files."""
-    monkeypatch.setattr("depthcue.models.vit._attention", F.scaled_dot_product_attention)
+    monkeypatch.setattr("depthcue.models.layers.vit._attention", F.scaled_dot_product_attention)
     ids = [frame.id.partition("/")[2] for frame in open_dataset(nyu).frames("train")]
     files = [sample_data / f"nyu_unscaled/{each}.jpg" for each in ids]
     architecture, random = Dino(tuned_blocks=None), np.random.default_rng(0)
@@ -115,10 +115,10 @@ def test_edges(benchmark, sample_data, tmp_path, monkeypatch):
     recipe = make_recipe("dino", "small", {"steps": 700})
     benchmark.pedantic(train, (tmp_path / "city", tmp_path / "run", recipe))
     for name in "city", "middlebury":
-        arguments = tmp_path / "run", tmp_path / name, Rules(align="median")
+        arguments = tmp_path / "run", tmp_path / name, ScoringOptions(align="median")
         ours = evaluate(*arguments).boundary_f1
         with monkeypatch.context() as patch:
-            patch.setattr("depthcue.models.dino.guided_upsampling", bilinear)
+            patch.setattr("depthcue.models.architectures.dino.guided_upsampling", bilinear)
             benchmark.extra_info[name] = (
                 f"{ours:.3f} against {evaluate(*arguments).boundary_f1:.3f}"
             )

@@ -12,14 +12,14 @@ from depthcue.capture import city_plan, record
 from depthcue.capture.presets import street_plan
 from depthcue.core.images import read_rgb
 from depthcue.datasets import Frames, open_dataset
-from depthcue.datasets.fingerprints import (
+from depthcue.datasets.frames import SequenceInfo
+from depthcue.datasets.splitting.fingerprints import (
     MOST_DIFFERING_BITS,
     differing_bits,
     find_copy,
     fingerprint_of,
 )
-from depthcue.datasets.frames import SequenceInfo
-from depthcue.datasets.leaks import Seen
+from depthcue.datasets.splitting.leaks import Seen
 from depthcue.datasets.writer import write_dataset
 
 
@@ -150,6 +150,6 @@ def test_reading_100_000_fingerprints(benchmark, tmp_path):
         writer.publish(["a"])
 
     def read():
-        return Frames.joined(open_dataset(tmp_path).frames() for _ in range(100)).fingerprints
+        return Frames.union(open_dataset(tmp_path).frames() for _ in range(100)).fingerprints
 
     assert len(benchmark.pedantic(read, rounds=3)) == 100_000

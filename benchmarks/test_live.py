@@ -8,7 +8,7 @@ from itertools import cycle
 import pytest
 import torch
 
-from depthcue.models.live import LiveCues, LiveNetwork
+from depthcue.models.architectures.live import LiveCues, LiveNetwork
 from depthcue.training import live_recipe
 
 GROUP = "Live cues of a KITTI frame, recipe {} (peer: the thesis's network passes)"

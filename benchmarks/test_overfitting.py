@@ -2,7 +2,7 @@
 
 import pytest
 
-from depthcue.evaluation import Rules, evaluate
+from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.models.catalogue import MODELS
 from depthcue.training import make_recipe, train
 
@@ -26,6 +26,6 @@ def test_overfitting(benchmark, sample_data, import_frames, tmp_path, model):
     }
     benchmark.group = f"overfitting {len(images)} KITTI frames: {model}, {steps} steps"
     benchmark.pedantic(train, (location, tmp_path, make_recipe(model, "small", changes)))
-    error = evaluate(tmp_path, location, Rules("train")).metrics["abs_rel"]
+    error = evaluate(tmp_path, location, ScoringOptions("train")).metrics["abs_rel"]
     benchmark.extra_info["abs_rel"] = f"{error:.3f}"
     assert error < 0.10

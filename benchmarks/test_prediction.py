@@ -15,7 +15,7 @@ import transformers
 from torch.nn import functional as F
 
 from depthcue.core.images import read_rgb
-from depthcue.evaluation import Rules, evaluate
+from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.models import open_model
 from depthcue.models.onnx.export import export_onnx
 from depthcue.workflows.prediction import predict_files
@@ -99,7 +99,7 @@ def test_many_frames(benchmark, nyu, untrained_run, untrained, images, tmp_path,
 
     def work():
         if job == "evaluate":
-            evaluate(untrained_run, nyu, Rules("val"), "cpu", note)
+            evaluate(untrained_run, nyu, ScoringOptions("val"), "cpu", note)
         elif job == "predict a folder":
             for number, path in enumerate(images):
                 shutil.copy(path, tmp_path / f"{number}.jpg")

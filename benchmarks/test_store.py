@@ -9,7 +9,7 @@ import pytest
 
 from depthcue.datasets import open_dataset
 from depthcue.datasets.frames import SequenceInfo
-from depthcue.datasets.splits import Split
+from depthcue.datasets.splitting.splits import Split
 from depthcue.datasets.writer import write_dataset
 from depthcue.training import make_recipe, train
 from depthcue.workflows.describe import describe_dataset

@@ -19,7 +19,7 @@ from depthcue.training.data.sources import open_sources
 from depthcue.training.engine import Process
 from depthcue.training.engine.step import Stepper
 from depthcue.training.tasks.depth import DepthTask
-from depthcue.training.tasks.starting import Start, new_model
+from depthcue.training.tasks.initialisation import Start, new_model
 from depthcue.training.tasks.targets import as_compared
 from depthcue.training.tasks.validation import Validation
 

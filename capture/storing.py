@@ -13,7 +13,7 @@ from ..core.errors import DepthcueError
 from ..core.files import fingerprint
 from ..datasets.frames import SKY, Sequence, SequenceInfo
 from ..datasets.instances import instance_columns
-from ..datasets.splits import Split
+from ..datasets.splitting.splits import Split
 from ..datasets.store import open_sequence, sequence_names
 from ..datasets.table import Table
 from ..datasets.writer import POSE, DatasetWriter

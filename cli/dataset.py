@@ -105,7 +105,7 @@ def split(
 ) -> None:
     """Apply a standard split or lists, hold out scenes or blocks, or make subsets."""
     from ..datasets import open_dataset
-    from ..datasets.dividing import divide
+    from ..datasets.splitting.dividing import divide
     from ..workflows.describe import describe_splits
 
     with reporting() as report:
@@ -134,7 +134,7 @@ def verify(
     json: JsonFlag = False,
 ) -> None:
     """Find damaged and unfinished shards, of frames and of cues."""
-    from ..workflows.upkeep import verify_dataset
+    from ..workflows.maintenance import verify_dataset
 
     with reporting() as report:
         result = asdict(verify_dataset(dataset, repair, report))
@@ -157,7 +157,7 @@ def merge(
 ) -> None:
     """Copy data sets, with their splits and cues, into one. The same command resumes."""
     from ..core.cluster import Cluster
-    from ..workflows.upkeep import merge_datasets
+    from ..workflows.maintenance import merge_datasets
 
     with reporting() as report:
         frames = merge_datasets([*sources], out, Cluster(scheduler, workers), report)

@@ -84,7 +84,7 @@ def report(
     json: JsonFlag = False,
 ) -> None:
     """Write one HTML page with tables, curves and a gallery, of the runs that have finished."""
-    from ..evaluation.tables import SCORES
+    from ..evaluation.reports.tables import SCORES
     from ..workflows.experiments.report import write_report
     from ..workflows.experiments.results import read_results
 

@@ -15,7 +15,7 @@ from rich.table import Table
 from ..core.progress import Report, Status
 
 if TYPE_CHECKING:
-    from ..evaluation.tables import Table as ScoreTable
+    from ..evaluation.reports.tables import Table as ScoreTable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 
@@ -55,14 +55,14 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def check_format(form: str) -> None:
     from ..core.settings import look_up
-    from ..evaluation.tables import FORMATS
+    from ..evaluation.reports.tables import FORMATS
 
     look_up({"table": None, "json": None, **FORMATS}, form, "format")
 
 
 def print_scores(table: ScoreTable, form: str) -> None:
     """For the terminal, or in one of the formats for a paper."""
-    from ..evaluation.tables import FORMATS
+    from ..evaluation.reports.tables import FORMATS
 
     if form.lower() in FORMATS:
         return typer.echo(FORMATS[form.lower()](table), nl=False)

@@ -61,7 +61,7 @@ def evaluate(
     json: JsonFlag = False,
 ) -> None:
     """Score a model or saved predictions, on frames that it has not seen."""
-    from ..evaluation import Rules
+    from ..evaluation import ScoringOptions
     from ..workflows.scores import score_any
 
     is_named_first = not (predictions or model) and len(names) > 1
@@ -69,7 +69,7 @@ def evaluate(
     with reporting() as report:
         results = score_any(
             datasets,
-            Rules(split, protocol, pooled, flip, align),
+            ScoringOptions(split, protocol, pooled, flip, align),
             predictions=predictions,
             depth_scale=depth_scale,
             model=model,
@@ -122,13 +122,13 @@ def compare(
     json: JsonFlag = False,
 ) -> None:
     """Set scores side by side. Runs that differ only in their seed share a row."""
-    from ..evaluation import Rules
+    from ..evaluation import ScoringOptions
     from ..workflows.scores import compare_any
 
     check_format(form)
     with reporting() as report:
         table, compared = compare_any(
-            runs, dataset, Rules(split, protocol, pooled, flip, align), device, report
+            runs, dataset, ScoringOptions(split, protocol, pooled, flip, align), device, report
         )
     if json or form.lower() == "json":
         print_json({"method": table.caption, "runs": [asdict(each) for each in compared]})

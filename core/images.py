@@ -109,7 +109,7 @@ def resize(image: Array, size: Size) -> Array:
     return cv2.resize(image, size[::-1], interpolation=method).reshape(size + image.shape[2:])
 
 
-def resample(values: Array, size: Size) -> Array:
+def resize_nearest(values: Array, size: Size) -> Array:
     """The nearest pixel of each new one, for depth and labels."""
     if values.shape[:2] == size:
         return values

@@ -12,10 +12,10 @@ from pydantic import InstanceOf
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.files import fingerprint
-from ..core.images import resample, resize
+from ..core.images import resize, resize_nearest
 from ..core.progress import Report
 from ..datasets import Frame, Frames
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
 
 Stored = dict[str, Array]
 
@@ -95,7 +95,7 @@ class Cue(ABC):
         """The same, from its stored form; or at another resolution."""
         decoded = self.decode(stored, size)
         if isinstance(decoded, Labelled):
-            return decoded.table.take(resample(decoded.labels, to or size), axis=0)
+            return decoded.table.take(resize_nearest(decoded.labels, to or size), axis=0)
         return resize(decoded, to or size)
 
     def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:

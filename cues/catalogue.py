@@ -7,13 +7,13 @@ from typing import Any
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.settings import build, restore
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
 from .base import Cue, Fit, StoredAs
 from .blank import Blank
 from .blur import Blur
-from .class_labels import InstanceLabels, SceneLabels
-from .object_sizes import ApparentSize, FamiliarSize
-from .overlap import Overlap
+from .objects.class_labels import InstanceLabels, SceneLabels
+from .objects.object_sizes import ApparentSize, FamiliarSize
+from .objects.overlap import Overlap
 from .perspective import Perspective
 from .relative_size import RelativeSize
 

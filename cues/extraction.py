@@ -18,9 +18,9 @@ from ..datasets.store import Location
 from ..datasets.writer import lock
 from . import storage
 from .base import Cue, Stored
-from .class_tables import TableCue
 from .fitting import choose_cues, ready_cues
-from .found_classes import found_classes
+from .objects.class_tables import TableCue
+from .objects.found_classes import found_classes
 from .shards import Shard, Target, extract_shard
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.progress import Report
 from ..datasets import Dataset, Frames
-from ..datasets.splits import sibling
+from ..datasets.splitting.splits import sibling
 from . import storage
 from .base import Cue
 from .catalogue import configure_cues, has_setting
@@ -16,7 +16,7 @@ def choose_cues(
 ) -> list[Cue]:
     """A cue of which `changes` say nothing stays as the data set has it, unless that would leak."""
     others = {sibling(fit_on, "val"), sibling(fit_on, "test")}.intersection(dataset.splits)
-    held_out = Frames.joined(dataset.frames(name) for name in others)
+    held_out = Frames.union(dataset.frames(name) for name in others)
     cues = []
     for cue in configure_cues(letters, changes):
         kind = type(cue)

@@ -38,7 +38,7 @@ class Perspective(Cue):
     )
 
     def encode(self, rgb: Rgb) -> Stored:
-        from .vanishing_point import find_convergence  # here, since it imports numba
+        from .lines.vanishing_point import find_convergence  # here, since it imports numba
 
         if found := find_convergence(rgb, self.detector == "lsd"):
             rays = _merge_into_rays(found.directions, found.votes)

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.errors import DepthcueError
-from ..core.images import resample
+from ..core.images import resize_nearest
 from ..core.pretrained import pinned
 from ..core.progress import Report, Status
 from ..datasets import Frame, Frames
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
 from .base import Cue, Fit, Stored, Subject
 from .places import find_again, places
 
@@ -150,7 +150,7 @@ class RelativeSize(Cue):
         """At the backbone's size if `nearest` is set. Otherwise the backbone resizes them."""
         patch = self.load_backbone().patch_size
         size = grid[0] * patch, grid[1] * patch
-        return [resample(rgb, size) for rgb in images] if self.nearest else images
+        return [resize_nearest(rgb, size) for rgb in images] if self.nearest else images
 
     def _codes(self, images: list[Rgb], grid: Size, head: Stored) -> Iterator[Tensor]:
         from .stego import code

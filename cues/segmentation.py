@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
 from . import segmenters
 from .base import Cue, Fit, Labelled, Stored, Subject, encode_cues
 from .places import find_again

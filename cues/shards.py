@@ -11,7 +11,7 @@ from ..core.errors import DepthcueError
 from ..datasets.frames import Frame, Sequence
 from ..datasets.table import Table
 from .base import Cue, Stored, Subject
-from .found_classes import note_classes
+from .objects.found_classes import note_classes
 from .segmentation import Segmentation
 
 _FRAMES_AT_ONCE = 16  # the next so many are read while these are computed

@@ -16,11 +16,11 @@ from ..core.arrays import Array, Depth, Pose, Rgb, Size
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint, write_file
 from ..core.geometry import Intrinsics, Window
-from .fingerprints import FINGERPRINT_BYTES
 from .protocols import protocol_facts
 from .spans import Spans, from_spans
+from .splitting.fingerprints import FINGERPRINT_BYTES
+from .splitting.timelines import Timeline, scene_names
 from .table import Table
-from .timelines import Timeline, scene_names
 
 SKY = 65535  # how 16-bit depth says "beyond range"
 # Format 1 stored neither a protocol nor a range: both followed from a sequence's source.
@@ -225,7 +225,7 @@ class Frames(abc.Sequence[Frame]):
         return all(sequence.info.is_metric for sequence in self.sequences)
 
     @classmethod
-    def joined(cls, parts: abc.Iterable[Frames]) -> Frames:
+    def union(cls, parts: abc.Iterable[Frames]) -> Frames:
         """The frames of all parts, each once."""
         rows, missing = dict[Sequence, Array](), 0
         for part in parts:

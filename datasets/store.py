@@ -13,9 +13,9 @@ import numpy as np
 from ..core.errors import DepthcueError
 from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans
-from .splits import Split, Subset, frames_due, role_of
+from .splitting.splits import Split, Subset, frames_due, role_of
+from .splitting.timelines import Timeline
 from .table import Table, children, read_attributes
-from .timelines import Timeline
 
 FORMAT_VERSION = 2
 

@@ -16,7 +16,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from .fingerprints import FINGERPRINT_BYTES, fingerprint_of
+from .splitting.fingerprints import FINGERPRINT_BYTES, fingerprint_of
 
 # The values of `status`. Each of its chunks is the completion marker of one shard.
 UNWRITTEN, KEPT, LEFT_OUT = 0, 1, 2

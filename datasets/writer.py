@@ -19,9 +19,9 @@ from ..core.errors import DepthcueError
 from ..core.files import sole_writer
 from ..core.progress import Report, Status
 from .frames import Frames, Sequence, SequenceInfo
-from .leaks import refuse_shared_pictures, without_copies
 from .spans import from_spans, to_spans
-from .splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes, scenes_in
+from .splitting.leaks import refuse_shared_pictures, without_copies
+from .splitting.splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes, scenes_in
 from .store import (
     FORMAT_VERSION,
     Dataset,

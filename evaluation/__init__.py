@@ -2,6 +2,6 @@
 
 from .comparison import compare
 from .metrics import score
-from .scoring import Rules, evaluate
+from .scoring import ScoringOptions, evaluate
 
-__all__ = ["Rules", "compare", "evaluate", "score"]
+__all__ = ["ScoringOptions", "compare", "evaluate", "score"]

@@ -9,7 +9,7 @@ from ..core.arrays import Array, Estimate
 from ..core.geometry import with_median
 from ..core.images import resize
 from ..datasets import Dataset, Frame, Frames
-from ..datasets.splits import sibling
+from ..datasets.splitting.splits import sibling
 from .predictors import Predictor
 
 _FRAMES = 100

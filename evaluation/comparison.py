@@ -10,10 +10,10 @@ import numpy as np
 from ..core.errors import DepthcueError
 from ..core.files import write_json
 from ..core.text import read_text
+from .measures.thesis import exp
 from .metrics import METRICS, from_totals
+from .reports.tables import SCORES, Spread, Table
 from .result import Evaluation
-from .tables import SCORES, Spread, Table
-from .thesis import exp
 
 _RESAMPLES = 2000
 _FEWEST_SCENES = 5  # a bootstrap of fewer is too narrow to be believed

@@ -9,13 +9,13 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.geometry import project, with_median
-from ..core.images import resample
+from ..core.images import resize_nearest
 from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, Stored
 from ..cues.catalogue import cue_kinds, known_cues
-from ..cues.inpainting import shared_pixels
-from ..cues.object_sizes import FamiliarSize
-from ..cues.overlap import Overlap, overlapping_pairs
+from ..cues.objects.inpainting import shared_pixels
+from ..cues.objects.object_sizes import FamiliarSize
+from ..cues.objects.overlap import Overlap, overlapping_pairs
 from ..cues.perspective import Perspective
 from ..cues.segmentation import read_objects
 from ..cues.segmenters import Objects
@@ -23,8 +23,8 @@ from ..cues.segmenters.supplied import recorded_objects
 from ..cues.storage import CueReader, default_variant, stored_variants
 from ..datasets import Frame, Frames, open_dataset
 from ..datasets.instances import has_instances
-from ..datasets.leaks import Seen
-from ..datasets.splits import sibling
+from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.splits import sibling
 from ..datasets.store import Location
 
 _CLEARLY_FARTHER = 1.1
@@ -204,4 +204,4 @@ def probe_errors(
 
 def _log_depth(frame: Frame) -> np.ma.MaskedArray:
     depth = frame.depth if frame.sequence.info.is_metric else with_median(frame.depth, 1)
-    return np.ma.masked_invalid(np.ma.log(resample(depth, _PROBE_GRID)))
+    return np.ma.masked_invalid(np.ma.log(resize_nearest(depth, _PROBE_GRID)))

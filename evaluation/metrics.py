@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from ..core.images import resample, resize
+from ..core.images import resize, resize_nearest
 from .protocols import Protocol, named_protocol
 
 METRICS = (
@@ -48,12 +48,14 @@ def score(
     pooled: bool | None = None,
 ) -> dict[str, float]:
     """Metrics of maps in metres, by the protocol's average unless `pooled` says otherwise."""
-    rules = named_protocol(protocol, pooled)
-    tally = Tally(rules.pooled)
+    options = named_protocol(protocol, pooled)
+    tally = Tally(options.pooled)
     for number, (prediction, truth) in enumerate(zip(predictions, truths, strict=True)):
-        pixels = counted_pixels(np.asarray(prediction), np.asarray(truth), rules, f"frame {number}")
-        tally.add(error_sums(*pixels, rules))
-    return require_scored(tally, rules).metrics
+        pixels = counted_pixels(
+            np.asarray(prediction), np.asarray(truth), options, f"frame {number}"
+        )
+        tally.add(error_sums(*pixels, options))
+    return require_scored(tally, options).metrics
 
 
 def require_scored(tally: Tally, protocol: Protocol) -> Tally:
@@ -104,7 +106,10 @@ def scored_maps(
     kind = np.result_type(prediction, truth, np.float32)
     prediction, truth = np.asarray(prediction, kind), np.asarray(window.of(truth), kind)
     if protocol.resized:
-        prediction, truth = resize(prediction, protocol.resized), resample(truth, protocol.resized)
+        prediction, truth = (
+            resize(prediction, protocol.resized),
+            resize_nearest(truth, protocol.resized),
+        )
     if protocol.counts_sky:
         truth = np.minimum(truth, np.nextafter(kind.type(protocol.farthest), 0))
     return prediction, truth

@@ -19,8 +19,8 @@ from ..core.files import files_under
 from ..core.text import read_text
 from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
-from ..datasets.importers.names import words
-from ..datasets.leaks import Seen
+from ..datasets.importers.folders.names import words
+from ..datasets.splitting.leaks import Seen
 from ..models.interface import DepthModel, Shot
 from .protocols import Protocol
 from .saved_maps import over_frame

@@ -25,20 +25,20 @@ from ..core.text import read_text
 from ..cues.extraction import ensure_cues
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frame, Frames, open_dataset
-from ..datasets.leaks import Seen
-from ..datasets.splits import role_of
-from ..datasets.standards import split_kind, standard_list
+from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.splits import role_of
+from ..datasets.splitting.standards import split_kind, standard_list
 from ..datasets.store import Location
 from ..models.opening import SETTINGS_FILE, open_model
 from . import predictors
 from .alignment import ALIGNMENTS
 from .baseline import mean_depth_map
+from .measures.structure import dense_boundary_f1, posed_maps
+from .measures.temporal import TemporalError
 from .metrics import Tally, counted_pixels, error_sums, require_scored, scored_maps
 from .predictors import Predictor
 from .protocols import Protocol, protocol_for
 from .result import Evaluation
-from .structure import dense_boundary_f1, posed_maps
-from .temporal import TemporalError
 
 _WORST = 8
 _MOST_THREADS = 8
@@ -49,7 +49,7 @@ _BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
 
 
 @dataclass(frozen=True)
-class Rules:
+class ScoringOptions:
     """How to score. What is left open follows from the data set."""
 
     split: str = "test"
@@ -59,13 +59,13 @@ class Rules:
     align: str | None = None  # one of ALIGNMENTS; by default none, or median if depth is unscaled
 
 
-USUAL = Rules()
+DEFAULT_OPTIONS = ScoringOptions()
 
 
 def evaluate(
     run: str | PathLike[str],
     dataset: Location,
-    rules: Rules = USUAL,
+    options: ScoringOptions = DEFAULT_OPTIONS,
     device: str | None = None,
     report: Report = silent,
 ) -> Evaluation:
@@ -73,36 +73,36 @@ def evaluate(
 
     A run's own variants of the cues are extracted where the data set lacks them.
     """
-    store, frames, protocol = choose_frames(dataset, rules)
-    predictor = model_predictor(run, store, frames, rules, device, report)
-    return evaluate_predictor(predictor, store, frames, protocol, rules, report)
+    store, frames, protocol = choose_frames(dataset, options)
+    predictor = model_predictor(run, store, frames, options, device, report)
+    return evaluate_predictor(predictor, store, frames, protocol, options, report)
 
 
-def choose_frames(dataset: Location, rules: Rules) -> tuple[Dataset, Frames, Protocol]:
+def choose_frames(dataset: Location, options: ScoringOptions) -> tuple[Dataset, Frames, Protocol]:
     store = open_dataset(dataset)
-    frames = store.frames(rules.split)
+    frames = store.frames(options.split)
     if not frames:
         raise DepthcueError(
-            f"None of the frames of the split {rules.split!r} is stored.",
+            f"None of the frames of the split {options.split!r} is stored.",
             "Finish the import or capture, or choose another --split.",
         )
-    return store, frames, protocol_for(frames, rules.protocol, rules.pooled)
+    return store, frames, protocol_for(frames, options.protocol, options.pooled)
 
 
 def model_predictor(
     name: str | PathLike[str],
     store: Dataset,
     frames: Frames,
-    rules: Rules,
+    options: ScoringOptions,
     device: str | None,
     report: Report,
 ) -> Predictor:
     model, path = open_model(name, device), Path(name)
-    _seen_in(*model.history(), frames, rules.split)  # before any long work
+    _seen_in(*model.history(), frames, options.split)  # before any long work
     ensure_cues(store, model.cues, frames, report, Cluster(device=device))
-    protocol, cues = protocol_for(frames, rules.protocol), CueReader(store, model.cues, frames)
+    protocol, cues = protocol_for(frames, options.protocol), CueReader(store, model.cues, frames)
     title = path.resolve().name if path.exists() else os.fspath(name)
-    predictor = predictors.of_model(title, model, cues, protocol, rules.flip)
+    predictor = predictors.of_model(title, model, cues, protocol, options.flip)
     if model.card.unfinished_at is not None or not (path / SETTINGS_FILE).is_file():
         return predictor
     settings = json.loads(read_text(path / SETTINGS_FILE))
@@ -115,12 +115,12 @@ def evaluate_predictor(
     store: Dataset,
     frames: Frames,
     protocol: Protocol,
-    rules: Rules,
+    options: ScoringOptions,
     report: Report = silent,
 ) -> Evaluation:
-    alignment = choose_alignment(predictor, protocol, rules.align)
-    seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, rules.split)
-    sheet = _ScoreSheet(protocol, alignment, mean_depth_map(store, rules.split, frames))
+    alignment = choose_alignment(predictor, protocol, options.align)
+    seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, options.split)
+    sheet = _ScoreSheet(protocol, alignment, mean_depth_map(store, options.split, frames))
     estimates = predictor.in_form_for(alignment).estimates(frames)
     # Both work while the network does. Frames are measured in any order, but added in theirs.
     threads = min(_MOST_THREADS, max(1, (os.process_cpu_count() or 1) // 2))
@@ -134,7 +134,7 @@ def evaluate_predictor(
         inputs=predictor.inputs,
         metrics=whole.metrics,
         max=sheet.peaks / whole.frames,
-        split=rules.split,
+        split=options.split,
         protocol=protocol.name,
         averaging="pooled" if protocol.pooled else "per image",
         ground_truth=", ".join(sorted({each.info.ground_truth for each in frames.sequences})),
@@ -158,7 +158,7 @@ def evaluate_predictor(
         baseline=sheet.of_baseline.metrics,
         baseline_name=sheet.baseline.name,
         standard_list=standard_list(sheet.counted),
-        split_kind=split_kind(store, rules.split),
+        split_kind=split_kind(store, options.split),
         in_metres=protocol.is_metric,
         recipe=predictor.recipe,
         seed=predictor.seed,

@@ -7,12 +7,16 @@ from .interface import DepthModel
 from .opening import open_model
 
 if TYPE_CHECKING:
-    from .custom import load_network
+    from .architectures.custom import load_network
     from .model import Model
     from .saving import load_model
 
 __all__ = ["DepthModel", "Model", "load_model", "load_network", "open_model"]
-_NEEDING_TORCH = {"load_network": ".custom", "Model": ".model", "load_model": ".saving"}
+_NEEDING_TORCH = {
+    "load_network": ".architectures.custom",
+    "Model": ".model",
+    "load_model": ".saving",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 if TYPE_CHECKING:
-    from .live import LiveCues
-    from .vit import PartlyFrozenVit
+    from .architectures.live import LiveCues
+    from .layers.vit import PartlyFrozenVit
 
 Layout = dict[str, int]  # how many channels each input's letter has, in order
 Terms = dict[str, Tensor]  # of a loss, by name
@@ -105,7 +105,7 @@ class Architecture:
 
     @property
     def resizing(self) -> dict[str, Any]:
-        """The fields of `Optics` that it settles, if it does not go by the recipe's height."""
+        """The fields of `Preprocessing` that it sets in place of the recipe's height."""
         return {}
 
     def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
@@ -180,9 +180,9 @@ class DepthNetwork(Normaliser):
         self.stretch = nn.Parameter(torch.zeros(())) if depth.built_for else None
 
     def forward(
-        self, inputs: Tensor, zoom: Tensor | None = None, features: Tensor | None = None
+        self, inputs: Tensor, focal_ratio: Tensor | None = None, features: Tensor | None = None
     ) -> Prediction:
-        """`zoom` is each image's focal length over the training camera's.
+        """`focal_ratio` is each image's focal length over the training camera's.
 
         Through a longer lens, the same picture shows things that are that much farther away.
         `features` are what the architecture's `frozen_part` gave for these inputs.
@@ -193,7 +193,7 @@ class DepthNetwork(Normaliser):
             found = found.mapped(self._stretched)
         if (self._factor, self._power) != (1, 1):
             found = found.mapped(lambda depth: self._factor * depth.clamp(min=1e-6) ** self._power)
-        return found if zoom is None else found.scaled(zoom)
+        return found if focal_ratio is None else found.scaled(focal_ratio)
 
     def prepared(self, inputs: Tensor) -> Tensor:
         return self.normalised(with_live(inputs, self.live))

@@ -1,8 +1,8 @@
 """The models by name. A new model needs one line in `MODELS`."""
 
-from . import adabins, binsformer, bts, custom, dino, dpt, pix2pix, released
+from .architectures import adabins, binsformer, bts, custom, dino, dpt, pix2pix, released
+from .architectures.presets import Preset
 from .base import Architecture
-from .presets import Preset
 
 DEFAULT_MODEL = "dino"
 MODELS: dict[str, tuple[Architecture, dict[str, Preset]]] = {

@@ -9,10 +9,10 @@ from PIL import Image
 from ..core.arrays import Depth, Size
 from ..core.errors import DepthcueError
 from .interface import ModelCard, Shot
-from .optics import Optics
+from .preprocessing import Preprocessing
 
 
-class _AnyCamera(Optics):
+class _AnyCamera(Preprocessing):
     """The model corrects for a known focal length itself, and none is assumed for it."""
 
     def is_calibrated(self, size: Size) -> bool:

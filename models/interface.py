@@ -2,20 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import batched
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array, Depth, Estimate, Rgb
 from ..core.errors import DepthcueError
 from ..core.geometry import Window
-from .optics import Optics
+from .preprocessing import Preprocessing
 
 if TYPE_CHECKING:  # predicting does not wait for zarr
     from ..cues.base import Cue
-    from ..datasets.leaks import Seen
+    from ..datasets.splitting.leaks import Seen
 
 # Relative depth is right up to a scale. Relative disparity is inverse depth, and needs a shift too.
 type Output = Literal["metres", "relative depth", "relative disparity"]
@@ -28,9 +28,18 @@ class ModelCard:
 
     output: Output
     farthest: float  # the end of its range, where it puts the sky
-    optics: Optics
+    preprocessing: Preprocessing
     inputs: str = "I"
     unfinished_at: int | None = None
+
+    def to_plain(self) -> dict[str, Any]:
+        """As ONNX files store it. Like runs, they call the preprocessing "optics"."""
+        return {"optics" if k == "preprocessing" else k: v for k, v in asdict(self).items()}
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> ModelCard:
+        others = {key: value for key, value in saved.items() if key != "optics"}
+        return cls(preprocessing=Preprocessing.restored(saved["optics"]), **others)
 
     @property
     def is_metric(self) -> bool:
@@ -44,8 +53,8 @@ class ModelCard:
 
     def at_limit(self, depth: Depth, focal: float | None) -> Array:
         """The pixels of a prediction that mean "at least this far", as the sky's do."""
-        zoom = self.optics.zoom((depth.shape[0], depth.shape[1]), focal)
-        return depth >= AT_LIMIT * max(self.farthest * max(1, zoom), float(depth.max()))
+        focal_ratio = self.preprocessing.focal_ratio((depth.shape[0], depth.shape[1]), focal)
+        return depth >= AT_LIMIT * max(self.farthest * max(1, focal_ratio), float(depth.max()))
 
 
 class Shot(NamedTuple):

@@ -12,10 +12,10 @@ from ..core.devices import batch_size_on
 from ..core.geometry import Window
 from ..cues.base import Cue, encode_cues
 from ..cues.inputs import Inputs, Sampler, window_view
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
 from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
 from .interface import DepthModel, ModelCard, Shot
-from .optics import Optics
+from .preprocessing import Preprocessing
 
 # Of the images in one batch. Enlarging their depth holds some twenty float32 maps of that size.
 _MOST_PIXELS = 20_000_000
@@ -26,7 +26,7 @@ class Model(DepthModel):
     architecture: Architecture
     inputs: Inputs
     depth: DepthRange
-    optics: Optics
+    preprocessing: Preprocessing
     network: DepthNetwork
     learned_from: Seen  # also through its cues and the run that it started from
     chosen_on: Seen  # the frames whose score picked the checkpoint
@@ -37,7 +37,7 @@ class Model(DepthModel):
         return ModelCard(
             "metres" if self.depth.is_metric else "relative depth",
             self.depth.maximum,
-            self.optics,
+            self.preprocessing,
             self.inputs.label,
             self.unfinished_at,
         )
@@ -60,27 +60,32 @@ class Model(DepthModel):
             size = alike[0].rgb.shape[:2]
             inputs = torch.stack([self._inputs_for(shot) for shot in alike]).permute(0, 3, 1, 2)
             planes = [torch.from_numpy(shot.seen.transpose(2, 0, 1).copy()) for shot in alike]
-            zoom = torch.tensor([self.optics.zoom(size, each.focal) for each in alike]).to(device)
+            focal_ratio = torch.tensor(
+                [self.preprocessing.focal_ratio(size, each.focal) for each in alike]
+            ).to(device)
             depths, peaks = self.depth_of(
-                self.inputs.select(inputs), torch.stack(planes).to(device).float(), zoom, flip
+                self.inputs.select(inputs),
+                torch.stack(planes).to(device).float(),
+                focal_ratio,
+                flip,
             )
             estimates += map(Estimate, depths[:, 0].cpu().numpy(), peaks.tolist(), strict=True)
         return estimates
 
     def depth_of(
-        self, inputs: Tensor, image: Tensor, zoom: Tensor, flip: bool = False
+        self, inputs: Tensor, image: Tensor, focal_ratio: Tensor, flip: bool = False
     ) -> tuple[Tensor, Tensor]:
         """From the network's inputs to depth at the images' size, and its peaks before clamping.
 
-        `image` is B x 3 x H x W, from 0 to 255, and `zoom` has each one's `Optics.zoom`.
+        `image` is B x 3 x H x W, from 0 to 255, and `focal_ratio` has a value for each image.
         """
         found: Prediction = self.network.eval()(inputs)
         if flip:
             other = self.network(inputs.flip(3))
             sky = None if found.sky is None else (found.sky + other.sky.flip(3)) / 2
             found = Prediction((found.depth + other.depth.flip(3)) / 2, sky=sky)
-        zoom = zoom.view(-1, 1, 1, 1)
-        depth, farthest = found.depth * zoom, self.depth.maximum * zoom.clamp(min=1)
+        focal_ratio = focal_ratio.view(-1, 1, 1, 1)
+        depth, farthest = found.depth * focal_ratio, self.depth.maximum * focal_ratio.clamp(min=1)
         # Limits in metres do not apply to relative depth.
         has_ceiling = self.architecture.has_ceiling and self.depth.is_metric
         clamped = (depth.minimum(farthest) if has_ceiling else depth).clamp(min=NEAREST)
@@ -90,11 +95,11 @@ class Model(DepthModel):
     def _inputs_for(self, shot: Shot) -> Tensor:
         """The image and the cues at the network's size: height x width x channels."""
         frame = shot.rgb.shape[0], shot.rgb.shape[1]
-        window, size = shot.window or Window.whole(frame), self.optics.size_for(frame)
+        window, size = shot.window or Window.whole(frame), self.preprocessing.size_for(frame)
         rows, columns = (max(1, round(n * size[k] / frame[k])) for k, n in enumerate(window[2:]))
         view = window_view(frame, *window[:2], window[2:])
         cues = encode_cues(self.inputs.cues, shot.rgb) if shot.cues is None else shot.cues
-        layers = self.inputs.layers(self.optics.resized(shot.rgb, size), cues, frame)
+        layers = self.inputs.layers(self.preprocessing.resized(shot.rgb, size), cues, frame)
         return Sampler(view, (rows, columns), self.network.mean.device).expand(layers)
 
 

@@ -10,14 +10,14 @@ import torch
 from ..core.errors import DepthcueError
 from ..core.tensor_files import under
 from ..cues.inputs import Inputs
-from ..datasets.leaks import Seen
-from .adabins import AdaBins
+from ..datasets.splitting.leaks import Seen
+from .architectures.adabins import AdaBins
+from .architectures.binsformer import BinsFormer
+from .architectures.bts import Bts
+from .architectures.live import LiveNetwork
+from .architectures.masked import MaskedNetwork
 from .base import Architecture, DepthNetwork, Layout
-from .binsformer import BinsFormer
-from .bts import Bts
-from .encoders import WithPyramid, first_convolution
-from .live import LiveNetwork
-from .masked import MaskedNetwork
+from .layers.encoders import WithPyramid, first_convolution
 from .saving import (
     ENCODER_FILE,
     LIVE_FILE,

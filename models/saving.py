@@ -17,15 +17,15 @@ from ..core.settings import look_up, restore, settings_of
 from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
+from .architectures.live import Live, LiveCues, LiveNetwork
 from .authors import load_checkpoint
 from .base import Architecture, DepthNetwork, DepthRange
 from .catalogue import ARCHITECTURES
-from .live import Live, LiveCues, LiveNetwork
 from .model import Model
 from .opening import SETTINGS_FILE as SETTINGS_FILE
 from .opening import checkpoint_file_of, is_transformers_model, onnx_file_of
-from .optics import Optics
+from .preprocessing import Preprocessing
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
 # What each holds, which command makes it, and which takes it.
@@ -47,7 +47,7 @@ def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
         **inputs,
         "live_network": describe_live(live.network) if live else None,
         "depth": asdict(model.depth),
-        "optics": asdict(model.optics),
+        "optics": asdict(model.preprocessing),
         "learned_from": model.learned_from.to_plain(),
         "chosen_on": model.chosen_on.to_plain(),
     }
@@ -70,10 +70,10 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
     tensors, saved = read_result(Path(run), MODEL_FILE)
     inputs, depth = restore_inputs(tensors, saved), DepthRange(**saved["depth"])
     architecture = restore_architecture(saved)
-    optics = Optics.restored(saved["optics"])
+    preprocessing = Preprocessing.restored(saved["optics"])
     live = None
     if inputs.live:
-        live = LiveCues(restore_live(saved["live_network"]), inputs.live, optics.height)
+        live = LiveCues(restore_live(saved["live_network"]), inputs.live, preprocessing.height)
     network = DepthNetwork(architecture, inputs.layout, depth, live)
     try:
         network.load_state_dict(under("network", tensors))
@@ -85,7 +85,9 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
     inputs = replace(inputs, cues=[cue.on(device) for cue in inputs.cues])
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     seen = restore_seen(saved["learned_from"], run), restore_seen(saved["chosen_on"], run)
-    return Model(architecture, inputs, depth, optics, network, *seen, saved.get("unfinished_at"))
+    return Model(
+        architecture, inputs, depth, preprocessing, network, *seen, saved.get("unfinished_at")
+    )
 
 
 def stored_architecture(run: Path) -> Architecture:

@@ -11,11 +11,11 @@ from ..core.arrays import Depth, Estimate
 from ..core.devices import batch_size_on, pick_device
 from ..core.images import resize
 from ..core.pretrained import load_weights, loading
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
 from . import depth_pro
+from .architectures.released import depth_config, gives_metres
 from .interface import DepthModel, ModelCard, Shot, mirror_averaged
-from .optics import Optics
-from .released import depth_config, gives_metres
+from .preprocessing import Preprocessing
 
 _SPAN = 100  # relative depth runs from 1 to this
 
@@ -33,7 +33,7 @@ class TransformersModel(DepthModel):
 
     @cached_property
     def card(self) -> ModelCard:
-        no_camera = Optics(0, None, {}, (0, 0))
+        no_camera = Preprocessing(0, None, {}, (0, 0))
         if self._config.model_type == "depth_pro":
             return depth_pro.CARD
         if gives_metres(self._config):

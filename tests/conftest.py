@@ -16,7 +16,6 @@ from depthcue.cli.main import main
 from depthcue.core.cluster import Cluster
 from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
-from depthcue.datasets.dividing import divide
 from depthcue.datasets.importers import (
     FolderSettings,
     Options,
@@ -24,6 +23,7 @@ from depthcue.datasets.importers import (
     import_kitti,
     import_nyu,
 )
+from depthcue.datasets.splitting.dividing import divide
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -55,7 +55,7 @@ def list_server(sample_data, tmp_path, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}/"
-    monkeypatch.setattr("depthcue.datasets.lists.STANDARD_LISTS_URL", url)
+    monkeypatch.setattr("depthcue.datasets.splitting.lists.STANDARD_LISTS_URL", url)
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     yield folder
     server.shutdown()

@@ -10,11 +10,11 @@ import pytest
 from depthcue.core.images import write_png
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset, read_instances
-from depthcue.datasets.fingerprints import fingerprint_of
-from depthcue.datasets.leaks import Seen
+from depthcue.datasets.splitting.fingerprints import fingerprint_of
+from depthcue.datasets.splitting.leaks import Seen
 from depthcue.models import load_model
 from depthcue.training import make_recipe, train
-from depthcue.workflows.upkeep import verify_dataset
+from depthcue.workflows.maintenance import verify_dataset
 
 
 @pytest.fixture

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from depthcue.capture.unrealcv.decoding import decode_depth, decode_picture
 from depthcue.core.depth_files import read_depth_file
 from depthcue.core.errors import DepthcueError
-from depthcue.cues.class_tables import read_sizes
+from depthcue.cues.objects.class_tables import read_sizes
 from depthcue.cues.segmenters.supplied import _read_names
+from depthcue.datasets.importers.benchmarks.kitti_sensors import read_intrinsics
 from depthcue.datasets.importers.cameras.text import read_camera, read_poses
 from depthcue.datasets.importers.cameras.transforms import read_transforms
-from depthcue.datasets.importers.kitti_sensors import read_intrinsics
-from depthcue.datasets.importers.pairing import pair_by_list
-from depthcue.datasets.lists import read_list
+from depthcue.datasets.importers.folders.pairing import pair_by_list
+from depthcue.datasets.splitting.lists import read_list
 from depthcue.training import make_recipe
 from depthcue.training.choosing import _read_settings
 from depthcue.workflows.experiments import load_grid

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from ..core.devices import pick_device
 from ..core.settings import build, look_up, newer_setting, setting, settings_of
 from ..core.user_code import names_code
-from ..models import live, masked
+from ..models.architectures import live, masked
 from ..models.base import Architecture
 from ..models.catalogue import MODELS
 from .losses import parse_loss

@@ -15,17 +15,17 @@ from ..core.progress import Report, Status, silent
 from ..core.tensor_files import FORMAT_VERSION
 from ..cues.inputs import Inputs
 from ..datasets import Frames
-from ..datasets.leaks import Seen
+from ..datasets.splitting.leaks import Seen
 from ..datasets.store import Location
 from ..evaluation.calibration import Calibration, Pairs, fit_calibration
 from ..models import DepthModel, Model, open_model
+from ..models.architectures.released import describe_released
 from ..models.base import DepthNetwork
 from ..models.interface import Shot
 from ..models.onnx import editing
 from ..models.onnx.runtime import OnnxModel
 from ..models.opening import ONNX_FILE, SETTINGS_FILE, is_transformers_model
-from ..models.optics import Optics
-from ..models.released import describe_released
+from ..models.preprocessing import Preprocessing
 from ..models.saving import MODEL_FILE, save_model
 from ..training import make_recipe
 from ..training.data.batches import Batches
@@ -33,7 +33,7 @@ from ..training.data.cameras import with_cameras
 from ..training.data.ranges import metric_part
 from ..training.data.sources import Source, open_sources, record_frames
 from ..training.engine.run_folder import read_run_settings
-from ..training.tasks.starting import Start, new_model
+from ..training.tasks.initialisation import Start, new_model
 
 _PIXELS = 5000  # of each frame
 
@@ -98,24 +98,30 @@ def _with_cameras_of(source: Source, name: str | PathLike[str], device: str | No
         return replace(released, depth=replace(released.depth, is_metric=is_metric))
     model = open_model(name, device)
     if isinstance(model, OnnxModel):
-        model.card = replace(model.card, optics=_graph_optics(model.card.optics, source.frames))
+        model.card = replace(
+            model.card, preprocessing=_graph_preprocessing(model.card.preprocessing, source.frames)
+        )
     elif isinstance(model, Model):
         uses_focal = "focal" not in model.architecture.resizing
-        model = replace(model, optics=with_cameras(model.optics, source.frames, uses_focal))
+        model = replace(
+            model, preprocessing=with_cameras(model.preprocessing, source.frames, uses_focal)
+        )
     return model
 
 
-def _graph_optics(own: Optics, frames: Frames) -> Optics:
+def _graph_preprocessing(own: Preprocessing, frames: Frames) -> Preprocessing:
     """A graph that ignores the focal length, at all sizes or at some, goes on as it did."""
-    optics = with_cameras(own, frames, uses_focal=bool(own.focal))
+    preprocessing = with_cameras(own, frames, uses_focal=bool(own.focal))
     settled = {
         name: focal
         for name in own.uncalibrated
         for columns, rows in [map(int, name.split("x"))]
         if (focal := own.assumed_focal((rows, columns)))
     }
-    uncalibrated = sorted({*own.uncalibrated, *optics.uncalibrated})
-    return replace(optics, cameras=optics.cameras | settled, uncalibrated=uncalibrated)
+    uncalibrated = sorted({*own.uncalibrated, *preprocessing.uncalibrated})
+    return replace(
+        preprocessing, cameras=preprocessing.cameras | settled, uncalibrated=uncalibrated
+    )
 
 
 def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[Pairs]:
@@ -127,8 +133,12 @@ def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[Pairs]:
         if places := random.permutation(
             np.flatnonzero(usable & ~card.at_limit(depth, frame.focal))
         )[:_PIXELS].tolist():
-            zoom = card.optics.zoom(frame.sequence.info.size, frame.focal)
-            pairs.append(Pairs(depth.flat[places] / zoom, truth.flat[places] / zoom, frame.scene))
+            focal_ratio = card.preprocessing.focal_ratio(frame.sequence.info.size, frame.focal)
+            pairs.append(
+                Pairs(
+                    depth.flat[places] / focal_ratio, truth.flat[places] / focal_ratio, frame.scene
+                )
+            )
         report(Status("Predicting", done, len(frames)))
     if not pairs:
         raise DepthcueError(
@@ -147,7 +157,7 @@ def _calibrated(model: Model, fit: Calibration, learned_from: Seen) -> Model:
 
 def _save_graph(model: OnnxModel, fit: Calibration, history: tuple[Seen, Seen], run: Path) -> None:
     graph = onnx.load(model.path, "protobuf", load_external_data=False)
-    editing.assume_cameras(graph, model.card.optics)
+    editing.assume_cameras(graph, model.card.preprocessing)
     editing.calibrate(graph, fit.factor, fit.power, model.card.farthest)
     farthest = fit.factor * model.card.farthest**fit.power
     editing.describe(graph, replace(model.card, output="metres", farthest=farthest), history)

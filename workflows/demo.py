@@ -12,7 +12,7 @@ from ..core.progress import Report, Status, silent
 from ..cues import configure_cues, extract_cues
 from ..datasets import Frame, open_dataset
 from ..evaluation import evaluate
-from ..evaluation.pictures import colour_cue, scale_for, sheet
+from ..evaluation.reports.pictures import colour_cue, scale_for, sheet
 from ..evaluation.result import Evaluation
 from ..models import Model, load_model
 from ..models.catalogue import DEFAULT_MODEL

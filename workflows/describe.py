@@ -7,7 +7,7 @@ import numpy as np
 
 from ..cues.storage import stored_variants
 from ..datasets import Dataset, Frames, open_dataset
-from ..datasets.standards import split_kind
+from ..datasets.splitting.standards import split_kind
 from ..datasets.store import Location
 
 _HISTOGRAM_FRAMES = 64

@@ -49,11 +49,11 @@ def _device() -> str:
 
 
 def _models() -> dict[str, str]:
-    from ..cues.class_labels import SceneLabels
+    from ..cues.objects.class_labels import SceneLabels
     from ..cues.relative_size import RelativeSize
     from ..cues.segmenters import DETECTOR, SAM
-    from ..models.encoders import WithEncoder
-    from ..models.vit import SMALL_DINO
+    from ..models.layers.encoders import WithEncoder
+    from ..models.layers.vit import SMALL_DINO
 
     return {
         "R": RelativeSize.backbone,

@@ -13,7 +13,7 @@ from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, encode_cues
 from ..datasets import open_dataset
 from ..datasets.importers import import_folder
-from ..evaluation.pictures import colour_cue, sheet
+from ..evaluation.reports.pictures import colour_cue, sheet
 
 _TILE_WIDTH = 512
 _COLUMNS = 3

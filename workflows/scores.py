@@ -18,22 +18,22 @@ from ..evaluation.comparison import (
     load_evaluation,
     save_evaluation,
 )
-from ..evaluation.gallery import gallery
+from ..evaluation.reports.gallery import gallery
+from ..evaluation.reports.tables import Table
 from ..evaluation.result import Evaluation
 from ..evaluation.scoring import (
-    Rules,
+    ScoringOptions,
     choose_frames,
     evaluate,
     evaluate_predictor,
     model_predictor,
 )
-from ..evaluation.tables import Table
 from ..models.opening import SETTINGS_FILE, checkpoint_file_of, is_transformers_model, onnx_file_of
 
 
 def score_any(
     datasets: Sequence[Location],
-    rules: Rules,
+    options: ScoringOptions,
     *,
     predictions: Path | None = None,
     depth_scale: float | None = None,
@@ -52,7 +52,7 @@ def score_any(
         raise DepthcueError(
             "Say what to score.", "Give MODEL and DATASET, or DATASET with --predictions."
         )
-    if predictions and rules.flip:
+    if predictions and options.flip:
         raise DepthcueError("Saved predictions cannot be flipped.", "Leave out --flip.")
     for name in datasets:
         if Path(name, SETTINGS_FILE).exists():
@@ -63,14 +63,14 @@ def score_any(
     tags = [f".{k + 1}.{Path(name).stem}" * (len(datasets) > 1) for k, name in enumerate(datasets)]
     files = [[path and path.with_stem(path.stem + tag) for path in (save, worst)] for tag in tags]
     refuse_existing(*(path for pair in files for path in pair if path), overwrite=overwrite)
-    chosen, results = [choose_frames(each, rules) for each in datasets], []
+    chosen, results = [choose_frames(each, options) for each in datasets], []
     for (store, frames, protocol), (scores_file, picture_file) in zip(chosen, files, strict=True):
         if predictions:
             predictor = predictors.of_folder(predictions, frames, protocol, depth_scale)
         else:
-            predictor = model_predictor(str(model), store, frames, rules, device, report)
+            predictor = model_predictor(str(model), store, frames, options, device, report)
         results.append(
-            result := evaluate_predictor(predictor, store, frames, protocol, rules, report)
+            result := evaluate_predictor(predictor, store, frames, protocol, options, report)
         )
         if scores_file:
             save_evaluation(result, scores_file)
@@ -84,7 +84,7 @@ def score_any(
 def compare_any(
     names: Sequence[str],
     dataset: Location | None,
-    rules: Rules,
+    options: ScoringOptions,
     device: str | None = None,
     report: Report = silent,
 ) -> tuple[Table, list[Compared]]:
@@ -95,7 +95,7 @@ def compare_any(
     evaluations = [
         load_evaluation(Path(name))
         if name in saved
-        else evaluate(name, str(dataset), rules, device, report)
+        else evaluate(name, str(dataset), options, device, report)
         for name in names
     ]
     # Such as a/seed0 and b/seed0, which only their paths tell apart.

@@ -12,7 +12,7 @@ from ..cues.catalogue import cue_kinds
 from ..cues.storage import CueReader, default_variant
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.store import Location
-from ..evaluation.pictures import colour_cue, colour_depth, scale_for, sheet, shown_truth
+from ..evaluation.reports.pictures import colour_cue, colour_depth, scale_for, sheet, shown_truth
 
 _TILE_WIDTH = 416
 _VIDEO_RATE = 10

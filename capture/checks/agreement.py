@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.geometry import Intrinsics, project, transform, unproject
-from ...core.images import resample, resize
+from ...core.images import resize, resize_nearest
 from ..shots import Shot, Viewpoint
 
 _DEPTH_TOLERANCE = 0.02
@@ -58,7 +58,7 @@ def unseen_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
     matched = matcher.compute(padded[0], padded[1])[:, _DISPARITIES:] / np.float32(16)
     matched[matched > np.arange(_STEREO_WIDTH)] = -1  # as where it is unsure
     baseline = math.dist(left.view.position, right.view.position)
-    depth = np.maximum(resample(left.depth, size), 1e-3)
+    depth = np.maximum(resize_nearest(left.depth, size), 1e-3)
     predicted = np.float32(camera.fx * _STEREO_WIDTH / width * baseline) / depth
     nearest = cv2.dilate(predicted, np.ones((_BLOCK, _BLOCK), np.uint8))
     is_nearer = matched > nearest + max(1, _STEREO_WIDTH / width / 2)  # pixels

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import DepthcueError
-from ...core.images import resample, resize
+from ...core.images import resize, resize_nearest
 from ..shots import Shot
 from .looks import SAME, Look
 
@@ -87,7 +87,7 @@ def _contrast_left(clear: Shot, foggy: Shot) -> Array:
     greys: list[Array] = [
         cv2.cvtColor(resize(s.rgb, size), cv2.COLOR_RGB2GRAY) for s in (clear, foggy)
     ]
-    depth = np.minimum(resample(clear.depth, size), 1e4)
+    depth = np.minimum(resize_nearest(clear.depth, size), 1e4)
     left, right = np.s_[:, :-2], np.s_[:, 2:]
     steps = [_RADIANCE[grey[right]] - _RADIANCE[grey[left]] for grey in greys]
     is_detail = cv2.absdiff(greys[0][right], greys[0][left]) >= _LEAST_CONTRAST

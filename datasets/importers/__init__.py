@@ -1,13 +1,13 @@
 """Each importer finds a layout's frames. `copying` tells of them, stores them and splits them."""
 
+from .benchmarks.kitti import import_kitti
+from .benchmarks.middlebury import import_middlebury
+from .benchmarks.nyu import import_nyu
+from .benchmarks.vkitti import import_vkitti2
 from .copying import Imported, Options
-from .folder import import_folder
-from .kitti import import_kitti
+from .folders.folder import import_folder
 from .layouts import import_layout
-from .middlebury import import_middlebury
-from .nyu import import_nyu
 from .units import FolderSettings
-from .vkitti import import_vkitti2
 
 __all__ = [
     "FolderSettings",

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from ...core.arrays import Array
 from ...core.cluster import AUTOMATIC, Cluster
 from ...core.progress import Report, Status, silent
-from ..blocks import cut_blocks, scene_timelines
-from ..dividing import standard_splits
 from ..frames import Frames
-from ..splits import Split, hold_out_scenes, refuse_shared_scenes, validation_scenes
+from ..splitting.blocks import cut_blocks, scene_timelines
+from ..splitting.dividing import standard_splits
+from ..splitting.splits import Split, hold_out_scenes, refuse_shared_scenes, validation_scenes
 from ..store import Location, open_dataset, open_sequence
 from ..writer import DatasetWriter, write_dataset
 from .shards import copy_frames

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.arrays import Array, Size
 from ...core.errors import DepthcueError
 from ...core.geometry import Intrinsics, unproject
-from ...core.images import read_npy, read_unchanged, resample
+from ...core.images import read_npy, read_unchanged, resize_nearest
 from .sources import Source
 
 BELIEVABLE = 0.01, 1000  # metres, for a map's median
@@ -89,7 +89,7 @@ class DepthForm:
             _require_same_view(mask.shape, size, str(path))
             is_graded = self.min_confidence and "conf" in "/".join(path.parts[-3:]).lower()
             trusted = mask >= self.min_confidence if is_graded else mask > 0
-            values = np.where(resample(trusted.view(np.uint8), size), values, 0)
+            values = np.where(resize_nearest(trusted.view(np.uint8), size), values, 0)
         if self.is_radial and camera:
             planar = (values / _ray_lengths(size, camera)).astype(np.float32)
             return np.where(values >= self.sky, np.inf, planar) if self.sky else planar
@@ -164,7 +164,7 @@ def _resampled(values: Array, size: Size) -> Array:
     if values.shape == size:
         return values
     is_known_to_opencv = values.dtype in (np.uint8, np.uint16, np.float32)
-    return resample(np.ascontiguousarray(values, None if is_known_to_opencv else float), size)
+    return resize_nearest(np.ascontiguousarray(values, None if is_known_to_opencv else float), size)
 
 
 @lru_cache(maxsize=4)

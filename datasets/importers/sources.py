@@ -13,8 +13,8 @@ from ...core.images import read_rgb, read_whole_numbers
 from ...core.video import Video
 from ..frames import SequenceInfo
 from ..spans import to_spans
-from ..splits import Split
-from ..timelines import Timeline
+from ..splitting.splits import Split
+from ..splitting.timelines import Timeline
 
 
 @dataclass(frozen=True)

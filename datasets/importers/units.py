@@ -13,7 +13,7 @@ from ...core.errors import DepthcueError
 from ...core.geometry import Intrinsics
 from .depth_forms import BELIEVABLE, DepthForm, far_plane
 from .encodings import CARLA_SKY, ENCODINGS, looks_rotated
-from .names import words
+from .folders.names import words
 
 _USUAL_UNITS = 1, 100, 256, 1000, 5000
 

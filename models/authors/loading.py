@@ -11,11 +11,11 @@ from ...core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN, pick_device
 from ...core.errors import DepthcueError
 from ...core.torch_files import UNREADABLE, read_torch_file
 from ...cues.inputs import Inputs
-from ...datasets.leaks import Seen
+from ...datasets.splitting.leaks import Seen
+from ..architectures.bts import Bts
 from ..base import Architecture, DepthNetwork, DepthRange
-from ..bts import Bts
 from ..model import Model
-from ..optics import Optics
+from ..preprocessing import Preprocessing
 from . import names
 
 _BTS_KITTI_FOCAL = 715.0873  # pixels. The other three networks ignore the camera
@@ -38,8 +38,8 @@ def load_checkpoint(file: Path, device: str | None = None) -> Model:
     _fill(network.body, theirs, names.bts_name if is_bts else names.adabins_name, file)
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     focal = _BTS_KITTI_FOCAL if is_bts and benchmark == "kitti" else None
-    optics = Optics(_HEIGHTS[benchmark], focal, {}, _FRAMES[benchmark])
-    return Model(architecture, inputs, depth, optics, network, Seen(), Seen())
+    preprocessing = Preprocessing(_HEIGHTS[benchmark], focal, {}, _FRAMES[benchmark])
+    return Model(architecture, inputs, depth, preprocessing, network, Seen(), Seen())
 
 
 def _read(file: Path) -> tuple[Architecture, dict[str, Tensor]]:

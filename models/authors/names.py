@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from ..adabins import AdaBins
-from ..bts import Bts
+from ..architectures.adabins import AdaBins
+from ..architectures.bts import Bts
 
 type Tensors = Mapping[str, Tensor]
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...core.arrays import Array
-from ...datasets.leaks import Seen
+from ...datasets.splitting.leaks import Seen
 from ..interface import AT_LIMIT, ModelCard
-from ..optics import Optics
+from ..preprocessing import Preprocessing
 from .runtime import CARD_KEY, HISTORY_KEY
-from .tracing import ZOOM
+from .tracing import FOCAL_RATIO
 
 
 def describe(graph: onnx.ModelProto, card: ModelCard, history: tuple[Seen, Seen]) -> None:
@@ -26,27 +25,27 @@ def describe(graph: onnx.ModelProto, card: ModelCard, history: tuple[Seen, Seen]
     focal = "float32 [1]: in pixels of the image; 0 assumes the training camera"
     facts = {
         "image": "uint8, height x width x 3, in RGB order",
-        "focal": focal if card.optics.focal else "float32 [1]: this model does not use it",
+        "focal": focal if card.preprocessing.focal else "float32 [1]: this model does not use it",
         name: f"float32, height x width: planar depth; the sky is at {card.farthest:g} or beyond",
-        CARD_KEY: json.dumps(asdict(card)),
+        CARD_KEY: json.dumps(card.to_plain()),
         HISTORY_KEY: json.dumps([each.to_plain() for each in history]),
     }
     helper.set_model_props(graph, facts)
 
 
-def assume_cameras(graph: onnx.ModelProto, optics: Optics) -> None:
-    """As `Optics.zoom` does, where the focal length is 0 or cannot be corrected for."""
-    if not optics.focal:
+def assume_cameras(graph: onnx.ModelProto, preprocessing: Preprocessing) -> None:
+    """As `Preprocessing.focal_ratio` does, where the focal length is 0 or cannot be used."""
+    if not preprocessing.focal:
         return
-    node, width_factor = _Splice(graph, ZOOM), 10**6
+    node, width_factor = _Splice(graph, FOCAL_RATIO), 10**6
     size = node("ReduceSum", node("Mul", node("Shape", "image"), np.array([1, width_factor, 0])))
-    assumed: str | float = (optics.usual_focal or optics.focal) / optics.focal
+    assumed: str | float = (preprocessing.usual_focal or preprocessing.focal) / preprocessing.focal
     is_known = node("Greater", "focal", 0)
-    for name in sorted({*optics.cameras, *optics.uncalibrated}):
+    for name in sorted({*preprocessing.cameras, *preprocessing.uncalibrated}):
         columns, rows = map(int, name.split("x"))
         is_that = node("Equal", size, np.array(rows + width_factor * columns))
-        assumed = node("Where", is_that, optics.zoom((rows, columns), None), assumed)
-        if name in optics.uncalibrated:
+        assumed = node("Where", is_that, preprocessing.focal_ratio((rows, columns), None), assumed)
+        if name in preprocessing.uncalibrated:
             is_known = node("And", is_known, node("Not", is_that))
     node.finish(node("Where", is_known, node.given, assumed))
 
@@ -56,9 +55,9 @@ def calibrate(graph: onnx.ModelProto, factor: float, power: float, farthest: flo
     node = _Splice(graph, graph.graph.output[0].name)
     # The sky is at `farthest` through any wider lens too, and must stay at the end of the range.
     is_sky = node("GreaterOrEqual", node.given, AT_LIMIT * farthest)
-    zoom = node("Where", is_sky, node("Max", ZOOM, 1), ZOOM)
-    raised = node("Pow", node("Div", node.given, zoom), power)
-    node.finish(node("Mul", raised, node("Mul", zoom, factor)))
+    focal_ratio = node("Where", is_sky, node("Max", FOCAL_RATIO, 1), FOCAL_RATIO)
+    raised = node("Pow", node("Div", node.given, focal_ratio), power)
+    node.finish(node("Mul", raised, node("Mul", focal_ratio, factor)))
 
 
 def save_quantised(graph: onnx.ModelProto, path: Path) -> None:

@@ -55,7 +55,7 @@ def export_onnx(
             f"Give --size sides from 1 to {_LONGEST_SIDE}.",
         )
     if not (model.architecture.exports_any_size or size):
-        size = model.optics.frame
+        size = model.preprocessing.frame
     try:
         graph = trace(model, size)
     except torch.onnx.OnnxExporterError as error:
@@ -63,9 +63,9 @@ def export_onnx(
             f"torch cannot export this network: {first_line(error.__cause__ or error)}",
             "Use the run itself to predict, or leave that operation out of the network.",
         ) from None
-    assume_cameras(graph, model.optics)
+    assume_cameras(graph, model.preprocessing)
     describe(graph, model.card, model.history())
-    sizes = [size] if size else list(dict.fromkeys([model.optics.frame, *_CHECKED_SIZES]))
+    sizes = [size] if size else list(dict.fromkeys([model.preprocessing.frame, *_CHECKED_SIZES]))
     with replacing(path) as scratch:
         save_quantised(graph, scratch) if int8 else onnx.save(graph, scratch, "protobuf")
         difference = _largest_difference(model, OnnxModel(scratch, "cpu"), sizes)

@@ -13,10 +13,9 @@ from ...core.arrays import Depth, Estimate, Rgb
 from ...core.errors import DepthcueError, first_line
 from ...core.files import require_file
 from ..interface import DepthModel, ModelCard, Shot, mirror_averaged
-from ..optics import Optics
 
 if TYPE_CHECKING:
-    from ...datasets.leaks import Seen
+    from ...datasets.splitting.leaks import Seen
 
 CARD_KEY, HISTORY_KEY = "depthcue", "depthcue_frames"  # in the file's metadata
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -43,7 +42,7 @@ class OnnxModel(DepthModel):
         try:
             metadata = self._session.get_modelmeta().custom_metadata_map
             saved, self._history = json.loads(metadata[CARD_KEY]), metadata[HISTORY_KEY]
-            self._card = ModelCard(**saved | {"optics": Optics.restored(saved["optics"])})
+            self._card = ModelCard.from_plain(saved)
         except KeyError, ValueError, TypeError:
             raise DepthcueError(
                 f"{path} lacks the metadata that this version of `depthcue export` writes.",
@@ -60,7 +59,7 @@ class OnnxModel(DepthModel):
         self._card = card
 
     def history(self) -> tuple[Seen, Seen]:
-        from ...datasets.leaks import Seen
+        from ...datasets.splitting.leaks import Seen
 
         learned_from, chosen_on = json.loads(self._history)
         return Seen.from_plain(learned_from), Seen.from_plain(chosen_on)
@@ -68,7 +67,7 @@ class OnnxModel(DepthModel):
     def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
         estimates = []
         for shot in shots:
-            focal = shot.focal or self.card.optics.assumed_focal(shot.rgb.shape[:2]) or 0
+            focal = shot.focal or self.card.preprocessing.assumed_focal(shot.rgb.shape[:2]) or 0
             depth = self._run(shot.seen, focal)
             if flip:
                 depth = mirror_averaged(depth, self._run(shot.seen[:, ::-1], focal))
@@ -83,7 +82,7 @@ class OnnxModel(DepthModel):
                 f"{self.path} takes images of {columns}x{rows} only, and this one is {size}.",
                 f"Export the run again with --size {size}, or name the run itself.",
             )
-        self.card.optics.refuse_too_wide(rgb.shape[:2])
+        self.card.preprocessing.refuse_too_wide(rgb.shape[:2])
         inputs = {"image": np.ascontiguousarray(rgb), "focal": np.array([focal], np.float32)}
         depth: Depth = self._session.run(None, inputs)[0]
         return depth

@@ -19,15 +19,15 @@ from torch.nn import functional as F
 
 from ...core.arrays import Size
 from ..model import Model
-from ..optics import Optics
+from ..preprocessing import Preprocessing
 
-ZOOM = "camera/zoom"  # the graph's value of `Optics.zoom`
+FOCAL_RATIO = "camera/zoom"  # the graph's value of `Preprocessing.focal_ratio`
 
 
 def trace(model: Model, size: Size | None) -> onnx.ModelProto:
     """For images of that size, or of any. Its inputs are `image` and a known `focal`."""
     image = torch.zeros(*size or (483, 709), 3, dtype=torch.uint8)
-    camera, focal = _Camera(model.optics, size), torch.tensor([500.0])
+    camera, focal = _Camera(model.preprocessing, size), torch.tensor([500.0])
     sides = {} if size else {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
     length = {} if size else {0: Dim.DYNAMIC}
     chosen = ["rows", "columns", "zoom"]
@@ -62,22 +62,23 @@ def trace(model: Model, size: Size | None) -> onnx.ModelProto:
 class _Camera(nn.Module):
     """Gives a number for each row and column of patches or pixels, and the focal correction."""
 
-    def __init__(self, optics: Optics, size: Size | None) -> None:
+    def __init__(self, preprocessing: Preprocessing, size: Size | None) -> None:
         super().__init__()
-        self.optics, self.size = optics, size
+        self.preprocessing, self.size = preprocessing, size
 
     def forward(self, image: Tensor, focal: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        optics = self.optics
+        preprocessing = self.preprocessing
         height, width = (torch.ones(n, dtype=torch.float64).sum() for n in image.shape[:2])
-        sides: Any = optics.size_for(self.size) if self.size else None
-        sides = sides or optics.sides_for(torch, height, width)
+        sides: Any = preprocessing.size_for(self.size) if self.size else None
+        sides = sides or preprocessing.sides_for(torch, height, width)
         shrunk = focal * (sides[0] / height).float()
-        zoom = shrunk / optics.focal if optics.focal else 1 + 0 * focal
+        focal_ratio = shrunk / preprocessing.focal if preprocessing.focal else 1 + 0 * focal
         counts = (
-            n // optics.patch if self.size else (n / optics.patch).long().item() for n in sides
+            n // preprocessing.patch if self.size else (n / preprocessing.patch).long().item()
+            for n in sides
         )
         down, across = (torch.arange(n, dtype=torch.float32) for n in counts)
-        return down, across, zoom
+        return down, across, focal_ratio
 
 
 class _Depth(nn.Module):
@@ -85,17 +86,17 @@ class _Depth(nn.Module):
         super().__init__()
         self.network, self.model = model.network, model
 
-    def forward(self, image: Tensor, rows: Tensor, columns: Tensor, zoom: Tensor) -> Tensor:
-        optics, planes = self.model.optics, image.permute(2, 0, 1)[None].float()
-        size = optics.patch * rows.shape[0], optics.patch * columns.shape[0]
-        inputs = _resized(planes, size, optics).round().clamp(0, 255)
-        return self.model.depth_of(inputs, planes, zoom)[0][0, 0]
+    def forward(self, image: Tensor, rows: Tensor, columns: Tensor, focal_ratio: Tensor) -> Tensor:
+        preprocessing, planes = self.model.preprocessing, image.permute(2, 0, 1)[None].float()
+        size = preprocessing.patch * rows.shape[0], preprocessing.patch * columns.shape[0]
+        inputs = _resized(planes, size, preprocessing).round().clamp(0, 255)
+        return self.model.depth_of(inputs, planes, focal_ratio)[0][0, 0]
 
 
-def _resized(planes: Tensor, size: Size, optics: Optics) -> Tensor:
+def _resized(planes: Tensor, size: Size, preprocessing: Preprocessing) -> Tensor:
     """As `Optics.resized` does it. ONNX has no operator for OpenCV's averaging over areas."""
-    if optics.processor:
-        is_cubic = json.loads(optics.processor).get("resample") == Image.Resampling.BICUBIC
+    if preprocessing.processor:
+        is_cubic = json.loads(preprocessing.processor).get("resample") == Image.Resampling.BICUBIC
         return F.interpolate(
             planes, size, mode="bicubic" if is_cubic else "bilinear", antialias=True
         )

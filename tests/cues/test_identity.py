@@ -13,7 +13,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.cues import catalogue, configure_cues, extract_cues, load_cue, segmentation
 from depthcue.cues.base import Cue
 from depthcue.cues.catalogue import describe_cue, restore_cue
-from depthcue.cues.inpainting import load_inpainter
+from depthcue.cues.objects.inpainting import load_inpainter
 from depthcue.cues.segmenters import portable_name, segmenter_places
 from depthcue.datasets import open_dataset
 

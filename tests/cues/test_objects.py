@@ -9,9 +9,9 @@ from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import configure_cues, extract_cues, load_cue
 from depthcue.cues.base import Subject, encode_cues
-from depthcue.cues.class_tables import read_sizes, shipped_sizes
-from depthcue.cues.inpainting import growth_order, load_inpainter
-from depthcue.cues.overlap import layer_ranks
+from depthcue.cues.objects.class_tables import read_sizes, shipped_sizes
+from depthcue.cues.objects.inpainting import growth_order, load_inpainter
+from depthcue.cues.objects.overlap import layer_ranks
 from depthcue.cues.segmenters import Objects
 from depthcue.cues.segmenters.supplied import FolderMasks
 from depthcue.cues.storage import CueReader

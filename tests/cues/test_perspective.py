@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from depthcue.capture.city import City, View, Weather, render
 from depthcue.core.images import read_rgb
 from depthcue.cues.catalogue import restore_cue
-from depthcue.cues.line_segments import grow_segments
+from depthcue.cues.lines.line_segments import grow_segments
 from depthcue.cues.perspective import Perspective
 
 DRIVE = "kitti/raw/2011_09_26/2011_09_26_drive_0001_sync/image_02/data"

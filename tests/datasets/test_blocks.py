@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.dividing import divide
-from depthcue.datasets.leaks import Seen, learn_from
-from depthcue.datasets.timelines import timelines_of
-from depthcue.workflows.upkeep import merge_datasets
+from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.leaks import Seen, learn_from
+from depthcue.datasets.splitting.timelines import timelines_of
+from depthcue.workflows.maintenance import merge_datasets
 
 
 def numbers(location):

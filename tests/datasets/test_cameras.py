@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import Intrinsics
 from depthcue.datasets.importers.cameras.text import read_camera, read_poses
-from depthcue.evaluation.temporal import reprojection_error
+from depthcue.evaluation.measures.temporal import reprojection_error
 
 K = [[32, 0, 31.5], [0, 32, 23.5], [0, 0, 1]]
 OPENGL = np.diag([1, -1, -1, 1])

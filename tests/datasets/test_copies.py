@@ -4,8 +4,8 @@ import pytest
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.dividing import divide
-from depthcue.datasets.leaks import learn_from
+from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.leaks import learn_from
 
 
 def ids(split, location="set"):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.fft import dctn
 
 from depthcue.core.images import read_rgb
-from depthcue.datasets.fingerprints import (
+from depthcue.datasets.splitting.fingerprints import (
     MOST_DIFFERING_BITS,
     differing_bits,
     find_copy,

@@ -11,7 +11,7 @@ from depthcue.core.geometry import Intrinsics
 from depthcue.core.video import write_video
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import FolderSettings, import_folder
-from depthcue.datasets.importers.pairing import pair_by_list
+from depthcue.datasets.importers.folders.pairing import pair_by_list
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 METRES = np.random.default_rng(1).uniform(1, 9, (6, 8)).astype(np.float32)

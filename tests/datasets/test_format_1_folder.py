@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from depthcue.core.errors import DepthcueError
-from depthcue.workflows.upkeep import verify_dataset
+from depthcue.workflows.maintenance import verify_dataset
 
 
 @pytest.fixture

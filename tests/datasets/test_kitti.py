@@ -13,8 +13,8 @@ from depthcue.core.geometry import Intrinsics
 from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import Options, import_kitti
-from depthcue.datasets.importers.kitti_sensors import project_scan, read_intrinsics
-from depthcue.datasets.importers.kitti_splits import EIGEN_TEST_DRIVES
+from depthcue.datasets.importers.benchmarks.kitti_sensors import project_scan, read_intrinsics
+from depthcue.datasets.importers.benchmarks.kitti_splits import EIGEN_TEST_DRIVES
 
 PROJECTION = "700 0 600 45 0 710 170 0.2 0 0 1 0.003"
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.dividing import divide
 from depthcue.datasets.importers import Options, import_kitti
-from depthcue.datasets.lists import gather_lists, read_list
-from depthcue.datasets.splits import Subset, hold_out_scenes
+from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.lists import gather_lists, read_list
+from depthcue.datasets.splitting.splits import Subset, hold_out_scenes
 
 DRIVE = "2011_09_26_drive_0001_sync"
 

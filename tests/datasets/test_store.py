@@ -15,7 +15,7 @@ from depthcue.core.geometry import Intrinsics
 from depthcue.datasets import open_dataset
 from depthcue.datasets.frames import SequenceInfo
 from depthcue.datasets.spans import from_spans, to_spans
-from depthcue.datasets.splits import Split
+from depthcue.datasets.splitting.splits import Split
 from depthcue.datasets.writer import POSE, write_dataset
 
 INFO = SequenceInfo("walk", "town/high-street", (6, 8), "capture", Intrinsics(8, 8, 3.5, 2.5))

@@ -10,14 +10,14 @@ from depthcue.cues import configure_cues
 from depthcue.cues.inputs import Inputs
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
-from depthcue.datasets.dividing import divide
 from depthcue.datasets.importers import import_kitti
+from depthcue.datasets.splitting.dividing import divide
 from depthcue.evaluation import evaluate
-from depthcue.evaluation.cue_dependency import cue_dependency, normalised_dependency
-from depthcue.evaluation.tables import FORMATS, Spread, Table
-from depthcue.evaluation.thesis import THESIS_METRICS, best_five, exp, flu
+from depthcue.evaluation.measures.cue_dependency import cue_dependency, normalised_dependency
+from depthcue.evaluation.measures.thesis import THESIS_METRICS, best_five, exp, flu
+from depthcue.evaluation.reports.tables import FORMATS, Spread, Table
 from depthcue.models import load_model
-from depthcue.models.encoders import first_convolution
+from depthcue.models.layers.encoders import first_convolution
 from depthcue.training import train
 from depthcue.workflows.experiments import load_grid
 

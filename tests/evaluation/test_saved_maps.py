@@ -5,7 +5,7 @@ import pytest
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.evaluation import Rules, score
+from depthcue.evaluation import ScoringOptions, score
 from depthcue.evaluation.protocols import PROTOCOLS
 from depthcue.evaluation.saved_maps import over_frame
 from depthcue.workflows.scores import score_any
@@ -78,5 +78,5 @@ def test_a_networks_own_size_stands_for_the_whole_frame(size, shape):
 def test_real_truth_cut_to_eigens_crop(nyu_rooms, tmp_path):
     for frame in open_dataset(nyu_rooms).frames("half-test"):
         np.save(tmp_path / frame.id[-5:], frame.depth[45:471, 41:601])
-    (result,) = score_any([nyu_rooms], Rules("half-test"), predictions=tmp_path)
+    (result,) = score_any([nyu_rooms], ScoringOptions("half-test"), predictions=tmp_path)
     assert result.metrics["abs_rel"] == 0 and result.standard_list is None

@@ -11,7 +11,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
-from depthcue.evaluation import Rules, evaluate, score
+from depthcue.evaluation import ScoringOptions, evaluate, score
 from depthcue.evaluation.predictors import of_model
 from depthcue.evaluation.protocols import named_protocol
 from depthcue.evaluation.scoring import tally_frames
@@ -50,8 +50,14 @@ def test_another_data_set_gets_the_runs_own_cues(trained, streets):
 
 
 def test_scoring_seen_scenes_on_purpose_is_labelled(trained):
-    assert "SEEN in training" in evaluate(trained.run, trained.dataset, Rules("train")).caption
-    assert "SEEN in validation" in evaluate(trained.run, trained.dataset, Rules("val")).caption
+    assert (
+        "SEEN in training"
+        in evaluate(trained.run, trained.dataset, ScoringOptions("train")).caption
+    )
+    assert (
+        "SEEN in validation"
+        in evaluate(trained.run, trained.dataset, ScoringOptions("val")).caption
+    )
 
 
 @pytest.mark.parametrize("split", ["train", "val"])

@@ -12,8 +12,8 @@ from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
 from depthcue.datasets.frames import SequenceInfo
 from depthcue.datasets.importers import import_kitti
-from depthcue.datasets.lists import read_list
-from depthcue.datasets.standards import standard_list
+from depthcue.datasets.splitting.lists import read_list
+from depthcue.datasets.splitting.standards import standard_list
 
 HERE = "--workers", 1
 

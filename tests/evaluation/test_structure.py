@@ -8,8 +8,8 @@ import pytest
 
 from depthcue.core.geometry import Intrinsics
 from depthcue.datasets import open_dataset
-from depthcue.evaluation.boundaries import boundary_f1
-from depthcue.evaluation.temporal import reprojection_error
+from depthcue.evaluation.measures.boundaries import boundary_f1
+from depthcue.evaluation.measures.temporal import reprojection_error
 
 EVERYWHERE = np.ones((10, 10), bool)
 

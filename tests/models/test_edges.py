@@ -2,9 +2,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from depthcue.models.architectures.dino import Dino
 from depthcue.models.base import Prediction
-from depthcue.models.dino import Dino
-from depthcue.models.edges import guided_upsampling
+from depthcue.models.layers.edges import guided_upsampling
 
 ROWS, COLUMNS = torch.meshgrid(torch.arange(160), torch.arange(200), indexing="ij")
 DISC = ((ROWS - 80) ** 2 + (COLUMNS - 97) ** 2 < 45**2)[None, None]

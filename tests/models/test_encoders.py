@@ -5,14 +5,14 @@ import torchvision
 from safetensors.torch import save_file
 
 from depthcue.core.errors import DepthcueError
-from depthcue.models.adabins import AdaBins
+from depthcue.models.architectures.adabins import AdaBins
+from depthcue.models.architectures.binsformer import BinsFormer
+from depthcue.models.architectures.bts import Bts
+from depthcue.models.architectures.dino import Dino
+from depthcue.models.architectures.dpt import Dpt, Transformer
 from depthcue.models.base import DepthNetwork, DepthRange
-from depthcue.models.binsformer import BinsFormer
-from depthcue.models.bts import Bts
-from depthcue.models.dino import Dino
-from depthcue.models.dpt import Dpt, Transformer
-from depthcue.models.encoders import Pyramid, first_convolution
-from depthcue.models.vit import PartlyFrozenVit, WithVit
+from depthcue.models.layers.encoders import Pyramid, first_convolution
+from depthcue.models.layers.vit import PartlyFrozenVit, WithVit
 
 IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
 

@@ -4,12 +4,12 @@ from math import cos, pi, sin
 import pytest
 import torch
 
+from depthcue.models.architectures.binsformer import BinsFormer
+from depthcue.models.architectures.bts import Bts, planar_guidance
 from depthcue.models.base import DepthNetwork, DepthRange
-from depthcue.models.bins import bin_centres, blend
-from depthcue.models.binsformer import BinsFormer
-from depthcue.models.bts import Bts, planar_guidance
-from depthcue.models.deformable import DeformableLayer, sine_code
-from depthcue.models.encoders import first_convolution
+from depthcue.models.layers.bins import bin_centres, blend
+from depthcue.models.layers.deformable import DeformableLayer, sine_code
+from depthcue.models.layers.encoders import first_convolution
 from depthcue.training import make_recipe
 
 DEPTH = DepthRange(mean=16, maximum=80)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from depthcue.models.architectures.pix2pix import Discriminator, InstanceNorm, Pix2pix
 from depthcue.models.base import DepthNetwork, DepthRange
-from depthcue.models.pix2pix import Discriminator, InstanceNorm, Pix2pix
 
 DEPTH = DepthRange(mean=16, maximum=256)
 

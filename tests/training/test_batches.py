@@ -76,11 +76,11 @@ def test_a_zoom_is_a_longer_lens_that_keeps_the_horizon_and_the_frames_sharpness
     samples = [batches.draw(number) for number in range(20)]
     for sample in samples:  # 144 rows at 90 degrees, shrunk to 48
         camera = camera_in_view(sample.frame.intrinsics, (144, 256), sample.view, sample.size)
-        assert camera.fy == pytest.approx(128 / 3 * sample.zoom)
+        assert camera.fy == pytest.approx(128 / 3 * sample.focal_ratio)
         assert camera.cy == pytest.approx(23.5)
-        assert len(sample.layers[0].values) == round(48 * sample.zoom)
+        assert len(sample.layers[0].values) == round(48 * sample.focal_ratio)
         assert np.abs(sample.view[0] @ [[-1, 1], [0, 0], [1, 1]]).max() <= 1
-    assert 2.5 < max(sample.zoom for sample in samples) <= 3
+    assert 2.5 < max(sample.focal_ratio for sample in samples) <= 3
 
 
 def test_what_a_turn_brings_in_from_outside_is_background_and_has_no_depth():

@@ -11,7 +11,7 @@ from depthcue.training.data.samples import assemble, by_size
 from depthcue.training.data.sources import open_sources, stored_cues
 from depthcue.training.data.whole_frames import WholeFrames
 from depthcue.training.losses import LOSSES
-from depthcue.training.tasks import starting
+from depthcue.training.tasks import initialisation
 from depthcue.training.tasks.depth import DepthTask
 from depthcue.training.tasks.validation import Validation
 
@@ -30,14 +30,14 @@ def sources(trained, folder_set, rooms, tmp_path_factory):
 
 @pytest.fixture(params=CASES, ids=lambda case: case[0] + " with every loss" * bool(case[1]))
 def task(request, sources, small_recipe, monkeypatch):
-    monkeypatch.setattr(starting, "_STATISTICS_FRAMES", 2)
+    monkeypatch.setattr(initialisation, "_STATISTICS_FRAMES", 2)
     model, loss = request.param
     recipe = small_recipe(model, loss=loss, rotation=2, brightness=0.2)
     inputs = Inputs.of_dataset("IB", sources[0].dataset)
     data = (WholeFrames if model == "dino" else Batches)(
         sources, inputs, stored_cues(sources, inputs.cues), recipe
     )
-    model = starting.new_model(data, starting.Start(), [], [])
+    model = initialisation.new_model(data, initialisation.Start(), [], [])
     return DepthTask(model, data, Validation(model, sources, [], None))
 
 

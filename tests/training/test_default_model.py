@@ -16,7 +16,7 @@ from depthcue.cues.inputs import Inputs
 from depthcue.cues.storage import stored_variants
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
-from depthcue.evaluation import Rules, evaluate
+from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.models import load_model
 from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.training import make_recipe, train
@@ -39,7 +39,9 @@ def test_every_view_says_the_focal_length_that_it_has(camera_in_view, city):
     samples = [batches.draw(number) for number in range(60)]
     for sample in samples:
         camera = camera_in_view(sample.frame.intrinsics, (144, 256), sample.view, sample.size)
-        assert camera.fy == pytest.approx(batches.optics.focal * sample.zoom, rel=1e-3)
+        assert camera.fy == pytest.approx(
+            batches.preprocessing.focal * sample.focal_ratio, rel=1e-3
+        )
         assert camera.fx == pytest.approx(camera.fy, rel=0.1)
     assert len({sample.size for sample in samples}) == 3
 
@@ -117,5 +119,5 @@ def test_it_clearly_beats_the_mean_depth_map_in_real_streets(sample_data, tmp_pa
     kitti, dataset = sample_data / "kitti", tmp_path / "set"
     import_kitti(kitti / "raw", dataset, kitti / "annotated")
     train(dataset, tmp_path / "run", make_recipe("dino", "small", {"steps": 60, "patches": 130}))
-    found = evaluate(tmp_path / "run", dataset, Rules())
+    found = evaluate(tmp_path / "run", dataset, ScoringOptions())
     assert found.metrics["abs_rel"] < 0.75 * found.baseline["abs_rel"]

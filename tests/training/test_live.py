@@ -12,9 +12,9 @@ from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import configure_cues, extract_cues, load_cue
 from depthcue.datasets import open_dataset, read_instances
-from depthcue.datasets.dividing import divide
+from depthcue.datasets.splitting.dividing import divide
 from depthcue.models import load_model
-from depthcue.models.live import LiveCues
+from depthcue.models.architectures.live import LiveCues
 from depthcue.models.parts import load_live
 from depthcue.training import fit_live, live_recipe, train
 from depthcue.training.data.sources import open_sources

@@ -3,8 +3,8 @@ from math import log, sqrt
 import pytest
 import torch
 
+from depthcue.models.architectures.pix2pix import Pix2pix
 from depthcue.models.base import DepthRange, Prediction, Target
-from depthcue.models.pix2pix import Pix2pix
 from depthcue.training import make_recipe
 from depthcue.training.losses import WeightedLoss, chamfer, silog
 

@@ -14,14 +14,14 @@ from depthcue.core.errors import DepthcueError
 from depthcue.cues import extract_cues, load_cue
 from depthcue.cues.inputs import Inputs
 from depthcue.datasets import open_dataset
-from depthcue.datasets.dividing import divide
+from depthcue.datasets.splitting.dividing import divide
 from depthcue.models import load_model
 from depthcue.training import DepthDataset, make_recipe, train
 from depthcue.training.choosing import choose_recipe
 from depthcue.training.data.batches import Batches
 from depthcue.training.data.mixing import Mixture
 from depthcue.training.data.sources import open_sources
-from depthcue.workflows.upkeep import merge_datasets
+from depthcue.workflows.maintenance import merge_datasets
 
 
 def batches_of(datasets, recipe):
@@ -127,8 +127,12 @@ def test_one_upright_frame_narrows_no_crop(folder_set, rooms, tmp_path):
 
 def test_the_full_size_recipes_shrink_large_photos(folder_set, rooms, tmp_path):
     dataset = folder_set(tmp_path, {"train/a": [np.ones((1200, 1600))]})
-    optics = batches_of([dataset], make_recipe("dpt", "paper", source="folder")).optics
-    assert optics.size_for((1200, 1600)) == optics.size_for((3000, 4000)) == (612, 816)
+    preprocessing = batches_of(
+        [dataset], make_recipe("dpt", "paper", source="folder")
+    ).preprocessing
+    assert (
+        preprocessing.size_for((1200, 1600)) == preprocessing.size_for((3000, 4000)) == (612, 816)
+    )
 
 
 def test_a_data_loader_with_workers_gets_images_depth_and_stored_cues(trained, monkeypatch):

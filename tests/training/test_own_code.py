@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from depthcue.models.custom import NAMED
+from depthcue.models.architectures.custom import NAMED
 from depthcue.training.engine.run_folder import read_log
 
 MINE = """

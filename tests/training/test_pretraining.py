@@ -8,8 +8,8 @@ from PIL import Image
 
 from depthcue.datasets import open_dataset
 from depthcue.models import load_model
-from depthcue.models.bts import Bts
-from depthcue.models.masked import MaskedNetwork
+from depthcue.models.architectures.bts import Bts
+from depthcue.models.architectures.masked import MaskedNetwork
 from depthcue.models.parts import load_pretrained
 from depthcue.training.tasks.pretraining import Masking, draw_hidden
 

@@ -15,7 +15,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.core.tensor_files import read_tensors
 from depthcue.cues import configure_cues, extract_cues
 from depthcue.datasets import open_dataset
-from depthcue.evaluation import Rules, evaluate
+from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.models import load_model
 from depthcue.training import make_recipe, train
 from depthcue.training.engine.optimiser import schedule
@@ -44,7 +44,8 @@ def test_the_model_is_the_checkpoint_that_was_best_on_validation(trained, tmp_pa
     outcome = train(trained.dataset, tmp_path, replace(trained.recipe, steps=20, snapshot_every=10))
     assert outcome.kept_step == 10
     assert (
-        evaluate(tmp_path, trained.dataset, Rules("val")).metrics["abs_rel"] == outcome.val_abs_rel
+        evaluate(tmp_path, trained.dataset, ScoringOptions("val")).metrics["abs_rel"]
+        == outcome.val_abs_rel
     )
     published = replace(trained.recipe, steps=20, snapshot_every=10, keep="last")
     assert train(trained.dataset, tmp_path / "last", published).kept_step == 20
@@ -134,7 +135,8 @@ def test_every_model_learns_from_image_and_cues(
     )
     assert outcome.last_loss < 0.8 * outcome.first_loss
     assert (
-        evaluate(tmp_path / "run", streets, Rules("val")).metrics["abs_rel"] == outcome.val_abs_rel
+        evaluate(tmp_path / "run", streets, ScoringOptions("val")).metrics["abs_rel"]
+        == outcome.val_abs_rel
     )
 
 

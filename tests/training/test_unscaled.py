@@ -10,7 +10,7 @@ import pytest
 from depthcue.core.errors import DepthcueError
 from depthcue.core.images import read_unchanged, write_png
 from depthcue.datasets import open_dataset
-from depthcue.evaluation import Rules, evaluate
+from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.models import load_model
 from depthcue.training import train
 from depthcue.training.engine.run_folder import read_log
@@ -61,7 +61,7 @@ def test_such_a_model_never_speaks_of_metres(depthcue, folder_set, rooms, small_
     for dataset in unscaled, metric:
         assert "median ALIGNED" in evaluate("run", dataset).caption
         with pytest.raises(DepthcueError, match="not in metres"):
-            evaluate("run", dataset, Rules(align="none"))
+            evaluate("run", dataset, ScoringOptions(align="none"))
 
 
 def test_a_perfect_map_at_any_scale_scores_perfectly(depthcue, folder_set, rooms, tmp_path):

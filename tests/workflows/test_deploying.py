@@ -64,7 +64,7 @@ def test_a_graph_that_disagrees_with_predict_is_not_kept(depthcue, trained, expo
     assert "needs the cues RLB" in depthcue("export", trained.run, "--onnx=depth.onnx").err
     monkeypatch.setattr("depthcue.models.onnx.export.trace", lambda *_: onnx.load(exported.onnx))
     assert depthcue("export", exported.run, "--onnx=small.onnx", "--int8").code == 0
-    monkeypatch.setattr("depthcue.models.optics.Optics.zoom", lambda *_: 1.0)
+    monkeypatch.setattr("depthcue.models.preprocessing.Preprocessing.focal_ratio", lambda *_: 1.0)
     assert "differs from the run's" in depthcue("export", exported.run, "--onnx=depth.onnx").err
     assert not Path("depth.onnx").exists()
 

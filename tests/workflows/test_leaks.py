@@ -12,15 +12,15 @@ import zarr
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import configure_cues, extract_cues
 from depthcue.datasets import Frames, open_dataset
-from depthcue.datasets.dividing import divide
-from depthcue.datasets.fingerprints import fingerprint_of
 from depthcue.datasets.importers import FolderSettings, import_folder
-from depthcue.datasets.leaks import Seen, learn_from, refuse_shared_pictures
-from depthcue.evaluation import Rules, evaluate
+from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.fingerprints import fingerprint_of
+from depthcue.datasets.splitting.leaks import Seen, learn_from, refuse_shared_pictures
+from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.evaluation.cue_scores import score_cues
 from depthcue.training import train
+from depthcue.workflows.maintenance import merge_datasets
 from depthcue.workflows.sharing import with_fits_from
-from depthcue.workflows.upkeep import merge_datasets
 
 KITCHEN, HALL, PORCH, YARD = (range(start, start + 3) for start in (0, 10, 20, 30))
 
@@ -123,7 +123,7 @@ def test_a_run_and_its_descendants_are_not_scored_on_copies(run, copied, recipe,
 
 def test_scoring_a_copy_of_the_training_split_is_labelled(run, tmp_path):
     dataset = imported(tmp_path, "a", {"train/copy": KITCHEN})
-    assert evaluate(run, dataset, Rules("train")).seen_in == "training"
+    assert evaluate(run, dataset, ScoringOptions("train")).seen_in == "training"
 
 
 def test_a_fitted_cue_remembers_its_pictures(house, copied, tiny_backbone, recipe, tmp_path):

@@ -15,7 +15,7 @@ from depthcue.datasets import open_dataset
 from depthcue.evaluation import evaluate, score
 from depthcue.models import load_model
 from depthcue.models.interface import DepthModel, ModelCard, Shot
-from depthcue.models.optics import Optics
+from depthcue.models.preprocessing import Preprocessing
 from depthcue.training import train
 from depthcue.workflows.prediction import predict_files
 from depthcue.workflows.prediction.files import ResultFiles
@@ -166,7 +166,7 @@ def test_a_distance_keeps_its_colour_through_a_video(depthcue, monkeypatch):
     class Wall(DepthModel):
         """The left half stays at 5 m, and the right half is as far as the frame is bright."""
 
-        card, history = ModelCard("metres", 500, Optics(0, None, {}, (0, 0))), None
+        card, history = ModelCard("metres", 500, Preprocessing(0, None, {}, (0, 0))), None
 
         def estimate(self, shots, flip=False):
             depth = np.full((64, 96), shots[0].rgb.mean(), np.float32)

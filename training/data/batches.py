@@ -11,10 +11,10 @@ from ...core.arrays import Size
 from ...cues.inputs import Inputs
 from ...datasets import Frame, Frames
 from ...datasets.frames import SequenceInfo
-from ...models.optics import Optics
+from ...models.preprocessing import Preprocessing
 from ..recipe import Recipe
 from . import augmentation
-from .cameras import optics_of
+from .cameras import preprocessing_for
 from .mixing import Mixture
 from .samples import Batch, Sample, assemble, by_size
 from .sources import ReadCues, Source
@@ -31,11 +31,14 @@ class Batches:
         inputs: Inputs,
         cues: ReadCues,
         recipe: Recipe,
-        parent: Optics | None = None,
+        parent: Preprocessing | None = None,
     ) -> None:
         self.sources, self.inputs, self.cues, self.recipe = sources, inputs, cues, recipe
-        self.frames = Frames.joined(source.frames for source in sources)
-        self.optics, self._settings = optics_of(self.frames, recipe, parent), recipe.augmentation
+        self.frames = Frames.union(source.frames for source in sources)
+        self.preprocessing, self._settings = (
+            preprocessing_for(self.frames, recipe, parent),
+            recipe.augmentation,
+        )
         self.steps = recipe.steps or -(-recipe.epochs * len(self.frames) // recipe.batch_size)
         self._mixture = Mixture(sources, recipe.seed)
         # A batch has one size. Three quarters of the samples fill it, and the rest are padded.
@@ -51,14 +54,16 @@ class Batches:
 
     def sample(self, frame: Frame, random: np.random.Generator) -> Sample:
         info = frame.sequence.info
-        size = self.optics.size_for(info.size)
+        size = self.preprocessing.size_for(info.size)
         crop = self.crop if self.recipe.batch_size > 1 else self._own_crop(info)
         window = augmentation.scaled_window(self._settings, info.size, size, info.valid_window)
         view = augmentation.random_view(self._settings, size, window, crop, random)
         # Only as far as the frame has pixels, or blur would give the zoom away.
         most = min(self._settings.zoom or 1, info.size[0] / size[0])
         view, zoom = augmentation.zoomed(view, most, random)
-        sharp = self.optics.resized(frame.rgb, (round(size[0] * zoom), round(size[1] * zoom)))
+        sharp = self.preprocessing.resized(
+            frame.rgb, (round(size[0] * zoom), round(size[1] * zoom))
+        )
         sharp = augmentation.degraded(sharp, self._settings, random)
         return Sample(
             frame,
@@ -67,7 +72,7 @@ class Batches:
             view,
             crop,
             augmentation.random_colours(self._settings, random),
-            self.optics.zoom(info.size, frame.focal) * zoom,
+            self.preprocessing.focal_ratio(info.size, frame.focal) * zoom,
         )
 
     def on_device(
@@ -90,6 +95,6 @@ class Batches:
         return assemble(samples, self.inputs, device)
 
     def _own_crop(self, info: SequenceInfo) -> Size:
-        settings, size = self._settings, self.optics.size_for(info.size)
+        settings, size = self._settings, self.preprocessing.size_for(info.size)
         *_, height, width = augmentation.scaled_window(settings, info.size, size, info.valid_window)
         return min(height, settings.crop_height or height), min(width, settings.crop_width or width)

@@ -21,7 +21,7 @@ from ...cues.base import Cue, Stored, Subject
 from ...cues.inputs import Inputs
 from ...datasets import Frame
 from ...models.base import Normaliser
-from ...models.vit import PartlyFrozenVit, WithVit
+from ...models.layers.vit import PartlyFrozenVit, WithVit
 from .packing import LIMIT_ROWS, pack
 from .samples import Sample, assemble, by_size
 from .views import Viewer
@@ -64,8 +64,11 @@ class EncoderFeatures(Cue):
 
     @property
     def settings(self) -> dict[str, Any]:
-        optics = self.viewer.optics
-        resizing = {"height": optics.height * (not optics.patches), "patches": optics.patches}
+        preprocessing = self.viewer.preprocessing
+        resizing = {
+            "height": preprocessing.height * (not preprocessing.patches),
+            "patches": preprocessing.patches,
+        }
         return super().settings | resizing | asdict(self.viewer.settings)
 
     def view(self, frame: Frame, number: int, inputs: Inputs, stored: list[Stored]) -> Sample:
@@ -81,7 +84,7 @@ class EncoderFeatures(Cue):
 
     def rows(self, view: Size) -> int:
         """That the packed features of such a view have."""
-        patch = self.viewer.optics.patch
+        patch = self.viewer.preprocessing.patch
         return LIMIT_ROWS + self.shape[1] + view[0] * view[1] // patch**2
 
     def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:

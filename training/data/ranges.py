@@ -8,7 +8,7 @@ from torch import Tensor
 from ...core.errors import DepthcueError
 from ...datasets import Frame, Frames
 from ...models.base import DepthRange
-from ...models.optics import Optics
+from ...models.preprocessing import Preprocessing
 
 UNSCALED = DepthRange(mean=10, maximum=100, is_metric=False)  # in no unit
 _HEADROOM = 1.25
@@ -21,17 +21,17 @@ def metric_part(frames: Frames) -> Frames:
     return kinds.get(True, Frames({}))
 
 
-def depth_range(frames: Frames, optics: Optics, sampled: Tensor) -> DepthRange:
+def depth_range(frames: Frames, preprocessing: Preprocessing, sampled: Tensor) -> DepthRange:
     """`sampled` is measured depth from some of the frames that have it in metres."""
     if len(sampled):
-        farthest = _farthest_depth(metric_part(frames), optics)
+        farthest = _farthest_depth(metric_part(frames), preprocessing)
         return DepthRange(sampled.clamp(max=farthest).mean().item(), farthest)
     if not frames.is_metric:
         return UNSCALED
     raise DepthcueError("The training frames have no depth.", "Import them with their depth.")
 
 
-def _farthest_depth(frames: Frames, optics: Optics) -> float:
+def _farthest_depth(frames: Frames, preprocessing: Preprocessing) -> float:
     """In the network's metres. Where a sequence states no range, all its frames are read."""
     farthest = 0.0
     with ThreadPoolExecutor(_READERS) as readers:
@@ -41,8 +41,8 @@ def _farthest_depth(frames: Frames, optics: Optics) -> float:
                 readers.map(_farthest_in, Frames({sequence: rows}))
             )
             # Through a wider lens than the reference, the network must say more than the truth.
-            zoom = optics.zoom(info.size, Frame(sequence, 0).focal)
-            farthest = max(farthest, own / (zoom if zoom < 0.95 else 1))
+            focal_ratio = preprocessing.focal_ratio(info.size, Frame(sequence, 0).focal)
+            farthest = max(farthest, own / (focal_ratio if focal_ratio < 0.95 else 1))
     return farthest
 
 

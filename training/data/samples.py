@@ -26,7 +26,7 @@ class Sample:
     view: Array
     size: Size
     colours: Array | None
-    zoom: float
+    focal_ratio: float
     features: Tensor | None = None  # of the encoder's frozen part, packed, if they are stored
 
 
@@ -38,7 +38,7 @@ class Batch:
     image: Tensor  # 0 to 255
     inputs: Tensor
     depth: Tensor
-    zoom: Tensor  # each frame's focal length over the model's
+    focal_ratio: Tensor  # each frame's focal length over the model's
     features: Tensor | None = None
     pool: Callable[[Tensor], Tensor] = summed  # adds sums over the processes that share the batch
 
@@ -54,12 +54,12 @@ def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) ->
         if sample.colours is not None:
             target[..., :3] = augmentation.recoloured(target[..., :3].contiguous(), sample.colours)
     planes = expanded.permute(0, 3, 1, 2)
-    zoom = torch.tensor([sample.zoom for sample in samples], device=device)
+    focal_ratio = torch.tensor([sample.focal_ratio for sample in samples], device=device)
     frames = [sample.frame for sample in samples]
     stored = [sample.features for sample in samples if sample.features is not None]
     features = unpack(torch.stack(stored).to(device)) if stored else None
     depth = torch.stack(depths)[:, None]
-    return Batch(frames, planes[:, :3], inputs.select(planes), depth, zoom, features)
+    return Batch(frames, planes[:, :3], inputs.select(planes), depth, focal_ratio, features)
 
 
 def by_size(samples: Iterable[Sample], most: int | None = None) -> list[Sequence[Sample]]:

@@ -11,8 +11,8 @@ from ...core.progress import Report, silent
 from ...cues.base import Cue, Stored
 from ...cues.storage import CueReader
 from ...datasets import Dataset, Frame, Frames, open_dataset
-from ...datasets.leaks import Seen, learn_from
-from ...datasets.splits import sibling
+from ...datasets.splitting.leaks import Seen, learn_from
+from ...datasets.splitting.splits import sibling
 from ...datasets.store import Location
 
 type ReadCues = Callable[[Frame], list[Stored]]
@@ -71,7 +71,7 @@ def record_frames(
     sources: Sequence[Source], cues: Iterable[Cue], *earlier: Seen, report: Report = silent
 ) -> Seen:
     """All that the run will have learned from. It refuses a frame that any source holds out."""
-    frames, fitted = Frames.joined(each.frames for each in sources), (cue.seen for cue in cues)
+    frames, fitted = Frames.union(each.frames for each in sources), (cue.seen for cue in cues)
     return learn_from(frames, held_out(sources, "val", "test"), *fitted, *earlier, report=report)
 
 

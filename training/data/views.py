@@ -11,7 +11,7 @@ from ...core.arrays import Size
 from ...cues.base import Stored
 from ...cues.inputs import Inputs
 from ...datasets import Frame
-from ...models.optics import Optics
+from ...models.preprocessing import Preprocessing
 from ..recipe import Augmentation
 from . import augmentation
 from .samples import Sample
@@ -23,12 +23,12 @@ _TILT = 0.5  # of the room that a zoom leaves above and below, so that the horiz
 
 @dataclass(frozen=True)
 class Viewer:
-    optics: Optics
+    preprocessing: Preprocessing
     settings: Augmentation
 
     def sizes(self, frame: Size) -> list[Size]:
         """That a view of such a frame can have: its own shape's, a wider one and a taller one."""
-        return [self.optics.size_for(shape) for shape in self._shapes(frame)]
+        return [self.preprocessing.size_for(shape) for shape in self._shapes(frame)]
 
     def sample(
         self,
@@ -40,7 +40,7 @@ class Viewer:
     ) -> Sample:
         settings, original = self.settings, frame.sequence.info.size
         shape = self._shapes(original)[random.choice(3, p=[1 - _WIDER - _TALLER, _WIDER, _TALLER])]
-        size, is_plain = self.optics.size_for(shape), random.random() < _PLAIN
+        size, is_plain = self.preprocessing.size_for(shape), random.random() < _PLAIN
         # Only as far as the frame has pixels, or blur would give the zoom away.
         most = 1 if is_plain else max(1, min(settings.zoom or 1, shape[0] / size[0]))
         shown = np.divide(shape, most ** random.random())  # rows and columns of the frame
@@ -53,12 +53,12 @@ class Viewer:
 
         rows, columns = np.rint(np.multiply(size, original) / shown).astype(int).tolist()
         image = augmentation.degraded(
-            self.optics.resized(frame.rgb, (rows, columns)), settings, random
+            self.preprocessing.resized(frame.rgb, (rows, columns)), settings, random
         )
         if (colours := augmentation.random_colours(settings, random)) is not None:
             levels = torch.arange(256.0).view(1, 256, 1)  # a table is faster than a power a pixel
             image = cv2.LUT(image, augmentation.recoloured(levels, colours).round().byte().numpy())  # type: ignore[assignment]
-        lens = size[0] / shown[0] * original[0] / self.optics.size_for(original)[0]
+        lens = size[0] / shown[0] * original[0] / self.preprocessing.size_for(original)[0]
         return Sample(
             frame,
             inputs.layers(image, stored, original),
@@ -66,7 +66,7 @@ class Viewer:
             np.c_[linear, (across, down)],
             size,
             None,
-            self.optics.zoom(original, frame.focal) * float(lens),
+            self.preprocessing.focal_ratio(original, frame.focal) * float(lens),
         )
 
     def _shapes(self, frame: Size) -> list[Size]:

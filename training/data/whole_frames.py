@@ -16,8 +16,8 @@ from ...cues.storage import open_cue_table
 from ...datasets import Frame
 from ...datasets.table import Table
 from ...models.base import Normaliser
-from ...models.optics import Optics
-from ...models.vit import PartlyFrozenVit
+from ...models.layers.vit import PartlyFrozenVit
+from ...models.preprocessing import Preprocessing
 from ..recipe import Recipe
 from .batches import Batches
 from .features import EncoderFeatures
@@ -35,7 +35,7 @@ class WholeFrames(Batches):
         inputs: Inputs,
         cues: ReadCues,
         recipe: Recipe,
-        parent: Optics | None = None,
+        parent: Preprocessing | None = None,
     ) -> None:
         settings = recipe.augmentation
         if settings.crop_height or settings.crop_width or settings.window != "whole":
@@ -44,8 +44,8 @@ class WholeFrames(Batches):
                 "Change its size with --set patches=N, or choose another --model.",
             )
         super().__init__(sources, inputs, cues, recipe, parent)
-        self.viewer = Viewer(self.optics, self.recipe.augmentation)
-        self.crop = self.optics.size_for(self.optics.frame)
+        self.viewer = Viewer(self.preprocessing, self.recipe.augmentation)
+        self.crop = self.preprocessing.size_for(self.preprocessing.frame)
         self._features: dict[object, tuple[EncoderFeatures, Table | None]] = {}  # by sequence
 
     def store_features(

@@ -52,7 +52,7 @@ class Process:
 
 
 @contextmanager
-def joined(device_name: str | None) -> Iterator[Process]:
+def process_group(device_name: str | None) -> Iterator[Process]:
     device = pick_device(device_name)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Process(device)

@@ -20,21 +20,21 @@ from ...cues.extraction import ensure_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import find_default
 from ...datasets import Frames
-from ...datasets.leaks import learn_from
+from ...datasets.splitting.leaks import learn_from
 from ...datasets.store import Location
 from ...models import Model
+from ...models.architectures.live import LIVE_LAYOUT
 from ...models.base import Terms
-from ...models.live import LIVE_LAYOUT
 from ...models.saving import MODEL_FILE, SETTINGS_FILE, describe_model
 from ..data.batches import Batches
 from ..data.samples import Batch, assemble
 from ..data.sources import Source, held_out, open_sources, record_frames, stored_cues
 from ..data.whole_frames import WholeFrames
-from ..engine import Process, Trained, fit, joined, run_folder
+from ..engine import Process, Trained, fit, process_group, run_folder
 from ..engine.run_folder import Entry
 from ..losses import WeightedLoss
 from ..recipe import Recipe
-from . import starting
+from . import initialisation
 from .frames import FrameTask
 from .targets import as_compared
 from .validation import Validation
@@ -64,7 +64,7 @@ class DepthTask(FrameTask):
         return self.model.architecture.encoder_of(self.model.network.body)
 
     def forward(self, batch: Batch) -> Terms:
-        prediction = self.network(batch.inputs, batch.zoom, batch.features)
+        prediction = self.network(batch.inputs, batch.focal_ratio, batch.features)
         nearest = self.recipe.objective.nearest
         return self.loss(*as_compared(prediction, batch, self.model.depth, nearest))
 
@@ -114,14 +114,14 @@ def train(
     sources, run = open_sources(dataset, split, weights), Path(out)
     recipe = run_folder.as_begun(recipe, run)
     recipe = replace(recipe, architecture=recipe.architecture.resolved())
-    start = starting.load_start(recipe, start_from)
+    start = initialisation.load_start(recipe, start_from)
     recipe = start.continuing(recipe)
     seen = _inputs(inputs, sources, start, run)
     learned_from = record_frames(sources, seen.cues, start.learned_from, report=report)
     validating = [each.held_out["val"] for each in sources if recipe.keep == "best"]
-    chosen_on = learn_from(Frames.joined(validating), held_out(sources, "test"), start.chosen_on)
+    chosen_on = learn_from(Frames.union(validating), held_out(sources, "test"), start.chosen_on)
     roles = ["val", "test"] if watch_test else ["val"]
-    with joined(device) as process:
+    with process_group(device) as process:
         report, cluster = process.own(report), replace(cluster or _HERE, device=device)
         if start.parent and (note := start.parent.card.unfinished_note(start_from)):
             report(Status(note))
@@ -129,12 +129,12 @@ def train(
         with process.first_goes_first():
             # One data set's variant of a cue must serve them all.
             for source in sources if start.inputs or len(sources) > 1 else []:
-                wanted = Frames.joined([source.frames, *(source.held_out[role] for role in roles)])
+                wanted = Frames.union([source.frames, *(source.held_out[role] for role in roles)])
                 ensure_cues(source.dataset, seen.cues, wanted, report, cluster)
-        parent = start.parent.optics if start.parent else None
+        parent = start.parent.preprocessing if start.parent else None
         kind = WholeFrames if "patches" in recipe.architecture.resizing else Batches
         data = kind(sources, seen, stored_cues(sources, seen.cues), recipe, parent)
-        model = starting.new_model(data, start, learned_from, chosen_on)
+        model = initialisation.new_model(data, start, learned_from, chosen_on)
         task = DepthTask(model, data, Validation(model, sources, roles, protocol), cluster)
         task.try_loss()
         if compile:
@@ -158,7 +158,9 @@ def _lineage(parent: Path) -> str | None:
     return fingerprint({k: settings[k] for k in settings.keys() - _OF_LENGTH})
 
 
-def _origin(start: starting.Start, model: Model, run: Path, lineage: str | None) -> str | None:
+def _origin(
+    start: initialisation.Start, model: Model, run: Path, lineage: str | None
+) -> str | None:
     """Names the weights that it starts from. Its parent's may have moved on since."""
     begun = run_folder.read_run_settings(run) if (run / SETTINGS_FILE).exists() else {}
     if lineage and begun.get("parent") == lineage:
@@ -183,7 +185,7 @@ def split_live(letters: str) -> tuple[str, str]:
 
 
 def _inputs(
-    inputs: str | Inputs | None, sources: Sequence[Source], start: starting.Start, run: Path
+    inputs: str | Inputs | None, sources: Sequence[Source], start: initialisation.Start, run: Path
 ) -> Inputs:
     letters = inputs.letters if isinstance(inputs, Inputs) else inputs
     if own := start.inputs:

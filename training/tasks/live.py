@@ -13,16 +13,16 @@ from ...core.arrays import Rgb
 from ...core.progress import Report, silent
 from ...cues.fitting import choose_cues, ready_cues
 from ...cues.inputs import Inputs
-from ...datasets.leaks import Seen
+from ...datasets.splitting.leaks import Seen
 from ...datasets.store import Location
-from ...evaluation.pictures import colour_cue, sheet
+from ...evaluation.reports.pictures import colour_cue, sheet
+from ...models.architectures.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
 from ...models.base import Terms, by_letter
-from ...models.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
 from ...models.saving import LIVE_FILE, describe_live
 from ..data.batches import Batches
 from ..data.samples import Batch
 from ..data.sources import open_sources, record_frames
-from ..engine import Trained, fit, joined, run_folder
+from ..engine import Trained, fit, process_group, run_folder
 from ..recipe import Recipe
 from .frames import FrameTask
 from .teachers import ObjectValues, Teachers, recorded_sequences
@@ -37,7 +37,7 @@ class Imitation(FrameTask):
 
     def __init__(self, settings: Live, data: Batches, learned_from: Seen) -> None:
         torch.manual_seed(data.recipe.seed)
-        super().__init__(network := LiveNetwork(settings, data.optics.height), data)
+        super().__init__(network := LiveNetwork(settings, data.preprocessing.height), data)
         if expected := settings.load_pretrained(network):
             network.normalise_by(*expected)
         self._description = describe_live(network) | {"learned_from": learned_from.to_plain()}
@@ -85,7 +85,7 @@ def fit_live(
     is_all_recorded = all(recorded >= set(source.frames.sequences) for source in sources)
     wanted = choose_cues(sources[0].dataset, "R" if is_all_recorded else "RFO", {}, split)
     learned_from = record_frames(sources, wanted, report=report)
-    with joined(device) as process:
+    with process_group(device) as process:
         report = process.own(report)
         with process.first_goes_first():
             cues = ready_cues(sources[0].dataset, [cue.on(device) for cue in wanted], split, report)

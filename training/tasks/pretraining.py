@@ -12,17 +12,17 @@ from ...core.arrays import Rgb
 from ...core.progress import Report, silent
 from ...cues.inputs import Inputs
 from ...datasets.store import Location
-from ...evaluation.pictures import colour_cue, sheet
+from ...evaluation.reports.pictures import colour_cue, sheet
+from ...models.architectures.masked import MaskedNetwork
 from ...models.base import Layout, Terms, by_letter
-from ...models.masked import MaskedNetwork
 from ...models.parts import Pretrained, describe_pretrained, pretrainable
 from ...models.saving import ENCODER_FILE
 from ..data.batches import Batches
 from ..data.samples import Batch
 from ..data.sources import open_sources, record_frames, stored_cues
-from ..engine import Trained, fit, joined, run_folder
+from ..engine import Trained, fit, process_group, run_folder
 from ..recipe import Recipe
-from . import starting
+from . import initialisation
 from .frames import FrameTask
 
 _HIDDEN = 0.6  # of the patches, as in SimMIM
@@ -97,7 +97,9 @@ def pretrain(
     data = Batches(sources, seen, stored_cues(sources, seen.cues), recipe)
     torch.manual_seed(recipe.seed)
     network = MaskedNetwork(architecture, seen.layout)
-    starting.normalise(network, architecture.load_pretrained(network), seen, starting.measure(data))
+    initialisation.normalise(
+        network, architecture.load_pretrained(network), seen, initialisation.measure(data)
+    )
     task = Masking(Pretrained(architecture, seen, network, learned_from), data)
-    with joined(device) as process:
+    with process_group(device) as process:
         return fit(task, Path(out), process, process.own(report))

@@ -12,7 +12,7 @@ from ...core.errors import DepthcueError
 from ...core.progress import Report
 from ...cues.base import Cue, Labelled, Stored
 from ...cues.extraction import ensure_cues
-from ...cues.overlap import layer_ranks
+from ...cues.objects.overlap import layer_ranks
 from ...cues.segmenters.supplied import recorded_objects
 from ...cues.storage import CueReader
 from ...datasets import Frame, Frames

@@ -11,9 +11,9 @@ from ...core.geometry import with_median
 from ...cues.storage import CueReader
 from ...datasets import Frames
 from ...evaluation.metrics import METRICS, Tally, counted_pixels, require_scored
-from ...evaluation.pictures import colour_depth, scale_for, sheet, shown_truth
 from ...evaluation.predictors import of_model
 from ...evaluation.protocols import Protocol, named_protocol, protocol_for
+from ...evaluation.reports.pictures import colour_depth, scale_for, sheet, shown_truth
 from ...evaluation.scoring import counted_truth, tally_frames
 from ...models import Model
 from ..data.sources import Source, require_whole

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ...core.errors import DepthcueError
 from ...core.text import read_text
+from ...evaluation.measures.thesis import best_five, exp, flu
+from ...evaluation.reports.tables import SCORES, Spread, Table
 from ...evaluation.result import Evaluation
-from ...evaluation.tables import SCORES, Spread, Table
-from ...evaluation.thesis import best_five, exp, flu
 from ...training.engine.run_folder import Entry, outcome, read_log, read_snapshots
 from .grids import Arm, Grid
 from .running import SCORE_FILE, read_plan

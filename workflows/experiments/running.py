@@ -21,20 +21,20 @@ from ...cues.fitting import choose_cues, ready_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import CueReader
 from ...datasets import Dataset, open_dataset
-from ...datasets.dividing import divide
-from ...datasets.splits import role_of, sibling
+from ...datasets.splitting.dividing import divide
+from ...datasets.splitting.splits import role_of, sibling
 from ...datasets.store import Location
 from ...evaluation import predictors
-from ...evaluation.cue_dependency import cue_dependency, normalised_dependency
-from ...evaluation.gallery import gallery
-from ...evaluation.scoring import Rules, choose_frames, evaluate_predictor
+from ...evaluation.measures.cue_dependency import cue_dependency, normalised_dependency
+from ...evaluation.reports.gallery import gallery
+from ...evaluation.scoring import ScoringOptions, choose_frames, evaluate_predictor
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
 from ...training.choosing import benchmark_of
 from ...training.data.ranges import UNSCALED
 from ...training.losses import check_loss
 from ...training.tasks.depth import split_live
-from ...training.tasks.starting import load_start
+from ...training.tasks.initialisation import load_start
 from .grids import Arm, Grid
 
 PLAN_FILE, SCORE_FILE, GALLERY_FILE = "experiment.json", "score.json", "gallery.jpg"
@@ -50,7 +50,7 @@ class _Task:
     recipe: Recipe
     inputs: Inputs
     split: str
-    rules: Rules
+    options: ScoringOptions
     watch_test: bool
     device: str | None
 
@@ -82,8 +82,8 @@ def run_experiment(
     """Extract the cues that are missing, then train and score every run. The same call resumes."""
     recipes, dataset = plan_runs(grid, location, split), open_dataset(location)
     split = _training_split(grid, dataset, split)
-    rules = Rules(sibling(split, "test"), grid.protocol, flip=grid.flip)
-    choose_frames(location, rules)
+    options = ScoringOptions(sibling(split, "test"), grid.protocol, flip=grid.flip)
+    choose_frames(location, options)
     for recipe in {(each.live, each.encoder_from): each for each in recipes.values()}.values():
         load_start(recipe, None)  # now, and not after the other runs
     for architecture in {each.architecture for each in recipes.values()}:
@@ -94,7 +94,7 @@ def run_experiment(
         }
         cues = {cue.fingerprint: cue for each in inputs.values() for cue in each.cues}
         _record_plan(grid, dataset, split, inputs, out)
-        for part in {split, rules.split, sibling(split, "val")}.intersection(dataset.splits):
+        for part in {split, options.split, sibling(split, "val")}.intersection(dataset.splits):
             ensure_cues(dataset, list(cues.values()), dataset.frames(part), report, cluster)
         subsets = {arm.data for arm in grid.arms if arm.data < 100}
         if lacking := sorted(
@@ -109,7 +109,7 @@ def run_experiment(
                 recipe,
                 inputs[arms[folder].label],
                 split + f"-{arms[folder].data:g}" * (arms[folder].data < 100),
-                rules,
+                options,
                 grid.watches_test,
                 cluster.device,
             )
@@ -220,16 +220,16 @@ def _train_and_score(task: _Task) -> int:
             task.inputs,
             split=task.split,
             watch_test=task.watch_test,
-            protocol=task.rules.protocol,
+            protocol=task.options.protocol,
             device=device,
         )
     except DepthcueError as error:
         raise DepthcueError(f"{task.run.name}: {error.problem}", error.fix) from None
-    dataset, frames, protocol = choose_frames(task.dataset, task.rules)
+    dataset, frames, protocol = choose_frames(task.dataset, task.options)
     model, training = load_model(task.run, device), dataset.frames(task.split)
     cues, stored = model.inputs.cues, CueReader(dataset, model.inputs.cues, frames)
-    predictor = predictors.of_model(task.run.name, model, stored, protocol, task.rules.flip)
-    evaluation = evaluate_predictor(predictor, dataset, frames, protocol, task.rules)
+    predictor = predictors.of_model(task.run.name, model, stored, protocol, task.options.flip)
+    evaluation = evaluate_predictor(predictor, dataset, frames, protocol, task.options)
     shown = frames.spread(2 * _GALLERY_FRAMES + 1)[1::2] or frames.spread(1)
     picture = gallery(shown, predictor, protocol, evaluation.alignment, cues=cues, stored=stored)
     write_file(task.run / GALLERY_FILE, encode(picture, ".jpg"))

@@ -113,7 +113,7 @@ def _predicted(
     def read(photo: Photo) -> Shot:
         exif_focal, rgb = photo.read()
         lens = options.focal, options.fov, exif_focal
-        focal, origins[photo.name] = choose_focal(card.optics, rgb.shape[:2], *lens)
+        focal, origins[photo.name] = choose_focal(card.preprocessing, rgb.shape[:2], *lens)
         return Shot(rgb, focal)
 
     def write(photo: Photo, found: tuple[Shot, Estimate]) -> Predicted:

@@ -12,7 +12,7 @@ from ...core.files import natural_order
 from ...core.geometry import Intrinsics
 from ...core.images import IMAGE_SUFFIXES, read_header, read_rgb
 from ...core.video import Video
-from ...models.optics import Optics
+from ...models.preprocessing import Preprocessing
 
 _WIDEST_LENS = 150  # degrees
 
@@ -54,7 +54,11 @@ def photos_at(source: Path) -> list[Photo]:
 
 
 def choose_focal(
-    optics: Optics, size: Size, focal: float | None, fov: float | None, exif_focal: float | None
+    preprocessing: Preprocessing,
+    size: Size,
+    focal: float | None,
+    fov: float | None,
+    exif_focal: float | None,
 ) -> tuple[float | None, str]:
     """The focal length in pixels, and where it comes from."""
     if focal or fov:
@@ -67,19 +71,19 @@ def choose_focal(
             )
     elif exif_focal:
         focal, origin = exif_focal, "from EXIF, for an uncropped photo"
-    elif not (focal := optics.assumed_focal(size)):
+    elif not (focal := preprocessing.assumed_focal(size)):
         use = (
             "so the model estimates it"
-            if optics.is_calibrated(size)
+            if preprocessing.is_calibrated(size)
             else "and this model does not use it"
         )
         return None, f"unknown, {use}"
-    elif f"{size[1]}x{size[0]}" in optics.cameras:
+    elif f"{size[1]}x{size[0]}" in preprocessing.cameras:
         return focal, "ASSUMED: that of the training camera of this size"
     else:
         return focal, "ASSUMED: the training camera's field of view"
     unused = ", but NOT corrected for, as the model learned from unknown cameras"
-    return focal, origin + unused * (not optics.is_calibrated(size))
+    return focal, origin + unused * (not preprocessing.is_calibrated(size))
 
 
 def _images(source: Path) -> list[Path]:

@@ -8,8 +8,16 @@ from pathlib import Path
 from ....core.arrays import Pose
 from ....core.errors import DepthcueError
 from ....core.images import read_header, read_npy
-from ..names import DEPTH_WORDS, key_of, only_says_role, parts_under, seconds, time_of, words
-from ..pairing import MOST_SECONDS_APART, nearest_in_time
+from ..folders.names import (
+    DEPTH_WORDS,
+    key_of,
+    only_says_role,
+    parts_under,
+    seconds,
+    time_of,
+    words,
+)
+from ..folders.pairing import MOST_SECONDS_APART, nearest_in_time
 from .lenses import Lens, hides_a_camera, read_lens, read_units
 from .text import PoseTable, read_poses
 

@@ -10,7 +10,7 @@ from ....core.arrays import Size
 from ....core.errors import DepthcueError
 from ....core.geometry import Intrinsics
 from ....core.text import read_text
-from ..names import DEPTH_WORDS, IMAGE_WORDS, words
+from ..folders.names import DEPTH_WORDS, IMAGE_WORDS, words
 from .text import NUMBER, parse_camera, read_camera, scaled
 
 _LARGEST_FILE = 20_000_000

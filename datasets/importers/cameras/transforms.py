@@ -15,8 +15,8 @@ from ....core.files import natural_order
 from ....core.geometry import Intrinsics
 from ....core.images import IMAGE_SUFFIXES, read_header
 from ....core.text import read_text
-from ..names import split_named, tidy
-from ..pairing import Pairs
+from ..folders.names import split_named, tidy
+from ..folders.pairing import Pairs
 from .beside import Cameras
 from .lenses import Lens
 from .reprojection import OPENGL

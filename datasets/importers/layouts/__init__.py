@@ -6,7 +6,7 @@ from ....core.files import files_under
 from ....core.settings import look_up
 from ...store import Location
 from ..copying import DEFAULTS, Imported, Options
-from ..names import tidy
+from ..folders.names import tidy
 from ..units import PLAIN, FolderSettings
 from .airsim import AIRSIM
 from .diode import DIODE

@@ -13,7 +13,7 @@ from ....core.files import fingerprint
 from ....core.video import VIDEO_SUFFIXES
 from ...store import Location
 from ..copying import Imported, Options, store
-from ..names import readable
+from ..folders.names import readable
 from ..recordings import RawFrame, Recording, mark, sequences_of
 from ..sources import Found, require_pairs
 from ..units import FolderSettings

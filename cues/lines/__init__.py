@@ -1,0 +1,1 @@
+"""Line segments and the vanishing point, from which cue L is drawn."""

@@ -1,0 +1,1 @@
+"""The cues that describe each segmented object: its class, its size and what it hides."""

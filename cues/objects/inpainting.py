@@ -1,0 +1,77 @@
+"""The thesis's test of overlap: paint one object out, and see whether the other grows."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ...core.arrays import Array, Rgb
+from ...core.errors import DepthcueError
+from ...core.images import resize, resize_nearest
+from ...core.pretrained import file_digest, once
+from ..base import Subject
+from ..places import find_again, places
+from ..segmenters import Objects, Segmenter
+
+_SAME_OBJECT = 0.85  # the share of the old mask that the new one must cover
+_LEAST_GROWTH = 0.05
+_MARGIN = np.ones((5, 5), np.uint8)  # or the object's rim would be smeared into the hole
+
+Inpaint = Callable[[Rgb, Array], Array]  # an image, and a mask that is 1 in the hole
+
+
+def growth_order(
+    rgb: Rgb, objects: Objects, pairs: Array, segment: Segmenter, inpaint: Inpaint
+) -> Array:
+    """For each pair, how much more the second grows without the first than the other way round."""
+    count, areas = len(objects.names), objects.areas
+    growth = np.zeros((count, count))
+    # Each object is painted out once, however many pairs it is in.
+    for removed in np.unique(pairs):
+        hole = cv2.dilate((objects.labels == removed + 1).astype(np.uint8), _MARGIN)
+        (after,) = segment([Subject(inpaint(rgb, hole))])
+        shared = shared_pixels(objects, after)
+        if shared.size:
+            is_found = shared.max(axis=1) >= _SAME_OBJECT * areas
+            growth[removed] = is_found * (after.areas[shared.argmax(axis=1)] / areas - 1)
+    growth[growth < _LEAST_GROWTH] = 0
+    return np.asarray((growth - growth.T)[pairs[:, 0], pairs[:, 1]])
+
+
+def shared_pixels(one: Objects, other: Objects) -> Array:
+    """How many pixels each object of one map has in common with each of the other."""
+    shape = len(one.names) + 1, len(other.names) + 1
+    joint = one.labels.ravel().astype(np.intp) * shape[1] + other.labels.ravel()
+    return np.bincount(joint, minlength=shape[0] * shape[1]).reshape(shape)[1:, 1:]
+
+
+@once
+def load_inpainter(path: str | None, digest: str | None) -> Inpaint:
+    """OpenCV's, or an ONNX network from an image (0 to 1) and a mask to the filled image."""
+    if path is None:
+        return lambda rgb, hole: cv2.inpaint(np.ascontiguousarray(rgb), hole, 3, cv2.INPAINT_TELEA)
+    import onnxruntime
+
+    fix = "Give a network with two inputs, 1x3xHxW for the image and 1x1xHxW for the mask."
+    if digest:
+        path = find_again(path, places(path), str, lambda at: file_digest(Path(at)) == digest)
+    try:
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        mask, image = sorted(session.get_inputs(), key=lambda each: each.shape[1] == 3)
+    except Exception as error:  # onnxruntime's errors share no base
+        raise DepthcueError(f"{path} is no inpainter: {error}", fix) from None
+
+    def inpaint(rgb: Rgb, hole: Array) -> Array:
+        height, width = (
+            fixed if isinstance(fixed, int) else -(-side // 8) * 8
+            for fixed, side in zip(image.shape[2:], hole.shape, strict=True)
+        )
+        gap = resize_nearest(hole, (height, width)).astype(np.float32)[None, None]
+        pixels = resize(rgb, (height, width)).transpose(2, 0, 1)[None] / np.float32(255)
+        filled = session.run(None, {image.name: pixels * (1 - gap), mask.name: gap})[0][0]
+        filled = filled.transpose(1, 2, 0) * (255 if filled.max() < 2 else 1)  # exports differ
+        whole = resize(np.ascontiguousarray(filled), (hole.shape[0], hole.shape[1]))
+        return np.where(hole[..., None], np.rint(whole.clip(0, 255)).astype(np.uint8), rgb)
+
+    return inpaint

@@ -1,0 +1,1 @@
+"""Training, validation and test splits, and the checks that keep them apart."""

@@ -1,0 +1,64 @@
+"""Depth and cues in colours, and sheets of such pictures."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ...core.arrays import Array, Depth, Rgb
+from ...core.colours import GAP, PAPER, ColourScale, text_strip
+from ...core.geometry import with_median
+from ...core.images import resize
+from ...datasets import Frame
+
+_TOO_NEAR, _TOO_FAR = (178, 24, 43), (33, 102, 172)
+
+
+def colour_depth(depth: Depth, scale: ColourScale, shown_width: int | None = None) -> Rgb:
+    return scale.colour(_grown(depth, shown_width))
+
+
+def shown_truth(frame: Frame) -> Depth:
+    """Depth of unknown scale gets a common median, so that one colour scale serves all frames."""
+    return frame.depth if frame.sequence.info.is_metric else with_median(frame.depth, 10)
+
+
+def scale_for(frames: Sequence[Frame]) -> ColourScale:
+    is_metric = all(frame.sequence.info.is_metric for frame in frames)
+    return ColourScale.spanning(map(shown_truth, frames), is_metric)
+
+
+def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None) -> Rgb:
+    """Red is too near and blue too far, fully so at a factor of two. Grey has no truth."""
+    truth = _grown(truth, shown_width)
+    known = (truth > 0) & np.isfinite(truth)
+    errors = np.log2(prediction.clip(1e-3) / np.where(known, truth, 1)).clip(-1, 1)[..., None]
+    tint = np.where(errors < 0, _TOO_NEAR, _TOO_FAR)
+    return np.where(known[..., None], PAPER + np.abs(errors) * (tint - PAPER), 170).astype(np.uint8)
+
+
+def _grown(depth: Depth, shown_width: int | None) -> Depth:
+    """In a picture that will be shrunk, sparse points would fade away."""
+    if not shown_width or depth.shape[1] < shown_width:
+        return depth
+    side = depth.shape[1] // shown_width + 2
+    return np.where(depth > 0, depth, cv2.dilate(depth, np.ones((side, side), np.uint8)))
+
+
+def colour_cue(cue: Array) -> Rgb:
+    """Up to six channels in three colours, or a single one as grey, each stretched to fit."""
+    shown = np.dstack([cue[..., k % cue.shape[2] : 6 : 3].sum(axis=2) for k in range(3)])
+    low, high = np.percentile(shown, [0.1, 99.9], axis=(0, 1))
+    stretched: Array = (shown - low) / np.maximum(high - low, 1e-3 * np.abs(high) + 1e-9)
+    return np.asarray(np.rint(stretched.clip(0, 1) * 255), np.uint8)
+
+
+def sheet(titles: list[str], rows: list[list[Rgb]], tile_width: int = 256) -> Rgb:
+    """Rows of pictures under their columns' titles."""
+    lines = [[text_strip([(title, 0.5)], tile_width) for title in titles]]
+    for row in rows:
+        height = max(1, round(tile_width * row[0].shape[0] / row[0].shape[1]))
+        lines.append([resize(picture, (height, tile_width)) for picture in row])
+    border = ((0, GAP), (GAP // 2, GAP // 2), (0, 0))
+    tiles = [[np.pad(tile, border, constant_values=PAPER) for tile in line] for line in lines]
+    return np.vstack([np.hstack(line) for line in tiles])

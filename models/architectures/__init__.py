@@ -1,0 +1,1 @@
+"""Each network, with its settings and its training recipes."""

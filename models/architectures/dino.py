@@ -1,0 +1,152 @@
+"""The default model: DINOv2 with its first blocks frozen, and a light convolutional decoder."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...core.settings import setting
+from ..base import DepthRange, Layout, Prediction, in_float32, padded
+from ..layers.edges import guided_upsampling
+from ..layers.fusion import zero_conv
+from ..layers.vit import BASE_DINO, PartlyFrozenVit, WithVit
+from .presets import Preset
+
+_SMALL: Preset = {
+    "steps": 1700,
+    "batch_size": 4,
+    "learning_rate": 2e-3,
+    "muon": True,
+    "schedule": "cosine",
+    "encoder_rate": 0.025,
+    "weight_decay": 0.01,
+    "decayed": "not-norms",
+    "clip": 1,
+    "snapshot_every": 850,
+    "stored_views": 4,
+    "mirror": True,
+    "rotation": 3,
+    "zoom": 1.5,
+    "aspect": 1.9,
+    "brightness": 0.2,
+    "saturation": 0.6,
+    "blur": 1,
+    "noise": 6,
+}
+PRESETS = {
+    "small": _SMALL,
+    "long": _SMALL | {"encoder": BASE_DINO, "patches": 336, "encoder_rate": 0.0125},
+    # The whole encoder learns, at the rate and about the size of Depth Anything V2's fine-tuning.
+    "paper": _SMALL
+    | {"encoder": BASE_DINO, "tuned_blocks": None, "encoder_rate": 0.0025, "patches": 1369}
+    | {"steps": None, "epochs": 20, "batch_size": 8, "snapshot_every": None, "stored_views": 0},
+}
+_SKY_FROM = 1.5  # in logits: a tree that is taken for sky is a far worse error than the reverse
+_CELLS = 8  # of the decoder's last map, along a side of a patch
+
+
+@dataclass(frozen=True)
+class Dino(WithVit):
+    name = "dino"
+    has_ceiling = False
+    gives_sky = True
+    exports_any_size = True
+
+    patches: Annotated[int, Field(ge=4, le=10_000)] = setting(
+        300, "Frames are resized to about this many patches, whatever their shape."
+    )
+    width: Annotated[int, Field(ge=16, le=1024, multiple_of=8)] = setting(
+        128, "The decoder's channels."
+    )
+
+    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        return DinoNetwork(self, layout, depth)
+
+    @property
+    def resizing(self) -> dict[str, Any]:
+        return {"patches": self.patches, "patch": self.patch}
+
+    @property
+    def default_loss(self) -> str:
+        return "scale-invariant + 0.5*scale + 2*gradient + sky"
+
+    def frozen_part(self, body: Any) -> PartlyFrozenVit | None:
+        return body.encoder if body.encoder.frozen_taps else None
+
+    def finished(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
+        """Sky lies at the end of the range, and behind all else. No pixel is a blend of the two."""
+        assert found.sky is not None
+        sky = found.depth.amax((1, 2, 3), keepdim=True).maximum(farthest)
+        return guided_upsampling(found.depth.where(found.sky < _SKY_FROM, sky), image)
+
+
+class DinoNetwork(nn.Module):
+    def __init__(self, settings: Dino, layout: Layout, depth: DepthRange) -> None:
+        super().__init__()
+        # Cues join after the encoder, which so stays frozen. Without an image, it takes them.
+        seen = {"I": 3} if "I" in layout else layout
+        self.encoder, self.mean_depth = PartlyFrozenVit(settings, seen), depth.mean
+        channels, self._seen, n = sum(layout.values()), sum(seen.values()), settings.width
+        self.patches = nn.Linear(sum(self.encoder.widths), n)
+        self.summary = nn.Linear(self.encoder.widths[-1], n)
+        self.place = nn.Conv2d(2, n, 1)
+        self.cues = zero_conv(channels - self._seen, n) if channels > self._seen else None
+        self.coarse = nn.Sequential(
+            *(_Residual(n), _Residual(n), nn.Conv2d(n, 2 * n, 1), nn.PixelShuffle(2)),
+            *(_Residual(n // 2), nn.Conv2d(n // 2, n // 4, 1)),
+        )
+        # Patches are too coarse to tell where an edge lies, so the last layers see the inputs too.
+        self.detail = nn.Conv2d(channels, n // 8, 3, padding=1)
+        self.detail_halved = nn.Conv2d(n // 8, n // 4, 4, stride=2, padding=1)
+        self.middle = nn.Sequential(_Residual(n // 4), nn.Conv2d(n // 4, n // 8, 1))
+        self.fine = nn.Conv2d(n // 8, n // 8, 3, padding=1)
+        self.head = nn.Conv2d(n // 8, 2, 1)  # log depth, and the logit of sky
+        with torch.no_grad():
+            self.head.get_parameter("bias").copy_(torch.tensor([0, -2]))
+
+    def forward(self, inputs: Tensor, frozen: Tensor | None = None) -> Prediction:
+        """`frozen` is what the encoder's frozen part gave for these inputs, if that was stored."""
+        x, patch = padded(inputs, self.encoder.patch, smallest=1), self.encoder.patch
+        rows, columns = (side // patch for side in x.shape[2:])
+        tokens = self.encoder(x[:, : self._seen], frozen)
+        merged = self.patches(torch.cat(tokens, -1))[:, -rows * columns :]
+        merged = merged + self.summary(tokens[-1][:, :1])
+        maps = merged.unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
+        maps = maps + self.place(_offsets(rows, columns, x.device))
+        if self.cues:
+            maps = maps + self.cues(F.avg_pool2d(x[:, self._seen :], patch))
+        detail = self.detail(F.interpolate(x, (_CELLS * rows, _CELLS * columns), mode="bilinear"))
+        maps = self.middle(_doubled(self.coarse(maps)) + self.detail_halved(F.silu(detail)))
+        maps = _doubled(maps) + detail
+        maps = maps + self.fine(F.silu(maps))
+        with in_float32(x):
+            found = self.head(maps.float()).contiguous()
+            # Losses take the decoder's own cells: three times the pixels would teach no more.
+            if not (self.training and x.shape == inputs.shape):
+                found = F.interpolate(found, x.shape[2:], mode="bilinear")
+                found = found[..., : inputs.shape[2], : inputs.shape[3]]
+            change, sky = found.split(1, dim=1)
+            return Prediction(self.mean_depth * change.clamp(-20, 20).exp(), sky=sky)
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(F.silu(self.first(F.silu(x))))
+
+
+def _doubled(maps: Tensor) -> Tensor:
+    return F.interpolate(maps, scale_factor=2, mode="bilinear")
+
+
+def _offsets(rows: int, columns: int, device: torch.device) -> Tensor:
+    """Each patch's from the centre, in tens of patches. Level ground's depth follows from it."""
+    indices = (torch.arange(n, dtype=torch.float32, device=device) for n in (rows, columns))
+    axes = [(each - each.mean()) / 10 for each in indices]
+    return torch.stack(torch.meshgrid(axes, indexing="ij"))[None]

@@ -1,0 +1,94 @@
+"""Live cues: one small network that gives R, F and O from the image in a single pass."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self, cast
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...core.arrays import Size
+from ...core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN
+from ...core.settings import setting
+from ...cues.objects.object_sizes import FamiliarSize
+from ...cues.objects.overlap import Overlap
+from ...cues.relative_size import RelativeSize
+from ..base import Normaliser, by_letter, padded
+from ..layers.encoders import Pyramid, WithPyramid
+from ..layers.fusion import Fusion, zero_conv
+from .presets import SMALL
+
+_SMALL = SMALL | {"batch_size": 8, "steps": 1000, "height": 96, "keep": "last", "brightness": 0.2}
+_LARGE = {"batch_size": 32, "steps": 30_000, "height": 256, "crop_width": 512, "weight_decay": 0.01}
+PRESETS = {"small": _SMALL, "large": _SMALL | _LARGE}
+LIVE_LAYOUT = {cue.letter: cue.channels for cue in (RelativeSize, FamiliarSize, Overlap)}
+STRIDE = 4  # of its maps
+
+
+@dataclass(frozen=True)
+class Live(WithPyramid):
+    name = "live"
+
+    width: Annotated[int, Field(ge=8, le=512)] = setting(48, "The decoder's channels.")
+    truth: bool = setting(True, "Learn F and O from a capture's recorded objects.")
+
+
+class LiveNetwork(Normaliser):
+    """It sees every frame at `height` rows, as it did while it learned."""
+
+    def __init__(self, settings: Live, height: int) -> None:
+        super().__init__(channels=3)
+        self.settings, self.height = settings, height
+        self.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION]))
+        self.encoder = Pyramid(settings, {"I": 3})
+        self.fusion = Fusion(self.encoder.widths[-4:], settings.width)
+        self.head = zero_conv(settings.width, sum(LIVE_LAYOUT.values()))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """From values of 0 to 255, at a quarter of the size: R, then log(1 + x) of F and O."""
+        x = padded(self.normalised(image), STRIDE)
+        found: Tensor = self.head(self.fusion(self.encoder(x)[-4:]))
+        rows, columns = ((side + STRIDE - 1) // STRIDE for side in image.shape[2:])
+        return found[..., :rows, :columns].float()
+
+
+class LiveCues(nn.Module):
+    """Some cues of a finished network, for crops of frames that are `frame_height` rows high."""
+
+    def __init__(self, network: LiveNetwork, letters: str, frame_height: int) -> None:
+        super().__init__()
+        self.network = network.eval().requires_grad_(False)
+        self.layout = {letter: n for letter, n in LIVE_LAYOUT.items() if letter in letters}
+        self._frame_height = frame_height
+
+    def train(self, mode: bool = True) -> Self:
+        return self  # its statistics must not move
+
+    def forward(self, image: Tensor) -> Tensor:
+        """At the image's size, and in each cue's own units."""
+        height = self.network.height
+        rows, columns = (
+            STRIDE * cast(int, torch.sym_max(1, _rounded(n * height, STRIDE * self._frame_height)))
+            for n in image.shape[2:]
+        )
+        maps = in_own_units(self.network(rescaled(image, (rows, columns))))
+        wanted = torch.cat([maps[letter] for letter in self.layout], 1)
+        return F.interpolate(wanted, image.shape[2:], mode="bilinear")
+
+
+def in_own_units(found: Tensor) -> dict[str, Tensor]:
+    maps = by_letter(found, LIVE_LAYOUT)
+    return {k: x if k == "R" else x.relu().exp() - 1 for k, x in maps.items()}
+
+
+def rescaled(image: Tensor, size: Size) -> Tensor:
+    # Antialiasing changes nothing in an enlarged image, and a graph cannot tell which it gets.
+    is_smoothed = torch.compiler.is_exporting() or size[0] < image.shape[2]
+    return F.interpolate(image, size, mode="bilinear", antialias=is_smoothed)
+
+
+def _rounded(numerator: int, denominator: int) -> int:
+    """As `round` gives their ratio, but in whole numbers, which an exported graph can follow."""
+    is_odd = numerator // denominator % 2
+    return (2 * numerator + denominator - 1 + is_odd) // (2 * denominator)

@@ -1,0 +1,173 @@
+"""A released depth model from transformers, such as Depth Anything V2, to be fine-tuned."""
+
+import json
+import math
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...core.errors import DepthcueError
+from ...core.pretrained import load_weights, loading
+from ...core.settings import setting
+from ..base import (
+    NEAREST,
+    Architecture,
+    DepthNetwork,
+    DepthRange,
+    Example,
+    Layout,
+    Prediction,
+    padded,
+)
+from ..layers.encoders import first_convolution
+from .presets import Preset
+
+# Depth Anything V2's rates, decay, crops and flips. Its batches of 32 need eight GPUs.
+_AUTHORS: Preset = {
+    "learning_rate": 5e-5,
+    "encoder_rate": 0.1,
+    "schedule": "poly",
+    "weight_decay": 0.01,
+    "crop_width": 518,
+    "mirror": True,
+}
+PRESETS = {
+    "kitti": _AUTHORS | {"batch_size": 4, "epochs": 20},
+    "small": _AUTHORS | {"batch_size": 2, "steps": 200, "snapshot_every": 100},
+}
+_METRIC_FAMILIES = {"zoedepth", "glpn"}
+_FITTED_FRAMES = 8
+_FIX = "name a run, or a folder that holds a transformers depth model"
+
+
+@dataclass(frozen=True)
+class Released(Architecture):
+    """It holds the model's whole description, so that its run needs no download."""
+
+    name = "transformers"
+    has_unused_parameters = True
+    has_ceiling = False  # beyond its own
+
+    output: Literal["metres", "disparity"] = setting("disparity", "What the model gives.")
+    config: str = setting("", "The model's configuration as JSON, which --from fills in.")
+    processor: str = setting("", "Its image processor's, likewise.")
+    origin: str = field(default="", kw_only=True)  # the name or folder with its weights
+
+    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+        if not self.config:
+            raise DepthcueError("No released model is named.", "Name one with --from MODEL.")
+        if "I" not in layout:
+            raise DepthcueError("A released model needs the image.", "Add I to --inputs.")
+        return ReleasedNetwork(self, sum(layout.values()) - 3, depth)
+
+    def encoder_of(self, body: Any) -> nn.Module | None:
+        return getattr(body.network, "backbone", None) or body.network.base_model
+
+    def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor]:
+        with loading(self.origin, _FIX) as library:
+            original = load_weights(library.AutoModelForDepthEstimation, self.origin)
+        body.network.load_state_dict(original.state_dict())
+        steps = json.loads(self.processor)
+        scale = steps.get("rescale_factor", 1 / 255) if steps.get("do_rescale", True) else 1
+        if not steps.get("do_normalize"):
+            return torch.zeros(3), torch.ones(3) / scale
+        return torch.tensor(steps["image_mean"]) / scale, torch.tensor(steps["image_std"]) / scale
+
+    @property
+    def resizing(self) -> dict[str, Any]:
+        # A metric model ignores the camera, and a correction would change its predictions.
+        return {"processor": self.processor} | ({"focal": None} if self.output == "metres" else {})
+
+    @torch.no_grad()
+    def start_on(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
+        """Disparity is right up to a scale and a shift. These start at their best fit."""
+        body: Any = network.eval().body
+        fits = []
+        for inputs, depth in islice(examples, _FITTED_FRAMES if self.output == "disparity" else 0):
+            if (known := (depth > 0) & depth.isfinite()).sum() > 1:
+                given = body.raw_output(network.prepared(inputs))[known].double()
+                fits.append(_line(given, 1 / depth[known].double(), 1 / body.farthest))
+        if fits:
+            body.log_fit.copy_(torch.tensor(fits).median(0).values.log())
+
+
+def describe_released(name: str) -> Released:
+    """By hub name or folder. No weights are read yet."""
+    with loading(name, _FIX) as library:
+        config = depth_config(library, name)
+        processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    output: Any = "metres" if gives_metres(config) else "disparity"
+    return Released(output, config.to_json_string(False), processor.to_json_string(), origin=name)
+
+
+def depth_config(transformers: Any, name: str) -> Any:
+    """Inside `loading`: the configuration of that model, which must be one that estimates depth."""
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if type(config) not in transformers.MODEL_FOR_DEPTH_ESTIMATION_MAPPING:
+        raise ValueError(f"{config.model_type} is not a depth model.")
+    return config
+
+
+def gives_metres(config: Any) -> bool:
+    says_so = getattr(config, "depth_estimation_type", None) == "metric"
+    # DINOv2's heads for NYU and KITTI (facebook/dpt-dinov2-*) do not say so. This marks them.
+    backbone = getattr(getattr(config, "backbone_config", None), "model_type", None)
+    is_dinov2_head = config.model_type == "dpt" and backbone == "dinov2" and config.add_projection
+    return says_so or is_dinov2_head or config.model_type in _METRIC_FAMILIES
+
+
+class ReleasedNetwork(nn.Module):
+    def __init__(self, settings: Released, cues: int, depth: DepthRange) -> None:
+        super().__init__()
+        with loading("the run's transformers model", "upgrade transformers") as library:
+            config = library.AutoConfig.for_model(**json.loads(settings.config, object_hook=_inert))
+            self.network = library.AutoModelForDepthEstimation.from_config(
+                config, dtype=torch.float32, trust_remote_code=False
+            )
+        self.is_disparity, self.farthest = settings.output == "disparity", depth.maximum
+        self.log_fit = nn.Parameter(torch.tensor([0, -math.log(depth.maximum)]), self.is_disparity)
+        self._multiple = getattr(config, "patch_size", None) or 32
+        first = first_convolution(self.network)[1]
+        self.cue_entry = None
+        if cues:  # beside the first layer, and at zero, so that the model starts as it was
+            shape = {name: getattr(first, name) for name in ("kernel_size", "stride", "padding")}
+            self.cue_entry = nn.Conv2d(cues, first.out_channels, bias=False, **shape)
+            nn.init.zeros_(self.cue_entry.weight)
+
+    def forward(self, inputs: Tensor) -> Prediction:
+        found = self.raw_output(inputs)
+        if not self.is_disparity:
+            return Prediction(found + (found < NEAREST) * (NEAREST - found).detach())
+        scale, shift = self.log_fit.exp()
+        return Prediction(1 / (scale * found.relu() + shift))
+
+    def raw_output(self, inputs: Tensor) -> Tensor:
+        x = padded(inputs, self._multiple, smallest=1)
+        with ExitStack() as hooks:
+            if self.cue_entry:
+                added, first = self.cue_entry(x[:, 3:]), first_convolution(self.network)[1]
+                hooks.enter_context(first.register_forward_hook(lambda _, __, out: out + added))
+            found = self.network(x[:, :3]).predicted_depth[:, None].float()
+        whole = F.interpolate(found, x.shape[2:], mode="bilinear")
+        return whole[..., : inputs.shape[2], : inputs.shape[3]]
+
+
+def _inert(config: dict[str, Any]) -> dict[str, Any]:
+    """Without the entries by which transformers would fetch code."""
+    return {k: v for k, v in config.items() if k != "auto_map" and "_implementation" not in k}
+
+
+def _line(disparity: Tensor, inverse_depth: Tensor, least_shift: float) -> tuple[float, float]:
+    """The positive scale and shift that take the first to the second."""
+    spread, wanted = disparity - disparity.mean(), inverse_depth.mean().item()
+    slope = (spread @ inverse_depth / (spread @ spread).clamp(min=1e-30)).item()
+    typical = disparity.mean().item() or 1
+    # Whatever the fit says, some of the mean inverse depth comes from each of the two.
+    share = min(max(slope * typical / wanted, 0.1), max(1 - least_shift / wanted, 0.1))
+    return share * wanted / typical, (1 - share) * wanted

@@ -1,0 +1,78 @@
+"""Multi-scale deformable self-attention (Zhu et al. 2021), in plain torch."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...core.arrays import Size
+
+DROPOUT = 0.1
+
+
+class DeformableLayer(nn.Module):
+    """Post-norm. Each token reads a few points of its own choosing on every level."""
+
+    def __init__(self, width: int, hidden: int, heads: int, levels: int, points: int) -> None:
+        super().__init__()
+        self.shape = heads, levels, points
+        self.offsets = nn.Linear(width, 2 * math.prod(self.shape))
+        self.weights = nn.Linear(width, math.prod(self.shape))
+        self.values, self.output = nn.Linear(width, width), nn.Linear(width, width)
+        self.feedforward = nn.Sequential(
+            nn.Linear(width, hidden), nn.ReLU(), nn.Dropout(DROPOUT), nn.Linear(hidden, width)
+        )
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+        self.dropout = nn.Dropout(DROPOUT)
+
+    @torch.no_grad()
+    def spread_points(self) -> None:
+        """The start: each head looks one way, and its points lie a cell apart."""
+        heads, levels, points = self.shape
+        for parameter in (self.offsets.weight, *self.weights.parameters()):
+            parameter.zero_()
+        angles = torch.arange(heads) * math.tau / heads
+        ways = F.normalize(torch.stack([angles.cos(), angles.sin()], -1), p=math.inf, dim=-1)
+        steps = torch.arange(1, points + 1).repeat(levels)
+        self.offsets.bias.copy_((ways[:, None] * steps[:, None]).flatten())
+
+    def forward(self, tokens: Tensor, positions: Tensor, sizes: list[Size]) -> Tensor:
+        tokens = self.norms[0](tokens + self.dropout(self.attend(tokens, positions, sizes)))
+        updated: Tensor = self.norms[1](tokens + self.dropout(self.feedforward(tokens)))
+        return updated
+
+    def attend(self, tokens: Tensor, positions: Tensor, sizes: list[Size]) -> Tensor:
+        heads, levels, points = self.shape
+
+        def by_head(x: Tensor) -> Tensor:  # B x N x (heads C) to (B heads) x N x C
+            return x.unflatten(2, (heads, -1)).transpose(1, 2).flatten(0, 1)
+
+        queries = tokens + positions
+        offsets = by_head(self.offsets(queries)).float().unflatten(2, (levels, points, 2))
+        weights = by_head(self.weights(queries)).float().softmax(-1).unflatten(2, (levels, points))
+        centres = torch.cat([cell_places(size, tokens.device) for size in sizes])[:, None]
+        values = by_head(self.values(tokens)).float().split([h * w for h, w in sizes], dim=1)
+        read = values[0].new_zeros(())
+        for level, (size, value) in enumerate(zip(sizes, values, strict=True)):
+            places = centres + offsets[:, :, level] / offsets.new_tensor(size[::-1])
+            sampled = F.grid_sample(
+                value.mT.unflatten(2, size), 2 * places - 1, align_corners=False
+            )
+            read = read + (sampled * weights[:, None, :, level]).sum(-1)
+        joined: Tensor = self.output(read.unflatten(0, (-1, heads)).flatten(1, 2).mT)
+        return joined
+
+
+def cell_places(size: Size, device: torch.device, within: float = 0.5) -> Tensor:
+    """Each cell's x and y, from 0 to 1, row by row. By default those of its centre."""
+    rows, columns = ((torch.arange(n, device=device) + within) / n for n in size)
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1)
+
+
+def sine_code(size: Size, width: int, device: torch.device, centred: bool = False) -> Tensor:
+    """Cells x width: half for y, and half for x. Unless `centred`, cells count from 1."""
+    frequencies = 10_000 ** -(torch.arange(width // 4, device=device) / (width // 4))
+    places = cell_places(size, device, 0.5 if centred else 1)
+    angles = math.tau * places.flip(-1)[..., None] * frequencies
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)

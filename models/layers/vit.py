@@ -1,0 +1,191 @@
+"""A vision transformer whose first blocks are frozen, so that their output can be stored.
+
+timm gives its shape and its published weights. The layers are written out here, as importing timm
+and torchvision takes longer than all else in predicting one photo.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...core.settings import setting
+from ..base import Layout
+from .encoders import Encoder, WithEncoder, from_timm, unsuitable
+
+SMALL_DINO, BASE_DINO = (f"vit_{size}_patch14_dinov2.lvd142m" for size in ("small", "base"))
+_TAPS = 4  # the decoder reads the tokens after each of the last so many blocks
+
+
+class VitShape(NamedTuple):
+    width: int
+    blocks: int
+    heads: int
+    hidden: int  # the width inside a block's perceptron
+    patch: int
+    grid: int  # patches along a side of the position embedding
+    layer_scale: bool
+
+
+@dataclass(frozen=True)
+class WithVit(WithEncoder):
+    encoder: str = setting(SMALL_DINO, "A plain ViT from timm.")
+    tuned_blocks: Annotated[int, Field(ge=0)] | None = setting(
+        3, "This many of the encoder's last blocks learn. With none, all of it does."
+    )
+    encoder_shape: str = setting("", "The sizes of the encoder's layers, which training fills in.")
+
+    def resolved(self) -> Self:
+        return replace(self, encoder_shape=" ".join(str(int(n)) for n in self.shape))
+
+    @property
+    def shape(self) -> VitShape:
+        if not self.encoder_shape:
+            return _shape_in_timm(self)
+        *sizes, layer_scale = map(int, self.encoder_shape.split())
+        return VitShape._make([*sizes, bool(layer_scale)])
+
+    @property
+    def patch(self) -> int:
+        return self.shape.patch
+
+
+class PartlyFrozenVit(Encoder):
+    """Gives B x tokens x width, normalised, after some of its blocks. The class token is first."""
+
+    settings: WithVit
+
+    def __init__(self, settings: WithVit, layout: Layout) -> None:
+        super().__init__(settings, layout)
+        blocks, self.patch = self.network.blocks, self.network.shape.patch
+        self._taps = list(range(1, len(blocks) + 1))[-_TAPS:]
+        self.widths = [self.network.shape.width] * len(self._taps)
+        # Random weights, and a first layer that takes cues, have everything to learn.
+        is_frozen = settings.pretrained and "I" in layout and settings.tuned_blocks is not None
+        self._frozen = max(0, len(blocks) - (settings.tuned_blocks or 0)) if is_frozen else 0
+        self.frozen_taps = sorted({min(tap, self._frozen) for tap in self._taps} - {0})
+        self.network.requires_grad_(not self._frozen)
+        blocks[self._frozen :].requires_grad_(True)
+        self.network.norm.requires_grad_(False)  # the decoder's own weights take its place
+
+    def forward(self, inputs: Tensor, frozen: Tensor | None = None) -> list[Tensor]:
+        if self._frozen:
+            frozen = self.frozen(inputs) if frozen is None else frozen
+            after = dict(zip(self.frozen_taps, frozen.unbind(1), strict=True))
+        else:
+            after = {0: self.network.embed(inputs)}
+        for done in range(self._frozen, self._taps[-1]):
+            after[done + 1] = self.network.blocks[done](after[done])
+        return [F.layer_norm(after[tap], after[tap].shape[-1:]) for tap in self._taps]
+
+    @torch.no_grad()
+    def frozen(self, inputs: Tensor) -> Tensor:
+        """All that the rest needs of the frozen blocks: B x taps x tokens x width."""
+        tokens, kept = self.network.embed(inputs), []
+        for done, block in enumerate(self.network.blocks[: self._frozen], start=1):
+            tokens = block(tokens)
+            kept += [tokens] * (done in self.frozen_taps)
+        return torch.stack(kept, dim=1).float()
+
+    def _create(self, channels: int, pretrained: bool) -> Any:
+        if pretrained:
+            return from_timm(self.settings, channels, pretrained, num_classes=0)
+        return Vit(self.settings.shape, channels, self.settings.drop_path)
+
+
+class Vit(nn.Module):
+    """Its weights have timm's names."""
+
+    def __init__(self, shape: VitShape, channels: int, drop_path: float) -> None:
+        super().__init__()
+        self.shape, width = shape, shape.width
+        self.cls_token = nn.Parameter(torch.zeros(1, 1, width))
+        self.pos_embed = nn.Parameter(0.02 * torch.randn(1, 1 + shape.grid**2, width))
+        self.patch_embed = nn.ModuleDict(
+            {"proj": nn.Conv2d(channels, width, shape.patch, shape.patch)}
+        )
+        self.blocks = nn.ModuleList(
+            _Block(shape, drop_path * k / max(1, shape.blocks - 1)) for k in range(shape.blocks)
+        )
+        self.norm = nn.LayerNorm(width)
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        """From B x channels x H x W, in whole patches, to the first block's tokens."""
+        patches = self.patch_embed["proj"](inputs)
+        places = self.pos_embed[:, 1:].unflatten(1, (self.shape.grid, -1)).permute(0, 3, 1, 2)
+        places = F.interpolate(places, patches.shape[2:], mode="bicubic", antialias=True)
+        first = (self.cls_token + self.pos_embed[:, :1]).expand(patches.shape[0], -1, -1)
+        return torch.cat([first, (patches + places).flatten(2).transpose(1, 2)], 1)
+
+
+class _Block(nn.Module):
+    def __init__(self, shape: VitShape, drop_path: float) -> None:
+        super().__init__()
+        self.heads, self.drop_path, width = shape.heads, drop_path, shape.width
+        self.norm1, self.norm2 = (nn.LayerNorm(width, 1e-6) for _ in range(2))
+        self.attn = nn.ModuleDict({"qkv": _Linear(width, 3 * width), "proj": _Linear(width, width)})
+        self.mlp = nn.ModuleDict(
+            {"fc1": _Linear(width, shape.hidden), "fc2": _Linear(shape.hidden, width)}
+        )
+        self.ls1, self.ls2 = (
+            nn.ParameterDict({"gamma": torch.ones(width)} if shape.layer_scale else {})
+            for _ in range(2)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        mixed = self.attn["qkv"](self.norm1(x)).unflatten(2, (3, self.heads, -1))
+        attended = _attention(*mixed.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2)
+        x = self._added(x, self.attn["proj"](attended), self.ls1)
+        return self._added(x, self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(x)))), self.ls2)
+
+    def _added(self, x: Tensor, change: Tensor, scale: nn.ParameterDict) -> Tensor:
+        if self.training and self.drop_path:
+            change = change * F.dropout(torch.ones_like(change[:, :1, :1]), self.drop_path)
+        return torch.addcmul(x, change, scale["gamma"]) if scale else x + change
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """In bfloat16 on a CPU, two plain products take half the time of torch's fused kernel."""
+    if (query.is_cpu and query.dtype == torch.bfloat16) or torch.compiler.is_exporting():
+        return (query * query.shape[-1] ** -0.5 @ key.transpose(2, 3)).softmax(-1) @ value
+    return F.scaled_dot_product_attention(query, key, value)
+
+
+class _Linear(nn.Linear):
+    """In float32 on a CPU it runs as a convolution, for which torch uses oneDNN and not MKL.
+
+    That is twice as fast on AMD's processors.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu or torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting():
+            return super().forward(x)
+        pixels = x[:, None].permute(0, 3, 1, 2)
+        return F.conv2d(pixels, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1)[:, 0]
+
+
+def _shape_in_timm(settings: WithVit) -> VitShape:
+    with torch.device("meta"):
+        theirs = from_timm(settings, 3, pretrained=False, num_classes=0)
+        if type(theirs).__name__ == "VisionTransformer":
+            block, embedding = theirs.blocks[0], theirs.patch_embed
+            shape = VitShape(
+                theirs.embed_dim,
+                len(theirs.blocks),
+                block.attn.num_heads,
+                block.mlp.fc1.out_features,
+                embedding.patch_size[0],
+                embedding.grid_size[0],
+                hasattr(block.ls1, "gamma"),
+            )
+            is_gelu = type(block.mlp.act).__name__ == "GELU"
+            if is_gelu and _layout(Vit(shape, 3, 0)) == _layout(theirs):
+                return shape
+    raise unsuitable(settings, "it is not a plain ViT with a class token and no registers")
+
+
+def _layout(network: nn.Module) -> dict[str, torch.Size]:
+    return {name: weights.shape for name, weights in network.state_dict().items()}

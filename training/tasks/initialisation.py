@@ -1,0 +1,169 @@
+"""A model before its first step: measured to fit the training frames, or taken from another run."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from os import PathLike
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...core.errors import DepthcueError
+from ...core.geometry import with_median
+from ...cues.inputs import Inputs
+from ...datasets import Frames
+from ...datasets.splitting.leaks import Seen
+from ...models import Model, load_model
+from ...models.architectures.live import LiveCues, LiveNetwork
+from ...models.architectures.released import Released, describe_released
+from ...models.base import DepthNetwork, DepthRange, Example, Normaliser, with_live
+from ...models.opening import is_transformers_model
+from ...models.parts import Pretrained, load_live, load_pretrained
+from ..data.batches import Batches
+from ..data.ranges import depth_range, metric_part
+from ..data.samples import Batch, assemble
+from ..losses import teaches_scale
+from ..recipe import Recipe
+
+_STATISTICS_FRAMES = 64
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of some training frames: each input channel's mean and deviation, and depth in metres."""
+
+    mean: Tensor
+    deviation: Tensor
+    depths: Tensor
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a training takes over: a run, a released model, an encoder, live cues, or nothing."""
+
+    parent: Model | None = None
+    pretrained: Pretrained | None = None
+    live: LiveNetwork | None = None
+    learned_from: Seen = field(default_factory=Seen)
+    chosen_on: Seen = field(default_factory=Seen)
+    released: Released | None = None
+
+    @property
+    def inputs(self) -> Inputs | None:
+        """Those that it has learned from."""
+        origin = self.parent or self.pretrained
+        return origin.inputs if origin else None
+
+    @property
+    def network(self) -> nn.Module | None:
+        origin = self.parent or self.pretrained
+        return origin.network if origin else self.live
+
+    def continuing(self, recipe: Recipe) -> Recipe:
+        """The recipe, for that network or encoder."""
+        ours = recipe.architecture
+        if theirs := self.parent.architecture if self.parent else self.released:
+            if ours.name != theirs.name:
+                raise DepthcueError(
+                    f"The model to start from is a {theirs.name}, not a {ours.name}.",
+                    f"Give --model {theirs.name}.",
+                )
+            if self.released and "output" in recipe.asked:
+                theirs = replace(self.released, output=recipe.settings["output"])
+            return replace(recipe, architecture=theirs)
+        if self.pretrained:
+            return replace(recipe, architecture=self.pretrained.fitted_into(ours))
+        return recipe
+
+
+def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
+    if sum(map(bool, (run, recipe.encoder_from, recipe.live))) > 1:
+        raise DepthcueError(
+            "Only one of --from, --encoder-from and --live can be given.",
+            "Leave the others out. A run brings its own encoder and live cues along.",
+        )
+    if run and is_transformers_model(run):
+        return Start(released=describe_released(os.fspath(run)))
+    if run:
+        parent = load_model(run, "cpu")
+        live = parent.network.live.network if parent.network.live else None
+        return Start(parent, None, live, parent.learned_from, parent.chosen_on)
+    if recipe.encoder_from:
+        pretrained = load_pretrained(recipe.encoder_from)
+        return Start(pretrained=pretrained, learned_from=pretrained.learned_from)
+    if recipe.live:
+        live, seen = load_live(recipe.live)
+        return Start(live=live, learned_from=seen)
+    return Start()
+
+
+def new_model(data: Batches, start: Start, learned_from: Seen, chosen_on: Seen) -> Model:
+    torch.manual_seed(data.recipe.seed)
+    architecture, inputs, parent = data.recipe.architecture, data.inputs, start.parent
+    live = LiveCues(start.live, inputs.live, data.preprocessing.height) if start.live else None
+    statistics = measure(data, live)
+    depth = depth_range(data.frames, data.preprocessing, statistics.depths)
+    if not teaches_scale(data.recipe.loss):
+        depth = replace(depth, is_metric=False)
+    depth = _inherited(depth, parent.depth) if parent else depth
+    network = DepthNetwork(architecture, inputs.layout, depth, live)
+    if parent:
+        network.load_state_dict(network.state_dict() | parent.network.state_dict())
+    elif start.pretrained:
+        start.pretrained.start(network, inputs.layout)
+    else:
+        normalise(network, architecture.load_pretrained(network.body), inputs, statistics)
+        architecture.start_on(network, _examples(data, depth))
+    return Model(architecture, inputs, depth, data.preprocessing, network, learned_from, chosen_on)
+
+
+def measure(data: Batches, live: LiveCues | None = None) -> Statistics:
+    moments, depths = [], [torch.empty(0)]
+    metric = metric_part(data.frames)
+    for batch in _some_batches(data, data.frames):
+        channels = with_live(batch.inputs, live)
+        moments.append(torch.stack(torch.var_mean(channels, dim=(0, 2, 3), correction=0)))
+        depths.append(batch.depth)
+    if len(metric) < len(data.frames):
+        depths[1:] = [batch.depth for batch in _some_batches(data, metric)]
+    variances, means = torch.stack(moments, dim=1)
+    deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
+    measured = [each[(each > 0) & each.isfinite()] for each in depths]
+    return Statistics(means.mean(0), deviation, torch.cat(measured))
+
+
+def _some_batches(data: Batches, frames: Frames) -> Iterator[Batch]:
+    random, cpu = np.random.default_rng(0), torch.device("cpu")
+    for frame in frames.spread(_STATISTICS_FRAMES):
+        yield assemble([data.sample(frame, random)], data.inputs, cpu)
+
+
+def _examples(data: Batches, depth: DepthRange) -> Iterator[Example]:
+    """Of metric frames, if there are any, and from all over them even if only a few are taken."""
+    frames, random = metric_part(data.frames) or data.frames, np.random.default_rng(0)
+    for index in random.permutation(len(frames)):
+        batch = assemble([data.sample(frames[index], random)], data.inputs, torch.device("cpu"))
+        scaled = with_median(batch.depth.numpy(), depth.mean)
+        yield Example(
+            batch.inputs,
+            batch.depth / batch.focal_ratio if frames.is_metric else torch.tensor(scaled),
+        )
+
+
+def normalise(
+    network: Normaliser, of_image: tuple[Tensor, Tensor] | None, inputs: Inputs, found: Statistics
+) -> None:
+    """Each input channel by its statistics, but the image as pretrained weights expect it."""
+    mean, deviation = found.mean.clone(), found.deviation.clone()
+    if of_image and inputs.image:
+        mean[:3], deviation[:3] = of_image
+    network.normalise_by(mean, deviation)
+
+
+def _inherited(ours: DepthRange, theirs: DepthRange) -> DepthRange:
+    """The parent's outputs are shares of its range, so its network is built for that one still."""
+    if ours.maximum <= theirs.maximum or not ours.is_metric:
+        return replace(theirs, is_metric=ours.is_metric)
+    built_for = theirs.built_for or theirs.maximum
+    return replace(theirs, maximum=ours.maximum, is_metric=True, built_for=built_for)
