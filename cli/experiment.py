@@ -44,6 +44,10 @@ def run(
         int | None, Option(min=1, max=100, help="How many, not as the grid says.")
     ] = None,
     split: Annotated[str | None, Option(help="The training split, not as the grid says.")] = None,
+    skip: Annotated[
+        list[str] | None,
+        Option(help="Leave out the runs whose name matches this pattern, such as '*COCO*'."),
+    ] = None,
     changes: Changes = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and do nothing.")] = False,
     plugins: Plugins = None,
@@ -57,7 +61,7 @@ def run(
     from ..workflows.experiments import load_grid, run_experiment
     from ..workflows.experiments.running import plan_runs
 
-    grid = load_grid(name, scale.lower(), settings(changes), seeds)
+    grid = load_grid(name, scale.lower(), settings(changes), seeds, skip or ())
     if dry_run:
         rows = [
             {
@@ -96,5 +100,7 @@ def report(
         print_json({"method": results.caption, "runs": plain, "page": str(page)})
     else:
         scores = ["abs_rel", "delta1", "rmse"] if form.lower() == "table" else SCORES
-        print_scores(results.table("run", "seeds", *scores, "exp", "val abs_rel"), form)
+        print_scores(
+            results.table("run", "seeds", *scores, "exp", "95% interval", "val abs_rel"), form
+        )
     say(f"The report is {page}.")

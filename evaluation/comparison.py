@@ -48,34 +48,44 @@ def compare(evaluations: Sequence[Evaluation]) -> list[Compared]:
                 if differing == ["alignment"]
                 else "Score both on the same frames with the same options.",
             )
-    scenes, groups = sorted(first.scene_totals), _by_recipe(evaluations)
-    draws = np.random.default_rng(0).multinomial(
-        len(scenes), [1 / len(scenes)] * len(scenes), _RESAMPLES
-    )
-
-    def resampled(group: list[Evaluation]) -> dict[str, np.ndarray]:
-        totals = [
-            draws @ np.array([each.scene_totals[scene] for scene in scenes]) for each in group
-        ]
-        means = from_totals(np.array(totals), first.averaging == "pooled").mean(0)
-        return dict(zip(METRICS, means.T, strict=True))
-
+    groups = _by_recipe(evaluations)
     rows: list[Compared] = []
     for group in groups:
         spreads = {name: Spread.of([each.metrics[name] for each in group]) for name in METRICS}
         means = {name: each.mean for name, each in spreads.items() if each}
         baseline = rows[0].metrics if rows else means
-        interval, verdict = None, "too few scenes" if rows else "baseline"
-        if rows and len(scenes) >= _FEWEST_SCENES:
-            gains = exp(resampled(group), resampled(groups[0]))
-            low, high = np.percentile(gains, [2.5, 97.5]).tolist()
-            interval, verdict = (low, high), _verdict(low, high, means, baseline)
+        interval = gain_interval(group, groups[0]) if rows else None
+        verdict = "too few scenes" if rows else "baseline"
+        if interval:
+            verdict = _verdict(*interval, means, baseline)
         deviations = {name: each.deviation for name, each in spreads.items() if each}
         name, gain = ", ".join(each.name for each in group), float(exp(means, baseline))
         rows.append(
             Compared(name, group[0].inputs, len(group), means, deviations, gain, interval, verdict)
         )
     return rows
+
+
+def gain_interval(
+    runs: Sequence[Evaluation], baseline: Sequence[Evaluation]
+) -> tuple[float, float] | None:
+    """The 95% bootstrap interval of exp over scenes, or None if there are too few of them.
+
+    Each side has one evaluation for each seed, and all were scored on the same frames.
+    """
+    scenes, is_pooled = sorted(baseline[0].scene_totals), baseline[0].averaging == "pooled"
+    if len(scenes) < _FEWEST_SCENES:
+        return None
+    shares = [1 / len(scenes)] * len(scenes)
+    draws = np.random.default_rng(0).multinomial(len(scenes), shares, _RESAMPLES)
+
+    def resampled(seeds: Sequence[Evaluation]) -> dict[str, np.ndarray]:
+        totals = np.array([[each.scene_totals[scene] for scene in scenes] for each in seeds])
+        means = from_totals(draws @ totals, is_pooled).mean(0)
+        return dict(zip(METRICS, means.T, strict=True))
+
+    low, high = np.percentile(exp(resampled(runs), resampled(baseline)), [2.5, 97.5]).tolist()
+    return low, high
 
 
 def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[Compared]) -> Table:

@@ -4,11 +4,16 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace as NS
 
+import numpy as np
 import pytest
 
 from depthcue.core.errors import DepthcueError
+from depthcue.evaluation.metrics import Tally, error_sums
+from depthcue.evaluation.protocols import PROTOCOLS
 from depthcue.workflows.experiments import load_grid, preset_names
+from depthcue.workflows.experiments.results import Results
 from depthcue.workflows.experiments.running import plan_runs
 
 HOSTILE = "<script>document.title = 'ran'</script> $x$"
@@ -67,6 +72,37 @@ def test_a_mistake_in_a_grid_is_named(tmp_path, text, problem):
     (tmp_path / "grid.toml").write_text(text)
     with pytest.raises(DepthcueError, match=problem):
         load_grid(str(tmp_path / "grid.toml"))
+
+
+def test_runs_can_be_left_out_by_name():
+    kept = load_grid("thesis-1a", skip=["*R*", "pix2pix IL"]).arms
+    assert [arm.inputs for arm in kept] == ["I", "IB", "IO", "IF", "IFO"]
+    for pattern, problem in ("IL", "matches no run"), ("*", "leaves no run"):
+        with pytest.raises(DepthcueError, match=problem):
+            load_grid("thesis-1a", skip=[pattern])
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_no_small_preset_looks_at_test_frames_while_it_trains(name):
+    assert not load_grid(name).watches_test
+
+
+def test_the_interval_pairs_seeds_and_is_a_point_if_every_scene_gains_alike():
+    def run(error, scenes=6):
+        truth, protocol = np.full(4, 2.0), PROTOCOLS["full"]
+        tally = Tally(pooled=False)
+        tally.add(error_sums(truth * (1 + error), truth, protocol))
+        totals = dict.fromkeys(range(scenes), tally.totals)
+        return NS(evaluation=NS(scene_totals=totals, averaging="per image"))
+
+    grid = load_grid("thesis-1a")
+    baseline, arm = grid.arms[:2]
+    runs = {baseline.label: {0: run(0.1), 1: run(0.9)}, arm.label: {0: run(0.05)}}
+    # The four δ are equal. AbsRel and RMSE halve, and SqRel falls to a quarter.
+    gain = (4 + 2 + 2 + 4 + np.log(1.1) / np.log(1.05)) / 8
+    assert Results(grid, runs, "val").interval(arm, baseline) == f"{gain:.3f} to {gain:.3f}"
+    runs = {each.label: {0: run(0.1, scenes=4)} for each in (baseline, arm)}
+    assert Results(grid, runs, "val").interval(arm, baseline) is None
 
 
 def test_a_grid_runs_resumes_and_reports_in_a_browser(depthcue, streets, tmp_path):

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -115,8 +116,13 @@ def load_grid(
     scale: str = "small",
     changes: Mapping[str, Any] | None = None,
     seeds: int | None = None,
+    skip: Sequence[str] = (),
 ) -> Grid:
-    """A preset or a file. `changes` are settings of the recipes and cues, for every run."""
+    """Read the preset or TOML file `name` at the `scale` "small" or "paper".
+
+    `changes` are settings of the recipes and cues for every run, and `seeds` is how many seeds to
+    train. Arms whose label matches a shell pattern in `skip` are left out.
+    """
     changes = changes or {}
     is_preset = name.lower() in preset_names()
     if not (is_preset or Path(name).is_file()) or scale not in _SCALES:
@@ -137,10 +143,23 @@ def load_grid(
         > MOST_RUNS
     ):
         raise DepthcueError(f"{name} has more than {MOST_RUNS} runs.", "Divide it.")
-    arms = [arm for block in blocks for arm in block.arms()]
+    arms = _without([arm for block in blocks for arm in block.arms()], skip)
     grid = replace(grid, arms=arms, baseline=input_letters(grid.baseline))
     _check(grid, has_own_baseline="baseline" in data)
     return grid
+
+
+def _without(arms: list[Arm], patterns: Sequence[str]) -> list[Arm]:
+    labels = [arm.label for arm in arms]
+    for pattern in patterns:
+        skipped = {label for label in labels if fnmatchcase(label, pattern)}
+        arms = [arm for arm in arms if arm.label not in skipped]
+        if not (skipped and arms):
+            raise DepthcueError(
+                f"--skip {pattern!r} {'leaves no run' if skipped else 'matches no run'}.",
+                f"Match some of these names, with * for any text: {', '.join(labels)}.",
+            )
+    return arms
 
 
 def _take_blocks(data: dict[str, Any], changes: Mapping[str, Any]) -> list[_Block]:

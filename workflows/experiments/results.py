@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...core.errors import DepthcueError
 from ...core.text import read_text
+from ...evaluation.comparison import gain_interval
 from ...evaluation.measures.thesis import best_five, exp, flu
 from ...evaluation.reports.tables import SCORES, Spread, Table
 from ...evaluation.result import Evaluation
@@ -50,7 +51,7 @@ class Results:
         return arm.label + " (oracle)" * is_oracle
 
     def gain(self, arm: Arm, baseline: Arm | None) -> Spread | None:
-        """exp, seed by seed."""
+        """The thesis's measure exp of an arm over a baseline, taken seed by seed."""
         ours, theirs = self.runs[arm.label], self.runs.get(baseline.label if baseline else "", {})
         return Spread.of(
             [
@@ -60,6 +61,16 @@ class Results:
             ]
         )
 
+    def interval(self, arm: Arm, baseline: Arm | None) -> str | None:
+        """The 95% interval of exp over the test scenes, for the seeds that both have finished."""
+        if not baseline or baseline == arm or self.grid.score == "best-five":
+            return None  # snapshots keep no scores by scene
+        ours, theirs = self.runs[arm.label], self.runs.get(baseline.label, {})
+        seeds = sorted(ours.keys() & theirs.keys())
+        both = [[runs[seed].evaluation for seed in seeds] for runs in (ours, theirs)]
+        interval = gain_interval(*both) if seeds else None
+        return interval and f"{interval[0]:.3f} to {interval[1]:.3f}"
+
     def row(self, arm: Arm) -> dict[str, object]:
         runs, baseline = list(self.runs[arm.label].values()), self.grid.baseline_of(arm)
         return {
@@ -67,6 +78,7 @@ class Results:
             "seeds": len(runs),
             **{metric: Spread.of([run.metrics[metric] for run in runs]) for metric in SCORES},
             "exp": None if baseline == arm else self.gain(arm, baseline),
+            "95% interval": self.interval(arm, baseline),
             "val abs_rel": Spread.of([run.val_abs_rel for run in runs]),
             "flu": Spread.of([flu(run.snapshots) for run in runs]),
             "max": Spread.of([run.evaluation.max for run in runs]),
