@@ -19,7 +19,7 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn_v2
 
 from depthcue.core.images import read_rgb
 from depthcue.core.memory import keep_freed_memory
-from depthcue.datasets.importers import FolderSettings, Options, import_folder, import_kitti
+from depthcue.datasets.importers import FolderSettings, ImportOptions, import_folder, import_kitti
 from depthcue.models import load_model
 from depthcue.training import make_recipe, train
 
@@ -51,7 +51,7 @@ def import_frames(sample_data, tmp_path_factory):
     def imported(images):
         folder = tmp_path_factory.mktemp("kitti")
         (folder / "list").write_text("\n".join(f"{path} depth 0" for path in images))
-        raw, options = images[0].parents[4], Options(lists={"train": folder / "list"})
+        raw, options = images[0].parents[4], ImportOptions(lists={"train": folder / "list"})
         import_kitti(raw, folder / "set", sample_data / "kitti/annotated", options=options)
         return folder / "set"
 

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from depthcue.capture import city_plan
-from depthcue.capture.checks.agreement import stereo_partner, unseen_share
-from depthcue.capture.checks.doubts import Miniature, doubts
+from depthcue.capture.checks.agreement import missing_depth_share, stereo_partner
+from depthcue.capture.checks.frame_pairs import Thumbnail, check_frame_pair
 from depthcue.capture.city import CityServer, Faults, Weather
 from depthcue.capture.planning.passes import list_passes
 from depthcue.capture.rig import open_rigs
-from depthcue.capture.shooting import MOST_UNSEEN, Shooting
+from depthcue.capture.shard_capture import MAX_MISSING_DEPTH, ShardCapture
 from depthcue.core.errors import DepthcueError
 
 FRAMES = 16
@@ -58,7 +58,7 @@ def passes(server, plan, fault=None):
 def shoot(rig, lens, views):
     """The frames stored without the checks and with them, and how many were taken again."""
     first = dict(zip(views, rig.follow(list(views.values())), strict=True))
-    shooting = Shooting(rig, lens, "a pass", views)
+    shooting = ShardCapture(rig, lens, "a pass", views)
     try:
         list(shooting.take())
     except DepthcueError:
@@ -73,8 +73,8 @@ def is_wrong(shot, true):
 
 
 def doubted(shots, lens):
-    frames = [Miniature.of(shot.rgb, shot.depth, lens, shot.view.pose) for shot in shots]
-    found = [doubts(*pair) for pair in zip([None, *frames], frames, strict=False)]
+    frames = [Thumbnail.from_frame(shot.rgb, shot.depth, lens, shot.view.pose) for shot in shots]
+    found = [check_frame_pair(*pair) for pair in zip([None, *frames], frames, strict=False)]
     later = [each.about_previous for each in found[1:]] + [False]
     return [
         each.about_current or each.is_displaced or after
@@ -91,8 +91,10 @@ def test_misses_and_false_alarms(spacing, capsys):
             truths.append(first)
             sound.update(frames=len(first), retaken=retaken, lost=len(first) - len(stored))
             partners = rig.follow([stereo_partner(shot.view, lens) for shot in first.values()])
-            shares = [unseen_share(*it, lens) for it in zip(first.values(), partners, strict=True)]
-            sound.update(stereo_would_reject=sum(share > MOST_UNSEEN for share in shares))
+            shares = [
+                missing_depth_share(*it, lens) for it in zip(first.values(), partners, strict=True)
+            ]
+            sound.update(stereo_would_reject=sum(share > MAX_MISSING_DEPTH for share in shares))
         lines.append(f"Sound: {dict(sound)}")
         for name, fault in FAULTS.items():
             counts = Counter()

@@ -14,12 +14,12 @@ from depthcue.core.images import read_rgb
 from depthcue.datasets import Frames, open_dataset
 from depthcue.datasets.frames import SequenceInfo
 from depthcue.datasets.splitting.fingerprints import (
-    MOST_DIFFERING_BITS,
-    differing_bits,
-    find_copy,
-    fingerprint_of,
+    MAX_HAMMING_DISTANCE,
+    find_duplicate,
+    hamming_distance,
+    image_fingerprint,
 )
-from depthcue.datasets.splitting.leaks import Seen
+from depthcue.datasets.splitting.leaks import UsedFrames
 from depthcue.datasets.writer import write_dataset
 
 
@@ -48,23 +48,23 @@ CHANGES = {
 
 
 def fingerprints_of(paths):
-    return np.array([fingerprint_of(read_rgb(path)) for path in paths])
+    return np.array([image_fingerprint(read_rgb(path)) for path in paths])
 
 
 def margins(pictures, train, test):
     """How many of the pictures' copies are found, and the nearest pair across the splits."""
     bits = {name: [] for name in CHANGES}
     for rgb in pictures:
-        original = fingerprint_of(rgb)
+        original = image_fingerprint(rgb)
         for name, change in CHANGES.items():
-            bits[name].append(differing_bits(original, fingerprint_of(change(rgb))))
+            bits[name].append(hamming_distance(original, image_fingerprint(change(rgb))))
     notes = {
         name: f"median {np.median(each):.0f}, most {max(each)}, "
-        f"{np.mean(np.less_equal(each, MOST_DIFFERING_BITS)):.1%} of {len(each)} found"
+        f"{np.mean(np.less_equal(each, MAX_HAMMING_DISTANCE)):.1%} of {len(each)} found"
         for name, each in bits.items()
     }
     known = train[train.any(axis=1)]
-    nearest = min(differing_bits(known, each).min() for each in test if each.any())
+    nearest = min(hamming_distance(known, each).min() for each in test if each.any())
     blank = sum(int((~each.any(axis=1)).sum()) for each in (train, test))
     return notes | {"nearest pair": f"{nearest} of {len(train)} x {len(test)}; {blank} blank"}
 
@@ -72,9 +72,9 @@ def margins(pictures, train, test):
 def test_margins_on_nyu(benchmark, sample_data):
     paths = [sorted(sample_data.glob(f"nyu_unscaled/{k}/*/*.jpg")) for k in ("train", "test")]
     train, test = map(fingerprints_of, paths)
-    assert benchmark(find_copy, train, test) is None
+    assert benchmark(find_duplicate, train, test) is None
     others = fingerprints_of(sample_data.glob("nyu/densedepth/nyu2_test/*_colors.png"))
-    bits = [differing_bits(test, each).min() for each in others]
+    bits = [hamming_distance(test, each).min() for each in others]
     benchmark.extra_info["DenseDepth's copies"] = f"most {max(bits)} of {len(bits)}"
     benchmark.extra_info |= margins(map(read_rgb, paths[0][::4]), train, test)
 
@@ -87,7 +87,7 @@ def test_margins_on_kitti(benchmark, sample_data):
         p for p in sample_data.glob("kitti/raw/*/*/image_02/data/*") if "_0001_" not in str(p)
     ]
     train, test = fingerprints_of(drive), fingerprints_of(others)
-    assert benchmark(find_copy, train, test) is None
+    assert benchmark(find_duplicate, train, test) is None
     benchmark.extra_info |= margins(map(read_rgb, drive + others), train, test)
 
 
@@ -97,13 +97,13 @@ def test_margins_on_a_capture(benchmark, plan, tmp_path):
     dataset = open_dataset(tmp_path)
     train, *others = (dataset.frames(split) for split in ("train", "val", "test"))
     held_out = np.concatenate([each.fingerprints for each in others])
-    assert benchmark(find_copy, train.fingerprints, held_out) is None
+    assert benchmark(find_duplicate, train.fingerprints, held_out) is None
     pictures = (frame.rgb for frame in islice(train, 0, None, 4))
     benchmark.extra_info |= margins(pictures, train.fingerprints, held_out)
 
 
 def test_one_fingerprint(benchmark, sample_data, one_thread):
-    benchmark(fingerprint_of, read_rgb(min(sample_data.glob("nyu_unscaled/train/*/*.jpg"))))
+    benchmark(image_fingerprint, read_rgb(min(sample_data.glob("nyu_unscaled/train/*/*.jpg"))))
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def views(sample_data):
             rgb[top : 120 - bottom, left : 160 - right]
             for rgb, (top, bottom, left, right) in zip(chosen, cuts, strict=True)
         )
-        return np.array([*map(fingerprint_of, crops)])
+        return np.array([*map(image_fingerprint, crops)])
 
     return of("train", 100_000), of("test", 20_000)
 
@@ -131,13 +131,13 @@ def views(sample_data):
 @pytest.mark.parametrize("step", [10, 1], ids=["10,000", "100,000"])
 def test_search(benchmark, views, step):
     train, test = (each[::step].copy() for each in views)
-    assert benchmark.pedantic(find_copy, (train, test), rounds=3) is None
+    assert benchmark.pedantic(find_duplicate, (train, test), rounds=3) is None
     tracemalloc.start()
-    find_copy(train, test)
+    find_duplicate(train, test)
     benchmark.extra_info["peak MB"] = round(tracemalloc.get_traced_memory()[1] / 1e6)
     tracemalloc.stop()
     places = {(f"scene {k}", ""): each for k, each in enumerate(np.split(train, 100))}
-    saved = json.dumps(Seen(pictures=places).to_plain())
+    saved = json.dumps(UsedFrames(pictures=places).to_plain())
     benchmark.extra_info["MB in a run"] = round(len(saved) / 1e6, 2)
 
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..core.errors import DepthcueError
-from ..core.files import replacing, require_file
+from ..core.files import atomic_write, require_file
 from ..core.progress import Report, Status, silent
 from .checks.preflight import Finding, preflight
 from .conditions import ConditionSwitch, Looks
@@ -118,7 +118,10 @@ def _write_report(
         "transcripts": list(logs),
         "plan": plan.model_dump(mode="json"),
     }
-    with replacing(file) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
+    with (
+        atomic_write(file) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
         archive.writestr(_SUMMARY, json.dumps(summary, indent=2))
         captures = {name: data for each in transcripts for name, data in each.files().items()}
         for name, each in logs.items():

@@ -17,7 +17,7 @@ from .conditions import ConditionSwitch
 from .planning.passes import Pass, conditions_of
 from .planning.plan import Plan
 from .rig import Rig, open_rigs
-from .shooting import Shooting
+from .shard_capture import ShardCapture
 from .shots import Shot
 from .storing import Archive, Progress, Shard
 from .unrealcv import Address
@@ -141,7 +141,7 @@ class _Recording:
                 rig.arrive(views[rows[0]])
             if self._plan.instances:
                 rig.register.refresh()
-            shooting = Shooting(rig, lens, each.name, views, previous)
+            shooting = ShardCapture(rig, lens, each.name, views, previous)
             for frames in shooting.take():
                 self._count(frames, each)
             previous = shooting.shots.get(rows[-1])

@@ -67,9 +67,9 @@ def extract(
     asked = settings(changes, segmenter=segmenter, glove=glove)
     wanted = choose_cues(open_dataset(dataset), cue_letters(cues), asked, fit_on)
     if fit_from:
-        from ..workflows.sharing import with_fits_from
+        from ..workflows.cue_reuse import reuse_fitted_cues
 
-        wanted = with_fits_from(fit_from, wanted)
+        wanted = reuse_fitted_cues(fit_from, wanted)
     _extract(dataset, wanted, fit_on, scheduler, workers, device, json)
 
 

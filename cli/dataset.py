@@ -105,11 +105,11 @@ def split(
 ) -> None:
     """Apply a standard split or lists, hold out scenes or blocks, or make subsets."""
     from ..datasets import open_dataset
-    from ..datasets.splitting.dividing import divide
+    from ..datasets.splitting.make_splits import make_splits
     from ..workflows.describe import describe_splits
 
     with reporting() as report:
-        divide(
+        make_splits(
             dataset,
             standard=standard,
             lists=by_role(train_list, val_list, test_list),

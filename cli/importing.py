@@ -257,11 +257,11 @@ def _run(
     **others: Any,
 ) -> None:
     from ..core.cluster import Cluster
-    from ..datasets.importers import Options
+    from ..datasets.importers import ImportOptions
 
     with reporting() as report:
         cluster = Cluster(scheduler, workers)
-        options = Options(cluster=cluster, report=report, drop_copies=drop_copies, **others)
+        options = ImportOptions(cluster=cluster, report=report, drop_copies=drop_copies, **others)
         imported = importer(options=options)
     if json:
         print_json(asdict(imported))

@@ -50,11 +50,11 @@ TestList = Annotated[Path | None, Option(help="One of test frames.")]
 def _load_plugins(names: list[str] | None) -> None:
     if not names:
         return
-    from ..core.user_code import read_code
+    from ..core.user_code import read_user_code
     from ..cues import Cue, load_plugin
 
     for name in names:
-        kind = read_code(name).value
+        kind = read_user_code(name).value
         if isinstance(kind, type) and hasattr(kind, "forward") and not issubclass(kind, Cue):
             from ..models import load_network
 

@@ -10,7 +10,7 @@ import numpy as np
 from .arrays import Array, Depth, Rgb
 from .images import resize
 
-PAPER, GAP = 255, 4
+BACKGROUND, GAP = 255, 4
 _INK, _LINE = (30, 30, 30), 24
 _LEGEND_WIDTH = 900  # pixels; it is enlarged for pictures that are at least twice as wide
 _NARROWEST = 1.5  # far over near, so that a flat wall does not fill the scale with its noise
@@ -29,7 +29,7 @@ class ColourScale:
     @classmethod
     def spanning(cls, depths: Iterable[Array], is_metric: bool = True) -> ColourScale:
         """From the nearest to the farthest measured values of all those maps, but for outliers."""
-        ranges = [found for depth in depths if (found := usual_range(depth))]
+        ranges = [found for depth in depths if (found := percentile_range(depth))]
         return cls.between(ranges or [(1, 10)], is_metric)
 
     @classmethod
@@ -55,12 +55,12 @@ class ColourScale:
         names = [f"{float(f'{each:.2g}'):g} m" for each in ticks]
         names = names if self.is_metric else ["near", "relative depth", "far"]
         labels = [(name, k / (len(names) - 1)) for k, name in enumerate(names)]
-        gap = np.full((GAP, width, 3), PAPER, np.uint8)
+        gap = np.full((GAP, width, 3), BACKGROUND, np.uint8)
         legend = np.vstack([gap, self.colour(strip), text_strip(labels, width)])
         return np.vstack([picture, resize(legend, (times * len(legend), picture.shape[1]))])
 
 
-def usual_range(depth: Array) -> tuple[float, float] | None:
+def percentile_range(depth: Array) -> tuple[float, float] | None:
     """The 1st and 99th percentile of a map's measured values, if it has any."""
     some = depth.ravel()[:: max(1, depth.size // 10_000) | 1]
     if not (measured := some[(some > 0) & np.isfinite(some)]).size:
@@ -71,7 +71,7 @@ def usual_range(depth: Array) -> tuple[float, float] | None:
 
 def text_strip(labels: list[tuple[str, float]], width: int) -> Rgb:
     """Each label is placed from 0 (flush left) to 1 (flush right)."""
-    strip = np.full((_LINE, width, 3), PAPER, np.uint8)
+    strip = np.full((_LINE, width, 3), BACKGROUND, np.uint8)
     font = cv2.FONT_HERSHEY_SIMPLEX, 0.5
     for label, place in labels:
         (length, _), _ = cv2.getTextSize(label, *font, 1)

@@ -10,7 +10,7 @@ from .arrays import Rgb, Size
 from .errors import DepthcueError
 from .images import resize
 
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def named_device(name: str | None) -> str | None:
@@ -70,5 +70,5 @@ def batches_for[Item](
 def imagenet_batch(images: Sequence[Rgb], size: Size, device: torch.device) -> torch.Tensor:
     """Images at one size, normalised as most pretrained networks expect, with channels last."""
     pixels = torch.from_numpy(np.stack([resize(rgb, size) for rgb in images])).to(device)
-    mean, deviation = torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION], device=device) * 255
+    mean, deviation = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device) * 255
     return ((pixels - mean) / deviation).permute(0, 3, 1, 2)

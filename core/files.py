@@ -15,7 +15,7 @@ from .errors import DepthcueError
 
 
 @contextmanager
-def replacing(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
+def atomic_write(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
     """A scratch path to write to, which takes the place of `path` only once it is whole."""
     scratch = path.with_name(path.name + ".partial" + path.suffix * keep_suffix)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -28,7 +28,7 @@ def replacing(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
 
 def write_file(path: Path, content: bytes | str) -> None:
     """Whole or not at all. Text becomes UTF-8."""
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
@@ -71,18 +71,18 @@ def write_json(path: Path, data: Any) -> None:
 
 
 @contextmanager
-def owning(folder: Path, marker: str, what: str) -> Iterator[None]:
+def claim_folder(folder: Path, marker: str, what: str) -> Iterator[None]:
     """Be the only writer of a folder that is new, empty, or known for ours by the file `marker`."""
     ours = {"lock", f"{marker}.partial"}  # what a kill can leave before the marker is there
     is_unmarked = folder.exists() and not (folder / marker).exists()
     if is_unmarked and (folder.is_file() or {path.name for path in folder.iterdir()} - ours):
         raise DepthcueError(f"{folder} exists, and is not {what}.", "Choose another --out.")
-    with sole_writer(folder / "lock", of=folder):
+    with exclusive_lock(folder / "lock", of=folder):
         yield
 
 
 @contextmanager
-def sole_writer(lock_file: Path, of: object, wait: bool = False) -> Iterator[None]:
+def exclusive_lock(lock_file: Path, of: object, wait: bool = False) -> Iterator[None]:
     """Hold an OS lock. It dies with its process, so a kill leaves nothing to clean up."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file, blocking=wait)

@@ -33,7 +33,7 @@ def unproject(depth: Depth, camera: Intrinsics) -> Array:
     return np.stack([x * z, y * z, z], axis=-1)
 
 
-def with_median(depth: Depth, median: float) -> Depth:
+def scale_to_median(depth: Depth, median: float) -> Depth:
     """Depth that is known only up to a scale, brought to a common one."""
     measured = depth[(depth > 0) & np.isfinite(depth)]
     return depth * np.float32(median / np.median(measured)) if measured.size else depth
@@ -64,17 +64,17 @@ class Window(NamedTuple):
         return cls(0, 0, *size)
 
     @classmethod
-    def between(cls, rows: tuple[float, float], columns: tuple[float, float]) -> Window:
+    def from_bounds(cls, rows: tuple[float, float], columns: tuple[float, float]) -> Window:
         """From starts and stops, which are truncated."""
         top, bottom, left, right = map(int, (*rows, *columns))
         return cls(top, left, max(1, bottom - top), max(1, right - left))
 
-    def within(self, other: Window) -> Window:
+    def intersection(self, other: Window) -> Window:
         top, left = max(self.top, other.top), max(self.left, other.left)
         bottom, right = (min(each[k] + each[k + 2] for each in (self, other)) for k in (0, 1))
-        return Window.between((top, bottom), (left, right))
+        return Window.from_bounds((top, bottom), (left, right))
 
-    def of(self, image: Array) -> Array:
+    def extract(self, image: Array) -> Array:
         return image[self.top : self.top + self.height, self.left : self.left + self.width]
 
     def padded_to(self, size: Size, values: Array) -> Array:

@@ -89,10 +89,10 @@ def read_npy(path: Path, *, lazily: bool = False) -> Array:
 
 def write_png(path: Path, image: Array) -> None:
     """Write 8-bit RGB, or one channel of 8 or 16 bits."""
-    write_file(path, encode(image, ".png"))
+    write_file(path, encode_image(image, ".png"))
 
 
-def encode(image: Array, suffix: str) -> bytes:
+def encode_image(image: Array, suffix: str) -> bytes:
     if image.ndim == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
     return cv2.imencode(suffix, image)[1].tobytes()

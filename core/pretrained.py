@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 _loading = threading.RLock()
 
 
-def once[**Arguments, Loaded](load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
+def load_once[**Arguments, Loaded](
+    load: Callable[Arguments, Loaded],
+) -> Callable[Arguments, Loaded]:
     """Load once a process, also where a worker has several threads."""
     cached: Any = cache(load)
 
@@ -31,13 +33,13 @@ def once[**Arguments, Loaded](load: Callable[Arguments, Loaded]) -> Callable[Arg
     return locked
 
 
-def pinned(name: str) -> str:
+def absolute_if_path(name: str) -> str:
     """A path made absolute, so that workers and later commands find it; any other name as it is."""
     return str(Path(name).resolve()) if name and Path(name).exists() else name
 
 
 @contextmanager
-def loading(name: str, alternative: str) -> Iterator[Any]:
+def using_transformers(name: str, alternative: str) -> Iterator[Any]:
     """Yields `transformers`, and turns its failures into errors that name the alternative."""
     import transformers
 
@@ -55,7 +57,7 @@ def loading(name: str, alternative: str) -> Iterator[Any]:
 
 
 def load_weights(kind: Any, name: str, **options: Any) -> Any:
-    """Inside `loading`: a frozen float32 network, none of whose weights is left random."""
+    """Inside `using_transformers`: a frozen float32 network with no weight left random."""
     network, notes = kind.from_pretrained(
         name,
         dtype="float32",

@@ -19,22 +19,22 @@ def newer_setting[Value](default: Value, help_text: str, *, before: Value) -> Va
     return field(default=default, doc=help_text, metadata={"before": before})
 
 
-def former_values(declared: Iterable[Field[Any]]) -> dict[str, Any]:
+def legacy_defaults(declared: Iterable[Field[Any]]) -> dict[str, Any]:
     """What a stored description means by leaving out the newer of these settings."""
     return {each.name: each.metadata["before"] for each in declared if "before" in each.metadata}
 
 
-def restore[Settings](kind: type[Settings], stored: Mapping[str, Any]) -> Settings:
-    """As `build`, but from a run's file, which may be older than some of the settings."""
-    return build(kind, {**former_values(fields(kind)), **stored})  # type: ignore[arg-type]
+def restore_settings[Settings](kind: type[Settings], stored: Mapping[str, Any]) -> Settings:
+    """As `build_settings`, but from a run's file, which may be older than some of the settings."""
+    return build_settings(kind, {**legacy_defaults(fields(kind)), **stored})  # type: ignore[arg-type]
 
 
 def settings_of(part: Any) -> dict[str, Any]:
-    """As plain data, which `build` takes."""
+    """As plain data, which `build_settings` takes."""
     return {each.name: getattr(part, each.name) for each in fields(part) if not each.kw_only}
 
 
-def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+def build_settings[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Settings of that kind, with each value converted to its field's type and checked."""
     known = [each.name for each in fields(kind) if not each.kw_only]  # type: ignore[arg-type]
     if unknown := sorted(values.keys() - known):
@@ -51,17 +51,17 @@ def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`["batch-size=4", "crop=none"]` as a dictionary that `build` takes."""
+    """`["batch-size=4", "crop=none"]` as a dictionary that `build_settings` takes."""
     values = {}
     for assignment in assignments:
         name, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise DepthcueError(f"{assignment!r} sets nothing.", "Write it as NAME=VALUE.")
         values[name] = value
-    return tidy(values)
+    return normalise_settings(values)
 
 
-def tidy(values: Mapping[str, Any]) -> dict[str, Any]:
+def normalise_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """Names as fields spell them, and the word "none" as None."""
     return {
         name.lower().replace("-", "_"): None if str(value).lower() == "none" else value

@@ -17,7 +17,7 @@ from .files import write_file
 FORMAT_VERSION = 2  # of runs
 
 
-class Damaged(DepthcueError):
+class DamagedFileError(DepthcueError):
     pass
 
 
@@ -37,7 +37,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         if metadata.get("crc32") not in (None, _checksum(tensors, metadata["depthcue"])):
             raise ValueError
     except SafetensorError, KeyError, ValueError:
-        raise Damaged(
+        raise DamagedFileError(
             f"{path} is damaged, or was not written by depthcue.",
             "If it is depthcue's, restore it from a copy. Otherwise, check the path.",
         ) from None
@@ -50,11 +50,11 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, data
 
 
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
 
 
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def strip_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     start = f"{prefix}."
     return {k.removeprefix(start): v for k, v in tensors.items() if k.startswith(start)}
 

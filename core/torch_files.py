@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 # What a file raises that is missing, damaged, or holds something else than its reader looks for.
-UNREADABLE = (
+READ_ERRORS = (
     *(OSError, EOFError, pickle.UnpicklingError, RuntimeError),
     *(ValueError, LookupError, TypeError, AttributeError),
 )

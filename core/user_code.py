@@ -33,11 +33,11 @@ class UserCode:
         return found
 
 
-def names_code(text: str) -> bool:
+def is_code_reference(text: str) -> bool:
     return ".py:" in text.lower() or text.lower().endswith(".py")
 
 
-def read_code(name: str) -> UserCode:
+def read_user_code(name: str) -> UserCode:
     """From `mine.py:Name`. It runs when its `value` is first asked for."""
     path, _, attribute = name.strip().rpartition(":")
     if not path.lower().endswith(".py"):

@@ -13,7 +13,7 @@ import numpy as np
 
 from .arrays import Rgb
 from .errors import DepthcueError
-from .files import replacing
+from .files import atomic_write
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".mpg")
 _LEAST_SHOWN = 0.9  # of the frames that a file states: trimming can hide some
@@ -101,7 +101,7 @@ def write_video(path: Path, pictures: Iterable[Rgb], rate: float) -> None:
     """An MP4 of pictures of one size."""
     remaining = iter(pictures)
     first = next(remaining)
-    with replacing(path, keep_suffix=True) as scratch:
+    with atomic_write(path, keep_suffix=True) as scratch:
         scratch.touch()  # OpenCV would not say why it cannot write
         file = cv2.VideoWriter(scratch, cv2.VideoWriter.fourcc(*"mp4v"), rate, first.shape[1::-1])
         try:

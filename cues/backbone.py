@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.devices import batches_for, has_bfloat16, imagenet_batch
-from ..core.pretrained import load_weights, loading, once, weights_digest
+from ..core.pretrained import load_once, load_weights, using_transformers, weights_digest
 
 _GPU_BATCH = 16
 
@@ -17,7 +17,9 @@ class Backbone:
     """The first blocks of DINO, DINOv2 or their kin from transformers, by hub name or folder."""
 
     def __init__(self, name: str, share_of_blocks: float, device: torch.device) -> None:
-        with loading(name, "name a folder that holds a ViT: --set R.backbone=FOLDER") as library:
+        with using_transformers(
+            name, "name a folder that holds a ViT: --set R.backbone=FOLDER"
+        ) as library:
             config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
             if not config.model_type.startswith(("dinov2", "dinov3_vit", "vit")):
                 raise ValueError("it is not a plain vision transformer, as DINO and DINOv2 are.")
@@ -57,4 +59,4 @@ class Backbone:
         return patches.float().unflatten(1, grid)
 
 
-load_backbone = once(Backbone)
+load_backbone = load_once(Backbone)

@@ -15,7 +15,7 @@ from ..core.files import fingerprint
 from ..core.images import resize, resize_nearest
 from ..core.progress import Report
 from ..datasets import Frame, Frames
-from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.leaks import UsedFrames
 
 Stored = dict[str, Array]
 
@@ -45,7 +45,7 @@ class Fit:
     """What a cue learned or looked up, from which frames, and on which pretrained weights."""
 
     arrays: dict[str, Any]
-    seen: InstanceOf[Seen]  # a cue's settings are checked by pydantic, which knows no arrays
+    seen: InstanceOf[UsedFrames]  # a cue's settings are checked by pydantic, which knows no arrays
     weights: str
 
 
@@ -159,9 +159,9 @@ class Cue(ABC):
         return {each.name: getattr(self, each.name) for each in fields(self) if not each.kw_only}
 
     @property
-    def seen(self) -> Seen:
+    def seen(self) -> UsedFrames:
         """The frames that it learned from."""
-        return self.fit.seen if self.fit else Seen()
+        return self.fit.seen if self.fit else UsedFrames()
 
     @property
     def scenes(self) -> set[str]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from ..core.settings import build, restore
-from ..datasets.splitting.leaks import Seen
+from ..core.settings import build_settings, restore_settings
+from ..datasets.splitting.leaks import UsedFrames
 from .base import Cue, Fit, StoredAs
 from .blank import Blank
 from .blur import Blur
@@ -76,7 +76,7 @@ def configure_cues(letters: str, changes: Mapping[str, Any] | None = None) -> li
             )
         for kind in kinds:
             settings[kind][key.rpartition(".")[2]] = value
-    return [build(kind, values) for kind, values in settings.items()]
+    return [build_settings(kind, values) for kind, values in settings.items()]
 
 
 def has_setting(kind: type[Cue], key: str) -> bool:
@@ -134,5 +134,5 @@ def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue
 def described_cue(kind: type[Cue], description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
     """Unchecked, and without the name that it was stored under."""
     stored = description["fit"]
-    fit = stored and Fit(arrays, Seen.from_plain(stored), stored["weights"])
-    return replace(restore(kind, description["settings"]), fit=fit)
+    fit = stored and Fit(arrays, UsedFrames.from_plain(stored), stored["weights"])
+    return replace(restore_settings(kind, description["settings"]), fit=fit)

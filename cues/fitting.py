@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.progress import Report
 from ..datasets import Dataset, Frames
-from ..datasets.splitting.splits import sibling
+from ..datasets.splitting.splits import sibling_split
 from . import storage
 from .base import Cue
 from .catalogue import configure_cues, has_setting
@@ -15,14 +15,16 @@ def choose_cues(
     dataset: Dataset, letters: str, changes: Mapping[str, Any], fit_on: str
 ) -> list[Cue]:
     """A cue of which `changes` say nothing stays as the data set has it, unless that would leak."""
-    others = {sibling(fit_on, "val"), sibling(fit_on, "test")}.intersection(dataset.splits)
+    others = {sibling_split(fit_on, "val"), sibling_split(fit_on, "test")}.intersection(
+        dataset.splits
+    )
     held_out = Frames.union(dataset.frames(name) for name in others)
     cues = []
     for cue in configure_cues(letters, changes):
         kind = type(cue)
         is_changed = any(has_setting(kind, key) for key in changes)
         own = None if is_changed else storage.find_default(dataset, kind)
-        cues.append(cue if own is None or own.seen.shared_with(held_out) else own)
+        cues.append(cue if own is None or own.seen.find_overlap(held_out) else own)
     return cues
 
 

@@ -6,14 +6,14 @@ from functools import cache
 from typing import Any
 
 from ..core.errors import DepthcueError
-from ..core.user_code import UserCode, read_code
+from ..core.user_code import UserCode, read_user_code
 from .base import Cue
 from .catalogue import CUES, PLUGINS
 
 
 def load_plugin(name: str) -> type[Cue]:
     """Make the class of `my_cue.py:Class` known by its letter. Its source is its version."""
-    return _register(read_code(name))
+    return _register(read_user_code(name))
 
 
 def _register(code: UserCode) -> type[Cue]:

@@ -12,10 +12,10 @@ from pydantic import Field
 from ..core.arrays import Array, Rgb, Size
 from ..core.errors import DepthcueError
 from ..core.images import resize_nearest
-from ..core.pretrained import pinned
+from ..core.pretrained import absolute_if_path
 from ..core.progress import Report, Status
 from ..datasets import Frame, Frames
-from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.leaks import UsedFrames
 from .base import Cue, Fit, Stored, Subject
 from .places import find_again, places
 
@@ -51,7 +51,11 @@ class RelativeSize(Cue):
     def prepared(self) -> Self:
         if self.fit:
             return self
-        return replace(self, backbone=pinned(self.backbone), head=self.head and pinned(self.head))
+        return replace(
+            self,
+            backbone=absolute_if_path(self.backbone),
+            head=self.head and absolute_if_path(self.head),
+        )
 
     def stand_ins(self) -> dict[str, Any]:
         return {"backbone": RelativeSize.backbone, "head": None}
@@ -87,7 +91,7 @@ class RelativeSize(Cue):
                 f"The head {self.head} is for another backbone than {self.backbone}.",
                 "Use `cues fit stego --checkpoint FILE`, which takes the published one.",
             )
-        sample = frames.spread(_FIT_FRAMES)
+        sample = frames.evenly_spaced(_FIT_FRAMES)
         patches = self.patches_for(sample)
         count, total, products = 0, np.zeros(1), np.zeros(1)
         for done, frame in enumerate(sample, 1):
@@ -105,7 +109,10 @@ class RelativeSize(Cue):
             "patches": np.array([patches]),
         }
         # Only the pictures that it read are recorded, since every worker's task carries them.
-        seen = Seen(frozenset(frames.scenes), Seen.of(Frames.of([*sample, *head_frames])).pictures)
+        seen = UsedFrames(
+            frozenset(frames.scenes),
+            UsedFrames.from_frames(Frames.from_frames([*sample, *head_frames])).pictures,
+        )
         return replace(self, fit=Fit(arrays | head, seen, backbone.weights))
 
     def patches_for(self, frames: Sequence[Frame]) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
-from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.leaks import UsedFrames
 from . import segmenters
 from .base import Cue, Fit, Labelled, Stored, Subject, encode_cues
 from .places import find_again
@@ -106,14 +106,16 @@ class ObjectCue(Cue):
             return self
         cue = replace(self, segmenter=segmenters.pinned_segmenter(self.segmenter))
         segmenter = cue.source.load()
-        return replace(cue, fit=Fit(cue.look_up(segmenter.classes), Seen(), segmenter.weights))
+        return replace(
+            cue, fit=Fit(cue.look_up(segmenter.classes), UsedFrames(), segmenter.weights)
+        )
 
     def stand_ins(self) -> dict[str, Any]:
         return self.source.stand_ins()
 
     @cached_property
     def source(self) -> Segmentation:
-        fit = self.fit and Fit({}, Seen(), self.fit.weights)
+        fit = self.fit and Fit({}, UsedFrames(), self.fit.weights)
         return Segmentation(
             self.segmenter,
             self.confidence,

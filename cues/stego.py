@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from ..core.torch_files import UNREADABLE, read_torch_file
+from ..core.torch_files import READ_ERRORS, read_torch_file
 
 # Our layers, by their names in the published checkpoints.
 _PUBLISHED = {"linear": "net.cluster1.0", "hidden": "net.cluster2.0", "output": "net.cluster2.2"}
@@ -33,7 +33,7 @@ def read_checkpoint(path: Path) -> dict[str, Array]:
             for ours, theirs in _PUBLISHED.items()
             for part in ("weight", "bias")
         }
-    except UNREADABLE:
+    except READ_ERRORS:
         raise DepthcueError(
             f"{path} is missing, damaged, or no checkpoint of STEGO.",
             "Name its published cocostuff27_vit_base_5.ckpt, or train a head: `cues fit stego`.",

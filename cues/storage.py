@@ -13,7 +13,7 @@ from ..core.errors import DepthcueError
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.frames import Sequence
 from ..datasets.store import Location
-from ..datasets.table import Column, Table, children, read_attributes
+from ..datasets.table import Column, Table, list_members, read_attributes
 from .base import Cue, Stored, StoredAs
 from .catalogue import cue_kind, describe_cue, described_cue, restore_cue
 
@@ -35,7 +35,7 @@ class Variant:
     def tables(self) -> dict[str, Table]:
         """By sequence."""
         folder = f"{self.location}/frames"
-        return {n: table for n in children(folder) if (table := Table.open(f"{folder}/{n}"))}
+        return {n: table for n in list_members(folder) if (table := Table.open(f"{folder}/{n}"))}
 
     def covers(self, frames: Frames) -> bool:
         return all(
@@ -46,7 +46,7 @@ class Variant:
 
 def stored_variants(dataset: Dataset, letter: str | None = None) -> list[Variant]:
     found = []
-    for each in [letter] if letter else children(f"{dataset.location}/cues"):
+    for each in [letter] if letter else list_members(f"{dataset.location}/cues"):
         folder = f"{dataset.location}/cues/{each}"
         listing = read_attributes(folder)
         for name in listing.get("variants", []):

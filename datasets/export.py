@@ -16,7 +16,7 @@ from ..core.arrays import Depth
 from ..core.cluster import AUTOMATIC, Cluster, run_shards
 from ..core.depth_files import PNG_UNITS, write_depth_png, write_ply
 from ..core.errors import DepthcueError
-from ..core.files import fingerprint, owning, replacing, write_file
+from ..core.files import atomic_write, claim_folder, fingerprint, write_file
 from ..core.images import write_png
 from ..core.progress import Report, Status, silent
 from ..core.settings import look_up
@@ -66,7 +66,7 @@ def export_dataset(
             )
     if not frames.is_metric:
         report(Status("Depth of unknown scale stays so: these files do not hold metres."))
-    with owning(out, MARKER, "an export"):
+    with claim_folder(out, MARKER, "an export"):
         units = _mark(out, dataset)
         if write is _write_pngs and frames.is_metric:
             report(Status(f"The PNGs under depth/ hold {units:g} units a metre."))
@@ -104,7 +104,7 @@ def _mark(out: Path, dataset: Dataset) -> float:
 
 def _png_units(frames: Frames) -> float:
     """KITTI's, unless that would cut depth off or flatten it. Then a power of ten."""
-    metric = frames.grouped(lambda info: info.is_metric and bool(info.depth_type)).get(True)
+    metric = frames.group_by(lambda info: info.is_metric and bool(info.depth_type)).get(True)
     if not metric or all(_is_as_stored(each.info, PNG_UNITS) for each in metric.sequences):
         return PNG_UNITS
     with ThreadPoolExecutor(_READERS) as readers:
@@ -204,7 +204,7 @@ def _write_depth(frame: Frame, path: Path, task: _Task) -> None:
         if exact.suffix == ".png":
             write_png(exact, stored)
         else:
-            with replacing(exact, keep_suffix=True) as scratch:
+            with atomic_write(exact, keep_suffix=True) as scratch:
                 np.save(scratch, stored)
     if not path.exists():
         # Depth of unknown scale may have any magnitude, so it is stretched over the 16 bits.

@@ -193,7 +193,7 @@ class Frame:
         if window is None:
             return depth
         inside = np.zeros_like(depth)
-        window.of(inside)[:] = window.of(depth)
+        window.extract(inside)[:] = window.extract(depth)
         return inside
 
     @property
@@ -234,8 +234,8 @@ class Frames(abc.Sequence[Frame]):
         return cls(rows, missing)
 
     @classmethod
-    def of(cls, frames: abc.Iterable[Frame]) -> Frames:
-        """Single frames, such as those of `spread`, in their sequences' order."""
+    def from_frames(cls, frames: abc.Iterable[Frame]) -> Frames:
+        """Single frames, such as those of `evenly_spaced`, in their sequences' order."""
         rows = defaultdict(list)
         for frame in frames:
             rows[frame.sequence].append(frame.row)
@@ -247,19 +247,19 @@ class Frames(abc.Sequence[Frame]):
         parts = (sequence.fingerprints[rows] for sequence, rows in self.rows.items())
         return np.concatenate([np.zeros((0, FINGERPRINT_BYTES), np.uint8), *parts])
 
-    def grouped[Key](self, key: abc.Callable[[SequenceInfo], Key]) -> dict[Key, Frames]:
+    def group_by[Key](self, key: abc.Callable[[SequenceInfo], Key]) -> dict[Key, Frames]:
         groups = defaultdict[Key, dict[Sequence, Array]](dict)
         for sequence, rows in self.rows.items():
             groups[key(sequence.info)][sequence] = rows
         return {name: Frames(rows) for name, rows in groups.items()}
 
-    def spread(self, count: int) -> list[Frame]:
+    def evenly_spaced(self, count: int) -> list[Frame]:
         """At most `count` frames, evenly spaced from first to last."""
         return [self[round(i)] for i in np.linspace(0, len(self) - 1, min(count, len(self)))]
 
-    def thinned(self, count: int) -> Frames:
-        """The frames of `spread`, as a collection of the same kind."""
-        return Frames.of(self.spread(count))
+    def subsample(self, count: int) -> Frames:
+        """The frames of `evenly_spaced`, as a collection of the same kind."""
+        return Frames.from_frames(self.evenly_spaced(count))
 
     def __len__(self) -> int:
         return int(self._starts[-1])

@@ -16,7 +16,7 @@ def nyu_window(size: Size, rows: Size = (45, 472), columns: Size = (43, 608)) ->
     """Given at 640x480. By default, the part inside NYU's white border that has depth."""
     top, bottom = (row * size[0] / 480 for row in rows)
     left, right = (column * size[1] / 640 for column in columns)
-    return Window.between((top, bottom), (left, right))
+    return Window.from_bounds((top, bottom), (left, right))
 
 
 def protocol_facts(protocol: str, size: Size, farthest: float | None = None) -> dict[str, Any]:

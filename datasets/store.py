@@ -13,9 +13,9 @@ import numpy as np
 from ..core.errors import DepthcueError
 from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans
-from .splitting.splits import Split, Subset, frames_due, role_of
+from .splitting.splits import Split, Subset, frames_due, split_role
 from .splitting.timelines import Timeline
-from .table import Table, children, read_attributes
+from .table import Table, list_members, read_attributes
 
 FORMAT_VERSION = 2
 
@@ -73,7 +73,7 @@ class Dataset:
 
     def training_frames(self, split: str) -> Frames:
         """Those of a split that may be learned from."""
-        if role_of(split) != "train":
+        if split_role(split) != "train":
             raise DepthcueError(
                 f"{split!r} is no training split, so nothing may be learned from it.",
                 "Name one such as train, or make one with `dataset split`.",
@@ -132,7 +132,7 @@ def read_catalogue(location: str) -> dict[str, Any] | None:
 
 def sequence_names(location: str) -> list[str]:
     """Unpublished ones too, which the catalogue does not list."""
-    return children(f"{location}/sequences")
+    return list_members(f"{location}/sequences")
 
 
 def open_sequence(location: str, name: str) -> Sequence | None:

@@ -16,7 +16,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from .splitting.fingerprints import FINGERPRINT_BYTES, fingerprint_of
+from .splitting.fingerprints import FINGERPRINT_BYTES, image_fingerprint
 
 # The values of `status`. Each of its chunks is the completion marker of one shard.
 UNWRITTEN, KEPT, LEFT_OUT = 0, 1, 2
@@ -138,7 +138,7 @@ class Table:
                 raise ValueError(f"{name} must be {wanted}: {data[name].shape, data[name].dtype}")
         self.unmark(shard)  # or a kill could leave old and new columns marked whole
         if self.has_fingerprints:
-            self._write_fingerprints(shard, np.array([*map(fingerprint_of, data["rgb"])]))
+            self._write_fingerprints(shard, np.array([*map(image_fingerprint, data["rgb"])]))
         status = np.where(np.ones(len(span), bool) if kept is None else kept, KEPT, LEFT_OUT)
         for name, values in [*((name, data[name]) for name in self.columns), ("status", status)]:
             array = zarr.open_array(f"{self.location}/{name}", mode="r+")
@@ -185,7 +185,7 @@ class Table:
         with suppress(FileNotFoundError, _Damaged):
             stored = _checked(files.cat_file(f"{folder}/fingerprint/c.{shard}.0"))
             return np.frombuffer(stored, (np.uint8, FINGERPRINT_BYTES))[: len(rows)]
-        return np.array([fingerprint_of(self.read("rgb", row)) for row in rows])
+        return np.array([image_fingerprint(self.read("rgb", row)) for row in rows])
 
     def listing(self, name: str) -> list[str]:
         """Describes the files of a column, in words that change when any of them does."""
@@ -255,7 +255,7 @@ class Table:
         return {int(match[1]) for match in matches if match}
 
 
-def children(location: str) -> list[str]:
+def list_members(location: str) -> list[str]:
     """The names of a group's members, listed or not."""
     files, folder = fsspec.url_to_fs(location)
     files.invalidate_cache()

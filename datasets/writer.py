@@ -16,7 +16,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from ..core.arrays import Size
 from ..core.errors import DepthcueError
-from ..core.files import sole_writer
+from ..core.files import exclusive_lock
 from ..core.progress import Report, Status
 from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans, to_spans
@@ -265,7 +265,7 @@ def lock(location: str, part: str, wait: bool = False) -> AbstractContextManager
     """Be the only writer of a part of a data set. Object stores have no locks."""
     if is_url(location):
         return nullcontext()
-    return sole_writer(Path(location, "locks", part), of=f"the {part} of {location}", wait=wait)
+    return exclusive_lock(Path(location, "locks", part), of=f"the {part} of {location}", wait=wait)
 
 
 def _record(split: Split | Subset) -> dict[str, Any]:

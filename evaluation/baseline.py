@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from ..core.arrays import Array, Estimate
-from ..core.geometry import with_median
+from ..core.geometry import scale_to_median
 from ..core.images import resize
 from ..datasets import Dataset, Frame, Frames
-from ..datasets.splitting.splits import sibling
+from ..datasets.splitting.splits import sibling_split
 from .predictors import Predictor
 
 _FRAMES = 100
@@ -35,13 +35,13 @@ class _MeanMap:
 
 def mean_depth_map(dataset: Dataset, split: str, scored: Frames) -> Predictor:
     """Of the data set's training frames; or without any, of the scored frames but the one asked."""
-    name = sibling(split, "train")
+    name = sibling_split(split, "train")
     training = dataset.frames(name) if name in dataset.splits else Frames({})
     is_metric = scored.is_metric
-    usable = training.grouped(
+    usable = training.group_by(
         lambda info: bool(info.depth_type) and (info.is_metric or not is_metric)
     )
-    frames = usable.get(True, scored).spread(_FRAMES)
+    frames = usable.get(True, scored).evenly_spaced(_FRAMES)
     totals = sum((_totals(frame, is_metric) for frame in frames), np.zeros((2, *_GRID)))
     whose = "training frames" if True in usable else "other frames"
     mean = _MeanMap(totals, set(frames), is_metric)
@@ -49,7 +49,7 @@ def mean_depth_map(dataset: Dataset, split: str, scored: Frames) -> Predictor:
 
 
 def _totals(frame: Frame, is_metric: bool) -> Array:
-    depth = frame.depth if is_metric else with_median(frame.depth, 1)
+    depth = frame.depth if is_metric else scale_to_median(frame.depth, 1)
     measured = (depth > 0) & np.isfinite(depth)
     maps = np.where(measured, depth, 0), measured.astype(np.float32)
     return np.array([resize(each, _GRID) for each in maps], np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from ..core.geometry import project, with_median
+from ..core.geometry import project, scale_to_median
 from ..core.images import resize_nearest
 from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, Stored
@@ -23,8 +23,8 @@ from ..cues.segmenters.supplied import recorded_objects
 from ..cues.storage import CueReader, default_variant, stored_variants
 from ..datasets import Frame, Frames, open_dataset
 from ..datasets.instances import has_instances
-from ..datasets.splitting.leaks import Seen
-from ..datasets.splitting.splits import sibling
+from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.splitting.splits import sibling_split
 from ..datasets.store import Location
 
 _CLEARLY_FARTHER = 1.1
@@ -62,18 +62,22 @@ def score_cues(
             f"{dataset.location} has no cues.", "Run `depthcue cues extract` first."
         )
     cues = [default_variant(dataset, kind) for kind in kinds]
-    held_out, train = dataset.frames(split), sibling(split, "train")
+    held_out, train = dataset.frames(split), sibling_split(split, "train")
     training = dataset.frames(train) if train in dataset.splits else Frames({})
-    if not any(frame.depth.any() for frame in held_out.spread(most)):
+    if not any(frame.depth.any() for frame in held_out.evenly_spaced(most)):
         raise DepthcueError(
             f"The split {split!r} has no frames with depth.", "Choose another --split."
         )
-    if seen := Seen.of(training, report).union(*(cue.seen for cue in cues)).shared_with(held_out):
+    if (
+        seen := UsedFrames.from_frames(training, report)
+        .union(*(cue.seen for cue in cues))
+        .find_overlap(held_out)
+    ):
         raise DepthcueError(
             f"Split {split!r} holds scenes that the probe or a cue learns from: {seen}.",
             "Choose a held-out --split.",
         )
-    stored, frames = CueReader(dataset, cues, held_out), held_out.spread(most)
+    stored, frames = CueReader(dataset, cues, held_out), held_out.evenly_spaced(most)
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     for done, frame in enumerate(frames, start=1):
         for cue, form in zip(cues, stored(frame), strict=True):
@@ -88,7 +92,8 @@ def score_cues(
         report(Status(f"There are no frames in {train}, so there is no probe."))
     for cue in cues if training else []:
         errors = probe_errors(
-            cue, *((f.spread(most), CueReader(dataset, [cue], f)) for f in (training, held_out))
+            cue,
+            *((f.evenly_spaced(most), CueReader(dataset, [cue], f)) for f in (training, held_out)),
         )
         scores.append(
             CueScore(
@@ -203,5 +208,5 @@ def probe_errors(
 
 
 def _log_depth(frame: Frame) -> np.ma.MaskedArray:
-    depth = frame.depth if frame.sequence.info.is_metric else with_median(frame.depth, 1)
+    depth = frame.depth if frame.sequence.info.is_metric else scale_to_median(frame.depth, 1)
     return np.ma.masked_invalid(np.ma.log(resize_nearest(depth, _PROBE_GRID)))

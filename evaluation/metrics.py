@@ -85,7 +85,7 @@ def counted_pixels(
 def counted_mask(truth: Array, protocol: Protocol) -> Array:
     """Where, in a map from `scored_maps`, the values of `counted_pixels` lie."""
     crop, mask = protocol.crop((truth.shape[0], truth.shape[1])), np.zeros(truth.shape, bool)
-    crop.of(mask)[:] = crop.of((truth > protocol.nearest) & (truth < protocol.farthest))
+    crop.extract(mask)[:] = crop.extract((truth > protocol.nearest) & (truth < protocol.farthest))
     return mask
 
 
@@ -96,7 +96,7 @@ def scored_maps(
     shape, shapes = prediction.shape, [truth.shape]
     if truth.ndim == 2:
         window = protocol.window((truth.shape[0], truth.shape[1]))
-        prediction = window.of(prediction) if shape == truth.shape else prediction
+        prediction = window.extract(prediction) if shape == truth.shape else prediction
         shapes += [window[2:], protocol.resized or window[2:]]
     if truth.ndim != 2 or shape not in shapes:
         raise DepthcueError(
@@ -104,7 +104,7 @@ def scored_maps(
             "Give both as height x width, at the truth's resolution.",
         )
     kind = np.result_type(prediction, truth, np.float32)
-    prediction, truth = np.asarray(prediction, kind), np.asarray(window.of(truth), kind)
+    prediction, truth = np.asarray(prediction, kind), np.asarray(window.extract(truth), kind)
     if protocol.resized:
         prediction, truth = (
             resize(prediction, protocol.resized),

@@ -19,8 +19,8 @@ from ..core.files import files_under
 from ..core.text import read_text
 from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
-from ..datasets.importers.folders.names import words
-from ..datasets.splitting.leaks import Seen
+from ..datasets.importers.folders.names import split_words
+from ..datasets.splitting.leaks import UsedFrames
 from ..models.interface import DepthModel, Shot
 from .protocols import Protocol
 from .saved_maps import over_frame
@@ -39,8 +39,8 @@ class Predictor:
     flip: bool = False
     alignment: str = "none"  # the one that it needs, if it is known not to give metres
     is_depth: bool = False  # its values are known to be depth; others' files may hold disparity
-    learned_from: Seen = field(default_factory=Seen)
-    chosen_on: Seen = field(default_factory=Seen)
+    learned_from: UsedFrames = field(default_factory=UsedFrames)
+    chosen_on: UsedFrames = field(default_factory=UsedFrames)
     recipe: str | None = None  # runs with the same one differ only in their seed
     seed: int | None = None
 
@@ -124,7 +124,7 @@ def _estimate(depth: Array) -> Estimate:
 
 
 def _key(name: str) -> tuple[str | int, ...]:
-    plain = words(_KITTI_FOLDERS.sub(" ", name))
+    plain = split_words(_KITTI_FOLDERS.sub(" ", name))
     return tuple(int(w) if w.isdecimal() else w for w in plain if w not in _NAME_WORDS)
 
 

@@ -23,19 +23,19 @@ def kb_crop(size: Size) -> Window:
 def garg_crop(size: Size) -> Window:
     height, width = size
     rows = 0.40810811 * height, 0.99189189 * height
-    return Window.between(rows, (0.03594771 * width, 0.96405229 * width))
+    return Window.from_bounds(rows, (0.03594771 * width, 0.96405229 * width))
 
 
 def bts_crop(size: Size) -> Window:
     """Garg's mask of the whole frame. In KITTI's frames, all of it lies in the benchmark's crop."""
-    return garg_crop(size).within(kb_crop(size))
+    return garg_crop(size).intersection(kb_crop(size))
 
 
 def eigen_kitti_crop(size: Size) -> Window:
     """Eigen's own mask for KITTI, which lies higher than Garg's."""
     height, width = size
     rows = 0.3324324 * height, 0.91351351 * height
-    return Window.between(rows, (0.0359477 * width, 0.96405229 * width))
+    return Window.from_bounds(rows, (0.0359477 * width, 0.96405229 * width))
 
 
 def eigen_crop(size: Size) -> Window:

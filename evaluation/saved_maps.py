@@ -25,7 +25,7 @@ def over_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Dept
     counted, crops = protocol.counted(size), _crops(size, protocol)
     found = f"{path} is {shape[1]}x{shape[0]}"
     if crop := next((each for each in crops if each[2:] == shape), None):
-        if counted.within(crop) != counted:
+        if counted.intersection(crop) != counted:
             names = [k for k, p in PROTOCOLS.items() if crop in (p.counted(size), p.window(size))]
             raise DepthcueError(
                 f"{found}, a crop that lacks pixels which the protocol {protocol.name} counts.",

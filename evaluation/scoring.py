@@ -18,15 +18,15 @@ from ..core.arrays import Array, Depth, Estimate
 from ..core.cluster import Cluster
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint
-from ..core.geometry import with_median
+from ..core.geometry import scale_to_median
 from ..core.progress import Report, Status, silent
 from ..core.settings import look_up
 from ..core.text import read_text
 from ..cues.extraction import ensure_cues
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frame, Frames, open_dataset
-from ..datasets.splitting.leaks import Seen
-from ..datasets.splitting.splits import role_of
+from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.splitting.splits import split_role
 from ..datasets.splitting.standards import split_kind, standard_list
 from ..datasets.store import Location
 from ..models.opening import SETTINGS_FILE, open_model
@@ -265,7 +265,7 @@ def choose_alignment(predictor: Predictor, protocol: Protocol, asked: str | None
 
 
 def counted_truth(frame: Frame, protocol: Protocol) -> Depth:
-    return frame.depth if protocol.is_metric else with_median(frame.depth, 1)
+    return frame.depth if protocol.is_metric else scale_to_median(frame.depth, 1)
 
 
 def _aligned_pixels(
@@ -276,14 +276,16 @@ def _aligned_pixels(
     return ALIGNMENTS[alignment](predicted, true) if len(true) else predicted, true
 
 
-def _seen_in(learned_from: Seen, chosen_on: Seen, frames: Frames, split: str) -> str | None:
+def _seen_in(
+    learned_from: UsedFrames, chosen_on: UsedFrames, frames: Frames, split: str
+) -> str | None:
     """Asking for the training or validation split is taken to be on purpose, and is labelled."""
     for stage, seen, on_purpose in [
         ("training", learned_from, ["train"]),
         ("validation", chosen_on, ["train", "val"]),
     ]:
-        if shared := seen.shared_with(frames):
-            if role_of(split) in on_purpose:
+        if shared := seen.find_overlap(frames):
+            if split_role(split) in on_purpose:
                 return stage
             raise DepthcueError(
                 f"Split {split!r} holds scenes that this run saw in {stage}: {shared}.",

@@ -15,7 +15,7 @@ from .preprocessing import Preprocessing
 
 if TYPE_CHECKING:  # predicting does not wait for zarr
     from ..cues.base import Cue
-    from ..datasets.splitting.leaks import Seen
+    from ..datasets.splitting.leaks import UsedFrames
 
 # Relative depth is right up to a scale. Relative disparity is inverse depth, and needs a shift too.
 type Output = Literal["metres", "relative depth", "relative disparity"]
@@ -67,7 +67,7 @@ class Shot(NamedTuple):
 
     @property
     def seen(self) -> Rgb:
-        return self.window.of(self.rgb) if self.window else self.rgb
+        return self.window.extract(self.rgb) if self.window else self.rgb
 
 
 class DepthModel(ABC):
@@ -80,7 +80,7 @@ class DepthModel(ABC):
         """Depth for each shot, or for its window. With `flip`, averaged with its mirror image's."""
 
     @abstractmethod
-    def history(self) -> tuple[Seen, Seen]:
+    def history(self) -> tuple[UsedFrames, UsedFrames]:
         """The frames that it is known to have learned from, and those that chose its checkpoint."""
 
     @property

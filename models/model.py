@@ -12,7 +12,7 @@ from ..core.devices import batch_size_on
 from ..core.geometry import Window
 from ..cues.base import Cue, encode_cues
 from ..cues.inputs import Inputs, Sampler, window_view
-from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.leaks import UsedFrames
 from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
 from .interface import DepthModel, ModelCard, Shot
 from .preprocessing import Preprocessing
@@ -28,8 +28,8 @@ class Model(DepthModel):
     depth: DepthRange
     preprocessing: Preprocessing
     network: DepthNetwork
-    learned_from: Seen  # also through its cues and the run that it started from
-    chosen_on: Seen  # the frames whose score picked the checkpoint
+    learned_from: UsedFrames  # also through its cues and the run that it started from
+    chosen_on: UsedFrames  # the frames whose score picked the checkpoint
     unfinished_at: int | None = None  # the step of the checkpoint, if its run has not finished
 
     @property
@@ -42,7 +42,7 @@ class Model(DepthModel):
             self.unfinished_at,
         )
 
-    def history(self) -> tuple[Seen, Seen]:
+    def history(self) -> tuple[UsedFrames, UsedFrames]:
         return self.learned_from, self.chosen_on
 
     @property

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from ..core.errors import DepthcueError
-from ..core.tensor_files import under
+from ..core.tensor_files import strip_prefix
 from ..cues.inputs import Inputs
-from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.leaks import UsedFrames
 from .architectures.adabins import AdaBins
 from .architectures.binsformer import BinsFormer
 from .architectures.bts import Bts
@@ -32,7 +32,7 @@ from .saving import (
 _OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer", "swin_pads_first"
 
 
-def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, Seen]:
+def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, UsedFrames]:
     """What `cues fit live` made, and the frames that it learned from."""
     tensors, saved = read_result(Path(folder), LIVE_FILE)
     network = restore_live(saved)
@@ -47,7 +47,7 @@ class Pretrained:
     architecture: WithPyramid
     inputs: Inputs
     network: MaskedNetwork
-    learned_from: Seen
+    learned_from: UsedFrames
 
     def fitted_into(self, architecture: Architecture) -> Architecture:
         theirs = {name: getattr(self.architecture, name) for name in _OF_THE_ENCODER}
@@ -88,5 +88,5 @@ def load_pretrained(folder: str | PathLike[str]) -> Pretrained:
     assert isinstance(architecture, WithPyramid)
     inputs = restore_inputs(tensors, saved)
     network = MaskedNetwork(architecture, inputs.layout)
-    network.load_state_dict(under("network", tensors))
+    network.load_state_dict(strip_prefix("network", tensors))
     return Pretrained(architecture, inputs, network, restore_seen(saved["learned_from"], folder))

@@ -11,7 +11,7 @@ from PIL import Image
 from ..core.arrays import Rgb, Size
 from ..core.errors import DepthcueError
 from ..core.images import resize
-from ..core.pretrained import loading
+from ..core.pretrained import using_transformers
 
 _WIDEST = 16  # times the height
 
@@ -93,7 +93,7 @@ class Preprocessing:
 def _processed_size(processor: str, frame: Size) -> Size:
     """Each family has its own rule, so its own processor is asked."""
     settings = json.loads(processor)
-    with loading("the run's image processor", "upgrade transformers") as library:
+    with using_transformers("the run's image processor", "upgrade transformers") as library:
         kind = getattr(library, settings["image_processor_type"].removesuffix("Fast"), None)
         if library.BaseImageProcessor not in getattr(kind, "__mro__", ()) or kind is None:
             raise ValueError("it is no image processor.")

@@ -13,11 +13,17 @@ from torch import Tensor
 
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.settings import look_up, restore, settings_of
-from ..core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
+from ..core.settings import look_up, restore_settings, settings_of
+from ..core.tensor_files import (
+    DamagedFileError,
+    add_prefix,
+    read_tensors,
+    strip_prefix,
+    write_tensors,
+)
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
-from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.leaks import UsedFrames
 from .architectures.live import Live, LiveCues, LiveNetwork
 from .authors import load_checkpoint
 from .base import Architecture, DepthNetwork, DepthRange
@@ -56,7 +62,7 @@ def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 def save_model(model: Model, run: Path) -> None:
     tensors, description = describe_model(model)
-    weights = prefixed("network", model.network.state_dict())
+    weights = add_prefix("network", model.network.state_dict())
     write_tensors(run / MODEL_FILE, weights | tensors, description)
 
 
@@ -76,7 +82,7 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
         live = LiveCues(restore_live(saved["live_network"]), inputs.live, preprocessing.height)
     network = DepthNetwork(architecture, inputs.layout, depth, live)
     try:
-        network.load_state_dict(under("network", tensors))
+        network.load_state_dict(strip_prefix("network", tensors))
     except RuntimeError as error:
         raise DepthcueError(
             f"The weights in {run} do not fit the network's code: {str(error)[:300]}",
@@ -97,15 +103,15 @@ def stored_architecture(run: Path) -> Architecture:
 
 
 def restore_architecture(saved: Mapping[str, Any]) -> Architecture:
-    return restore(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
+    return restore_settings(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
 
 
-def restore_seen(record: Any, run: str | PathLike[str]) -> Seen:
+def restore_seen(record: Any, run: str | PathLike[str]) -> UsedFrames:
     """The frames that a run has seen. For one of format 1, its data set has their pictures."""
     dataset = None
     with suppress(OSError, ValueError, KeyError, TypeError):  # a result also loads on its own
         dataset = str(json.loads(Path(run, SETTINGS_FILE).read_bytes())["dataset"])
-    return Seen.from_plain(record, dataset)
+    return UsedFrames.from_plain(record, dataset)
 
 
 def describe_inputs(inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -121,7 +127,7 @@ def describe_inputs(inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Any]]:
 def restore_inputs(tensors: Mapping[str, Tensor], saved: Mapping[str, Any]) -> Inputs:
     cues = []
     for cue in saved["cues"]:
-        arrays = under(f"cue.{cue['letter']}", tensors)
+        arrays = strip_prefix(f"cue.{cue['letter']}", tensors)
         cues.append(restore_cue(cue, {name: array.numpy() for name, array in arrays.items()}))
     return Inputs(saved["image"], cues, saved.get("live", ""))
 
@@ -132,7 +138,7 @@ def describe_live(network: LiveNetwork) -> dict[str, Any]:
 
 def restore_live(saved: Mapping[str, Any]) -> LiveNetwork:
     """Without its weights."""
-    return LiveNetwork(restore(Live, saved["settings"]), saved["height"])
+    return LiveNetwork(restore_settings(Live, saved["settings"]), saved["height"])
 
 
 def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -174,11 +180,11 @@ def _is_being_extended(run: Path) -> bool:
 
 def _unfinished_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
     for path in filter(Path.is_file, (run / each for each in CHECKPOINT_FILES)):
-        with suppress(Damaged, FileNotFoundError):  # the run may be replacing it right now
+        with suppress(DamagedFileError, FileNotFoundError):  # the run may be replacing it right now
             tensors, saved = read_tensors(path)
             if saved.get("result_file") == name:
-                weights = under("modules.network", tensors) | under("best", tensors)
+                weights = strip_prefix("modules.network", tensors) | strip_prefix("best", tensors)
                 kept = {saved["weights_prefix"] + key: each for key, each in weights.items()}
                 description = saved["result"] | {"unfinished_at": saved["step"]}
-                return kept | under("result", tensors), description
+                return kept | strip_prefix("result", tensors), description
     return None

@@ -10,8 +10,8 @@ from PIL import Image
 from ..core.arrays import Depth, Estimate
 from ..core.devices import batch_size_on, pick_device
 from ..core.images import resize
-from ..core.pretrained import load_weights, loading
-from ..datasets.splitting.leaks import Seen
+from ..core.pretrained import load_weights, using_transformers
+from ..datasets.splitting.leaks import UsedFrames
 from . import depth_pro
 from .architectures.released import depth_config, gives_metres
 from .interface import DepthModel, ModelCard, Shot, mirror_averaged
@@ -22,7 +22,9 @@ _SPAN = 100  # relative depth runs from 1 to this
 
 class TransformersModel(DepthModel):
     def __init__(self, name: str, device: str | None = None) -> None:
-        with loading(name, "name a run, an ONNX file or a folder that holds the model") as library:
+        with using_transformers(
+            name, "name a run, an ONNX file or a folder that holds the model"
+        ) as library:
             self._config = depth_config(library, name)
             processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
             network = load_weights(library.AutoModelForDepthEstimation, name)
@@ -40,8 +42,8 @@ class TransformersModel(DepthModel):
             return ModelCard("metres", getattr(self._config, "max_depth", 10_000), no_camera)
         return ModelCard("relative disparity", _SPAN, no_camera)
 
-    def history(self) -> tuple[Seen, Seen]:
-        return Seen(), Seen()
+    def history(self) -> tuple[UsedFrames, UsedFrames]:
+        return UsedFrames(), UsedFrames()
 
     @property
     def batch_size(self) -> int:

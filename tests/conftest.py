@@ -18,12 +18,12 @@ from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import (
     FolderSettings,
-    Options,
+    ImportOptions,
     import_folder,
     import_kitti,
     import_nyu,
 )
-from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.make_splits import make_splits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -42,7 +42,7 @@ def nyu_rooms(sample_data, tmp_path_factory):
     """Forty real frames, with their rooms divided into half-train and half-test."""
     location = tmp_path_factory.mktemp("nyu")
     import_nyu(sample_data / "nyu/densedepth", location)
-    divide(location, hold_out={"test": "50%"}, name="half")
+    make_splits(location, hold_out={"test": "50%"}, name="half")
     return location
 
 
@@ -151,7 +151,7 @@ def _streets(tmp_path_factory):
     import_kitti(
         write_kitti(folder / "raw", drives),
         folder / "set",
-        options=Options(cluster=Cluster(workers=1)),
+        options=ImportOptions(cluster=Cluster(workers=1)),
     )
     return folder / "set"
 

@@ -10,8 +10,8 @@ import pytest
 from depthcue.core.images import write_png
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset, read_instances
-from depthcue.datasets.splitting.fingerprints import fingerprint_of
-from depthcue.datasets.splitting.leaks import Seen
+from depthcue.datasets.splitting.fingerprints import image_fingerprint
+from depthcue.datasets.splitting.leaks import UsedFrames
 from depthcue.models import load_model
 from depthcue.training import make_recipe, train
 from depthcue.workflows.maintenance import verify_dataset
@@ -47,8 +47,8 @@ def test_its_pictures_are_known_again_and_nothing_is_written_into_it(stored, mon
 
     monkeypatch.setattr("pooch.os_cache", lambda _: stored / "cache")
     before, frames = files(), open_dataset(stored / "city.zarr").frames("train")
-    assert Seen.of(frames).scenes == frames.scenes
-    assert np.array_equal(frames.fingerprints, [fingerprint_of(each.rgb) for each in frames])
+    assert UsedFrames.from_frames(frames).scenes == frames.scenes
+    assert np.array_equal(frames.fingerprints, [image_fingerprint(each.rgb) for each in frames])
     assert frames.fingerprints.any(axis=1).all() and files() == before
     monkeypatch.setattr("depthcue.datasets.table.Table.read", None)  # the second time reads none
     again = open_dataset(stored / "city.zarr").frames("train")

@@ -6,9 +6,9 @@ from typing import Any
 
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.settings import settings_of, tidy
+from ..core.settings import normalise_settings, settings_of
 from ..core.text import read_toml
-from ..core.user_code import names_code
+from ..core.user_code import is_code_reference
 from ..datasets import Frames, open_dataset
 from ..datasets.store import Location
 from ..models import load_network
@@ -48,7 +48,7 @@ def choose_recipe(
     elif asked.get("encoder_from"):
         usual = load_pretrained(asked["encoder_from"]).architecture.name
     model = str(model or in_file or usual)
-    if names_code(model):
+    if is_code_reference(model):
         load_network(model)  # a parent run may need it
     name = str(name or default_recipe(model, device))
     benchmark = benchmark_of(open_dataset(each).training_frames(split) for each in datasets)
@@ -74,11 +74,11 @@ def benchmark_of(splits: Iterable[Frames]) -> str:
 
 def _read_settings(path: Path) -> dict[str, Any]:
     """`model`, `recipe` and any settings as `name = value`, at the top or in their sections."""
-    settings = tidy(read_toml(path))
+    settings = normalise_settings(read_toml(path))
     for section in SECTIONS:
         if isinstance(settings.get(section), dict):
             inner = settings.pop(section)
-            settings |= tidy(inner)
+            settings |= normalise_settings(inner)
     if nested := [key for key, value in settings.items() if isinstance(value, dict | list)]:
         raise DepthcueError(
             f"{path} has a section or list {nested[0]!r}.",

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.errors import DepthcueError, first_line
-from ..core.user_code import names_code, read_code
+from ..core.user_code import is_code_reference, read_user_code
 from ..models.base import NEAREST, LossTerm, Prediction, Target, Terms, in_float32
 
 _LAYER_OFFSET = 0.001  # metres that BinsFormer adds before it takes logarithms
@@ -26,7 +26,7 @@ class WeightedLoss(nn.Module):
         check_loss(formula, own)
         known = LOSSES | dict(own)
         self._terms = {
-            name: (weight, _users_term(name) if names_code(name) else known[name])
+            name: (weight, _users_term(name) if is_code_reference(name) else known[name])
             for name, weight in parse_loss(formula).items()
         }
         for name, (_, term) in self._terms.items():
@@ -49,14 +49,14 @@ def parse_loss(formula: str) -> dict[str, float]:
     weights: dict[str, float] = {}
     for part in re.split(r"(?<!\d[eE])\+", formula):
         weight, name = _TERM.fullmatch(part.strip()).groups()  # type: ignore[union-attr]
-        name = name if names_code(name) else name.lower().replace("_", "-")
+        name = name if is_code_reference(name) else name.lower().replace("_", "-")
         weights[name] = weights.get(name, 0) + float(weight or 1)
     return weights
 
 
 def check_loss(formula: str, own: Collection[str]) -> None:
     for name in parse_loss(formula):
-        if not (names_code(name) or name in LOSSES or name in own):
+        if not (is_code_reference(name) or name in LOSSES or name in own):
             raise DepthcueError(
                 f"There is no loss {name!r}.",
                 f"Choose from {', '.join([*LOSSES, *own])} and FILE.py:function, "
@@ -70,7 +70,7 @@ def teaches_scale(formula: str) -> bool:
 
 
 def _users_term(name: str) -> LossTerm:
-    function: Callable[..., Tensor] = read_code(name).value
+    function: Callable[..., Tensor] = read_user_code(name).value
     form = "Write a function of (prediction, truth, valid) that gives a tensor of one number."
 
     def term(prediction: Prediction, target: Target) -> Tensor:

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from ..core.devices import pick_device
-from ..core.settings import build, look_up, newer_setting, setting, settings_of
-from ..core.user_code import names_code
+from ..core.settings import build_settings, look_up, newer_setting, setting, settings_of
+from ..core.user_code import is_code_reference
 from ..models.architectures import live, masked
 from ..models.base import Architecture
 from ..models.catalogue import MODELS
@@ -136,7 +136,7 @@ class Recipe:
         settings |= outranking(changes or {})
 
         def rebuilt(part: Any) -> Any:
-            return build(type(part), {name: settings[name] for name in settings_of(part)})
+            return build_settings(type(part), {name: settings[name] for name in settings_of(part)})
 
         parts = {name: rebuilt(part) for name, part in self.parts.items()}
         return replace(rebuilt(self), asked=self.asked.union(changes or {}), **parts)
@@ -149,7 +149,7 @@ def make_recipe(
 
     "paper" is the one published for frames from that `source`, or else KITTI's on whole frames.
     """
-    if names_code(model):  # which is not loaded yet
+    if is_code_reference(model):  # which is not loaded yet
         model, changes = "custom", {"code": model, **(changes or {})}
     architecture, presets = look_up(MODELS, model, "model")
     paper = presets.get(source) or presets.get("kitti", {}) | {"window": "whole", "nearest": 0}

@@ -10,12 +10,12 @@ import onnx
 
 from ..core.devices import pick_device
 from ..core.errors import DepthcueError
-from ..core.files import owning, replacing, write_json
+from ..core.files import atomic_write, claim_folder, write_json
 from ..core.progress import Report, Status, silent
 from ..core.tensor_files import FORMAT_VERSION
 from ..cues.inputs import Inputs
 from ..datasets import Frames
-from ..datasets.splitting.leaks import Seen
+from ..datasets.splitting.leaks import UsedFrames
 from ..datasets.store import Location
 from ..evaluation.calibration import Calibration, Pairs, fit_calibration
 from ..models import DepthModel, Model, open_model
@@ -58,7 +58,7 @@ def calibrate(
             f"The split {split!r} of {whole.name} has no depth in metres to calibrate on.",
             "Import frames whose depth has a known unit, with --depth-scale.",
         )
-    source = replace(whole, frames=measured.thinned(most_frames))
+    source = replace(whole, frames=measured.subsample(most_frames))
     opened = _with_cameras_of(source, model, device)
     if note := opened.card.unfinished_note(model):
         report(Status(note))
@@ -66,7 +66,7 @@ def calibrate(
     history = record_frames([source], [], learned_from, report=report), chosen_on
     fit = fit_calibration(_pairs(opened, source.frames, report), opened.card.is_metric)
     origin = {"calibrated": os.fspath(model), "dataset": source.dataset.location, "split": split}
-    with owning(run, SETTINGS_FILE, "a run"):
+    with claim_folder(run, SETTINGS_FILE, "a run"):
         _refuse_used(run)
         settings = origin | {"format_version": FORMAT_VERSION, "cues": {}} | asdict(fit)
         write_json(run / SETTINGS_FILE, settings)
@@ -92,7 +92,7 @@ def _with_cameras_of(source: Source, name: str | PathLike[str], device: str | No
         plain = {"mirror": False, "crop_width": None}
         recipe = start.continuing(make_recipe("transformers", "small", plain))
         data = Batches([source], Inputs(True, []), lambda _: [], recipe)
-        released = new_model(data, start, Seen(), Seen())
+        released = new_model(data, start, UsedFrames(), UsedFrames())
         released.network.to(pick_device(device))
         is_metric = start.released is not None and start.released.output == "metres"
         return replace(released, depth=replace(released.depth, is_metric=is_metric))
@@ -148,18 +148,20 @@ def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[Pairs]:
     return pairs
 
 
-def _calibrated(model: Model, fit: Calibration, learned_from: Seen) -> Model:
+def _calibrated(model: Model, fit: Calibration, learned_from: UsedFrames) -> Model:
     depth = model.depth.calibrated(fit.factor, fit.power)
     network = DepthNetwork(model.architecture, model.inputs.layout, depth, model.network.live)
     network.load_state_dict(network.state_dict() | model.network.state_dict())
     return replace(model, depth=depth, network=network, learned_from=learned_from)
 
 
-def _save_graph(model: OnnxModel, fit: Calibration, history: tuple[Seen, Seen], run: Path) -> None:
+def _save_graph(
+    model: OnnxModel, fit: Calibration, history: tuple[UsedFrames, UsedFrames], run: Path
+) -> None:
     graph = onnx.load(model.path, "protobuf", load_external_data=False)
     editing.assume_cameras(graph, model.card.preprocessing)
     editing.calibrate(graph, fit.factor, fit.power, model.card.farthest)
     farthest = fit.factor * model.card.farthest**fit.power
     editing.describe(graph, replace(model.card, output="metres", farthest=farthest), history)
-    with replacing(run / ONNX_FILE) as scratch:
+    with atomic_write(run / ONNX_FILE) as scratch:
         onnx.save(graph, scratch, "protobuf")

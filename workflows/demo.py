@@ -55,7 +55,7 @@ def run_demo(out: Path, steps: int | None, spacing: float, report: Report = sile
     report(Status("6. Training and scoring the default model, for real street photos."))
     model_scores = trained(model, DEFAULT_MODEL, _MODEL, "I")
 
-    frames = open_dataset(dataset).frames("test").spread(2 * _SHOWN_FRAMES + 1)[1::2]
+    frames = open_dataset(dataset).frames("test").evenly_spaced(2 * _SHOWN_FRAMES + 1)[1::2]
     _, *seeing = (load_model(out / inputs) for inputs in INPUTS)
     write_png(picture, _gallery(frames, seeing, load_model(model)))
     return DemoResult(scores, model, model_scores, picture)

@@ -68,10 +68,10 @@ def _histogram(frames: Frames) -> list[dict[str, Any]]:
     """Shares of the pixels of evenly spread frames, of those whose depth is in metres."""
     edges = np.array([-1, *_EDGES, np.finfo(np.float32).max], np.float32)
     counts = np.zeros(len(edges))
-    metric = frames.grouped(lambda info: info.is_metric).get(True)
+    metric = frames.group_by(lambda info: info.is_metric).get(True)
     if not metric:
         return []
-    for frame in metric.spread(_HISTOGRAM_FRAMES):
+    for frame in metric.evenly_spaced(_HISTOGRAM_FRAMES):
         bins = np.searchsorted(edges[1:], frame.depth[::3, ::3].ravel())
         counts += np.bincount(bins, minlength=len(counts))
     ranges = [f"{near} to {far}" for near, far in pairwise(_EDGES)]

@@ -41,7 +41,7 @@ def show_dataset(
     shown = [default_variant(dataset, kind) for kind in cue_kinds(cues)]
     stored = CueReader(dataset, shown, frames)
     titles = ["image", "depth", *(cue.title for cue in shown)]
-    scale = scale_for(frames.spread(count))
+    scale = scale_for(frames.evenly_spaced(count))
 
     def row(frame: Frame) -> list[Rgb]:
         size = frame.sequence.info.size
@@ -59,7 +59,7 @@ def show_dataset(
     if is_video:
         write_video(out, map(video_picture, range(len(frames))), _VIDEO_RATE)
         return
-    rows = list(map(row, frames.spread(count)))
+    rows = list(map(row, frames.evenly_spaced(count)))
     write_png(out, scale.with_legend(sheet(titles, rows, _TILE_WIDTH)))
 
 

@@ -40,7 +40,7 @@ def stereo_partner(view: Viewpoint, camera: Intrinsics) -> Viewpoint:
     return replace(view, position=(x, y, z))
 
 
-def unseen_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
+def missing_depth_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
     """The share of the left picture that stereo finds clearly nearer than its depth says.
 
     Only nearer matches count, since reflections lie behind the surface that shows them.

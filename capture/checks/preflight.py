@@ -12,7 +12,7 @@ from ..planning.plan import Camera, Condition, Route, within
 from ..rig import Rig
 from ..shots import Shot
 from ..unrealcv import PATCH, UPDATE
-from .agreement import reprojecting_share, stereo_partner, unseen_share
+from .agreement import missing_depth_share, reprojecting_share, stereo_partner
 from .screening import check_picture_moved, clipped_share, is_blank, is_usable
 
 _LEAST_AGREEMENT = 0.7
@@ -169,7 +169,7 @@ def _check_coverage(rig: Rig) -> str:
             for centre in _open_shots(rig, path):
                 with rig.engine.paused():
                     left, right = rig.follow([centre.view, stereo_partner(centre.view, lens)])
-                found.append(unseen_share(left, right, lens))
+                found.append(missing_depth_share(left, right, lens))
             shares[path.name] = float(np.mean(found))
     name = max(shares, key=shares.__getitem__)
     if shares[name] > _MOST_UNSEEN:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import DepthcueError
-from ...core.pretrained import load_weights, loading, once
+from ...core.pretrained import load_once, load_weights, using_transformers
 from .class_tables import BACKGROUND, TableCue, shipped_sizes, spellings
 
 _WIDTH = 25
@@ -78,13 +78,13 @@ def _glove_vectors(path: Path, names: list[str]) -> dict[str, Array]:
     return {name: np.sum(found, axis=0) for name, found in known.items() if found}
 
 
-@once
+@load_once
 def _encoded(encoder: str, names: tuple[str, ...]) -> Array:
     """The mean of each name's tokens, reduced to its largest principal components.
 
     It stays on the CPU: its values are part of the fingerprint, which no device may change.
     """
-    with loading(encoder, "give word vectors: --glove FILE") as library:
+    with using_transformers(encoder, "give word vectors: --glove FILE") as library:
         tokenizer = library.AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
         network = load_weights(library.AutoModel, encoder)
     tokens = tokenizer(list(names), padding=True, return_tensors="pt")

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array, Rgb
 from ...core.errors import DepthcueError
 from ...core.images import resize, resize_nearest
-from ...core.pretrained import file_digest, once
+from ...core.pretrained import file_digest, load_once
 from ..base import Subject
 from ..places import find_again, places
 from ..segmenters import Objects, Segmenter
@@ -46,7 +46,7 @@ def shared_pixels(one: Objects, other: Objects) -> Array:
     return np.bincount(joint, minlength=shape[0] * shape[1]).reshape(shape)[1:, 1:]
 
 
-@once
+@load_once
 def load_inpainter(path: str | None, digest: str | None) -> Inpaint:
     """OpenCV's, or an ONNX network from an image (0 to 1) and a mask to the filled image."""
     if path is None:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ...core.arrays import Array, Size
-from ...core.pretrained import file_digest, pinned
+from ...core.pretrained import absolute_if_path, file_digest
 from ..base import Stored, Subject
 from ..segmentation import ObjectCue, read_objects
 from ..segmenters import Objects
@@ -38,7 +38,7 @@ class Overlap(ObjectCue):
         return self.method == "inpainting"
 
     def prepared(self) -> Self:
-        cue = replace(self, inpainter=self.inpainter and pinned(self.inpainter))
+        cue = replace(self, inpainter=self.inpainter and absolute_if_path(self.inpainter))
         return ObjectCue.prepared(cue)
 
     def stand_ins(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from itertools import product
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
-from ...core.pretrained import loading, once, pinned
+from ...core.pretrained import absolute_if_path, load_once, using_transformers
 from ..places import is_local, last_name, places
 from .base import Objects, Segmenter
 from .supplied import FolderMasks, RecordedMasks
@@ -39,9 +39,13 @@ def pinned_segmenter(name: str) -> str:
     if name.lower() in (DEFAULT, RECORDED, "mask-rcnn"):
         return name.lower()
     if name.startswith(_FOLDER):
-        return _FOLDER + pinned(name.removeprefix(_FOLDER))
+        return _FOLDER + absolute_if_path(name.removeprefix(_FOLDER))
     asked, model = split_task(name)
-    model = pinned(model) if Path(model).exists() else "+".join(map(pinned, model.split("+")))
+    model = (
+        absolute_if_path(model)
+        if Path(model).exists()
+        else "+".join(map(absolute_if_path, model.split("+")))
+    )
     task = asked or _task_of(PureWindowsPath(model).name)  # never from a folder above it
     return model if task == _task_of(model) else f"{task or _ANY_TASK}:{model}"
 
@@ -99,7 +103,7 @@ def _task_of(name: str) -> str | None:
     return next((task for task in _TASKS if task in text), None)
 
 
-@once
+@load_once
 def _load_network(
     name: str, confidence: float | None, is_semantic: bool, task: str | None, device: torch.device
 ) -> Segmenter:
@@ -111,7 +115,9 @@ def _load_network(
     model, _, sam = (name, "", "") if Path(name).exists() else name.partition("+")
     model = DETECTOR if model == DEFAULT else model
     flag = "--set S.segmenter=" if is_semantic else "--segmenter "
-    with loading(name, f"name another: {flag}FOLDER, masks:FOLDER or {DEFAULT}") as library:
+    with using_transformers(
+        name, f"name another: {flag}FOLDER, masks:FOLDER or {DEFAULT}"
+    ) as library:
         config = library.AutoConfig.from_pretrained(model, trust_remote_code=False)
         architecture = (config.architectures or [""])[0]
         if architecture.endswith("ForObjectDetection"):

@@ -95,13 +95,15 @@ class DetectorWithSam:
         square *= min(1, math.sqrt(_SAM_PIXELS / np.prod((high - low) * square)))
         cells = np.rint(square / _SAM_STRIDE).astype(int)
         first, last = np.floor(low * cells).astype(int), np.ceil(high * cells).astype(int)
-        part = Window.between(*zip(first * _SAM_STRIDE, last * _SAM_STRIDE, strict=True))
+        part = Window.from_bounds(*zip(first * _SAM_STRIDE, last * _SAM_STRIDE, strict=True))
         height, width = (cells * _SAM_STRIDE).tolist()
-        pixels = imagenet_batch([part.of(resize(rgb, (height, width)))], part[2:], self._device)
+        pixels = imagenet_batch(
+            [part.extract(resize(rgb, (height, width)))], part[2:], self._device
+        )
 
         masks = np.zeros((len(boxes), *size), bool)
         whole = np.full((height // 4, width // 4), _OUTSIDE, np.float32)
-        window = Window(*(each // 4 for each in part)).of(whole)
+        window = Window(*(each // 4 for each in part)).extract(whole)
         found = self._logits(pixels, shares * side, first / cells, last / cells)
         for mask, logits in zip(masks, found, strict=True):
             window[:] = logits

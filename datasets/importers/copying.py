@@ -13,7 +13,7 @@ from ...core.cluster import AUTOMATIC, Cluster
 from ...core.progress import Report, Status, silent
 from ..frames import Frames
 from ..splitting.blocks import cut_blocks, scene_timelines
-from ..splitting.dividing import standard_splits
+from ..splitting.make_splits import standard_splits
 from ..splitting.splits import Split, hold_out_scenes, refuse_shared_scenes, validation_scenes
 from ..store import Location, open_dataset, open_sequence
 from ..writer import DatasetWriter, write_dataset
@@ -27,7 +27,7 @@ _HELD_OUT = 0.1
 
 
 @dataclass(frozen=True)
-class Options:
+class ImportOptions:
     """What every import takes. With a standard or lists, only their frames are imported."""
 
     standard: str | None = None  # "eigen", "kitti" or "nyu"
@@ -38,11 +38,11 @@ class Options:
     allow_alike: bool = False  # compare these pictures with no others that were imported so
 
 
-DEFAULTS = Options()
+DEFAULTS = ImportOptions()
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportSummary:
     frames: int
     frames_with_depth: int
     ground_truth: str
@@ -50,7 +50,7 @@ class Imported:
     split_frames: dict[str, int]  # how many of them each split has
 
 
-def store(found: Found, dataset: Location, options: Options) -> Imported:
+def store(found: Found, dataset: Location, options: ImportOptions) -> ImportSummary:
     """Say what was found, write whichever shards the data set lacks, and publish them."""
     for line in _survey(found):
         options.report(Status(line))
@@ -82,9 +82,9 @@ def store(found: Found, dataset: Location, options: Options) -> Imported:
     ours = {
         split: frames
         for split in stored.splits
-        if (frames := stored.frames(split).grouped(lambda info: info.name in scene_of).get(True))
+        if (frames := stored.frames(split).group_by(lambda info: info.name in scene_of).get(True))
     }
-    return Imported(
+    return ImportSummary(
         frames=sum(len(each.frames) for each in sequences),
         frames_with_depth=sum(bool(frame.depth) for each in sequences for frame in each.frames),
         ground_truth=", ".join(sorted({each.outline.ground_truth for each in sequences})),
@@ -124,7 +124,7 @@ def _marked_alike(sequence: SequenceSources) -> SequenceSources:
 
 
 def _listed_only(
-    sequences: list[SequenceSources], options: Options
+    sequences: list[SequenceSources], options: ImportOptions
 ) -> tuple[list[SequenceSources], dict[str, Split]]:
     inventory = [(each.info, each.ids) for each in sequences]
     splits = standard_splits(options.standard, options.lists, inventory)
@@ -167,7 +167,7 @@ def _usual_splits(found: Found, settled: Mapping[str, str]) -> dict[str, Split]:
 
 
 def _with_blocks(
-    writer: DatasetWriter, splits: dict[str, Split], roles: set[str], options: Options
+    writer: DatasetWriter, splits: dict[str, Split], roles: set[str], options: ImportOptions
 ) -> dict[str, Split]:
     """The roles for which there were too few scenes get the end of each long recording."""
     if not roles or "train" not in splits:
@@ -177,7 +177,7 @@ def _with_blocks(
     new = Frames({e: np.asarray(training[e.info.name]) for e in opened if e and e.info.depth_type})
     known = set(writer.scene_of(writer.published).values())
     rows: dict[str, dict[str, ArrayLike]] = defaultdict(dict)
-    for scene, frames in sorted(new.grouped(lambda info: info.scene).items()):
+    for scene, frames in sorted(new.group_by(lambda info: info.scene).items()):
         lines = scene_timelines(sorted(frames.sequences, key=lambda each: each.info.name))
         if scene in known or max(each.length for each in lines.values()) < _LONG_RECORDING:
             continue

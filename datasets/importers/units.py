@@ -13,7 +13,7 @@ from ...core.errors import DepthcueError
 from ...core.geometry import Intrinsics
 from .depth_forms import BELIEVABLE, DepthForm, far_plane
 from .encodings import CARLA_SKY, ENCODINGS, looks_rotated
-from .folders.names import words
+from .folders.names import split_words
 
 _USUAL_UNITS = 1, 100, 256, 1000, 5000
 
@@ -122,7 +122,7 @@ def check_unit(path: Path, settings: FolderSettings, camera: Intrinsics | None) 
             )
         metres = spread(read_depth(path, settings, camera))[1]
         fix = "--baseline is in metres, not mm."
-    elif {"disp", "disparity"}.intersection(words(f"{path.parent.name} {path.stem}")):
+    elif {"disp", "disparity"}.intersection(split_words(f"{path.parent.name} {path.stem}")):
         raise DepthcueError(
             f"{path} is named as disparity, which is not depth.",
             "Give --baseline in metres, --intrinsics, and any --disparity-offset.",

@@ -17,7 +17,7 @@ _FREQUENCIES = 16
 FINGERPRINT_BYTES = _FREQUENCIES**2 // 8
 # Between copies of one picture. It is the most that `_candidates` is sure to find, and
 # docs/conventions.md has the margins.
-MOST_DIFFERING_BITS = 31
+MAX_HAMMING_DISTANCE = 31
 
 _MARGIN = 0.03  # of each side is left out: NYU's white border would make its dark rooms alike
 _FAINTEST = 0.004  # grey levels, of the median frequency; fainter ones are only rounding
@@ -25,7 +25,7 @@ _BAND_FLIPS = np.array([0, *(1 << bit for bit in range(16))], np.uint16)
 _PAIRS_AT_ONCE = 250_000
 
 
-def fingerprint_of(rgb: Rgb) -> Array:
+def image_fingerprint(rgb: Rgb) -> Array:
     """`FINGERPRINT_BYTES` of uint8. They are zero for a picture too plain or small to be known."""
     height, width, _ = rgb.shape
     if min(height, width) > _FREQUENCIES:
@@ -37,19 +37,19 @@ def fingerprint_of(rgb: Rgb) -> Array:
     return np.zeros(FINGERPRINT_BYTES, np.uint8)
 
 
-def differing_bits(first: Array, second: Array) -> Array:
+def hamming_distance(first: Array, second: Array) -> Array:
     """Between fingerprints, which lie along the last axis."""
     counts = np.bitwise_count(first.view(np.uint64) ^ second.view(np.uint64))
     return counts.sum(-1, dtype=np.int32)
 
 
-def find_copy(known: Array, asked: Array) -> tuple[int, int] | None:
+def find_duplicate(known: Array, asked: Array) -> tuple[int, int] | None:
     """A row of each, both N x `FINGERPRINT_BYTES`, that stand for one picture, if any do."""
     known_rows, asked_rows = (np.flatnonzero(each.any(axis=1)) for each in (known, asked))
     known, asked = known[known_rows], asked[asked_rows]
     for ours, theirs in _candidates(known.view(np.uint16), asked.view(np.uint16)):
-        bits = differing_bits(known.take(ours, axis=0), asked.take(theirs, axis=0))
-        if bits.size and bits.min() <= MOST_DIFFERING_BITS:
+        bits = hamming_distance(known.take(ours, axis=0), asked.take(theirs, axis=0))
+        if bits.size and bits.min() <= MAX_HAMMING_DISTANCE:
             return int(known_rows[ours[bits.argmin()]]), int(asked_rows[theirs[bits.argmin()]])
     return None
 

@@ -1,6 +1,6 @@
 """Finding held-out frames among those that were learned from, by their scenes and their pictures.
 
-Whatever is fitted calls `learn_from`, and keeps the `Seen` that it returns.
+Whatever is fitted calls `learn_from`, and keeps the `UsedFrames` that it returns.
 """
 
 import base64
@@ -20,8 +20,8 @@ from ...core.errors import DepthcueError
 from ...core.progress import Report, Status, silent
 from ..frames import Frames, Sequence
 from ..store import is_url, open_dataset
-from .fingerprints import FINGERPRINT_BYTES, find_copy
-from .splits import role_of, sibling
+from .fingerprints import FINGERPRINT_BYTES, find_duplicate
+from .splits import sibling_split, split_role
 from .timelines import shared_scenes
 
 _PIECES = 16
@@ -34,14 +34,14 @@ class _Place(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class UsedFrames:
     """The frames that something was fitted or chosen on: their scenes, and their fingerprints."""
 
     scenes: frozenset[str] = frozenset()
     pictures: Mapping[_Place, Array] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, frames: Frames, report: Report = silent) -> Seen:
+    def from_frames(cls, frames: Frames, report: Report = silent) -> UsedFrames:
         """A record of these frames, without any check."""
         older = [each for each in frames.sequences if not each.table.has_fingerprints]
         for done, sequence in enumerate(older, start=1):
@@ -50,22 +50,26 @@ class Seen:
         pictures = {place: each.fingerprints for place, each in _by_place(frames).items()}
         return cls(frozenset(frames.scenes), pictures)
 
-    def union(self, *others: Seen) -> Seen:
+    def union(self, *others: UsedFrames) -> UsedFrames:
         """All that any of them has seen, with each picture once."""
         parts = defaultdict(list)
         for each in (self, *others):
             for place, fingerprints in each.pictures.items():
                 parts[place].append(fingerprints)
         scenes = self.scenes.union(*(each.scenes for each in others))
-        return Seen(scenes, {place: _distinct(np.concatenate(v)) for place, v in parts.items()})
+        return UsedFrames(
+            scenes, {place: _distinct(np.concatenate(v)) for place, v in parts.items()}
+        )
 
-    def shared_with(self, frames: Frames) -> str | None:
+    def find_overlap(self, frames: Frames) -> str | None:
         """What these frames hold of it, in words for a message; None if they hold nothing."""
         if shared := shared_scenes(self.scenes, frames.scenes):
             return ", ".join(shared)
         for survey, asked in _by_survey(frames).items():
             known = {k: self.pictures[k] for k in self.pictures if _are_compared(k.survey, survey)}
-            if known and (rows := find_copy(np.concatenate([*known.values()]), asked.fingerprints)):
+            if known and (
+                rows := find_duplicate(np.concatenate([*known.values()]), asked.fingerprints)
+            ):
                 stops = np.cumsum([len(each) for each in known.values()])
                 scene = list(known)[np.searchsorted(stops, rows[0], side="right")].scene
                 return f"{asked[rows[1]].id} is a copy of a picture of the scene {scene}"
@@ -81,7 +85,9 @@ class Seen:
         return {"scenes": sorted(self.scenes), "pictures": pictures}
 
     @classmethod
-    def from_plain(cls, data: Mapping[str, Any] | list[str], dataset: str | None = None) -> Seen:
+    def from_plain(
+        cls, data: Mapping[str, Any] | list[str], dataset: str | None = None
+    ) -> UsedFrames:
         """A run of format 1 lists only scenes. Their pictures are looked up in its `dataset`."""
         if isinstance(data, list):
             return cls(frozenset(data), _StoredPictures(dataset, set(data)))
@@ -117,16 +123,16 @@ class _StoredPictures(Mapping[_Place, Array]):
 
 
 def learn_from(
-    frames: Frames, held_out: Mapping[str, Frames], *earlier: Seen, report: Report = silent
-) -> Seen:
+    frames: Frames, held_out: Mapping[str, Frames], *earlier: UsedFrames, report: Report = silent
+) -> UsedFrames:
     """The record to keep with what is fitted on `frames`. It refuses if any of that is held out.
 
     `held_out` has the frames that it will be scored on, each under a name such as "the split
     'test' of k.zarr". `earlier` are the records of what it builds on, such as cues or a run.
     """
-    seen = Seen.of(frames, report).union(*earlier)
+    seen = UsedFrames.from_frames(frames, report).union(*earlier)
     for name, others in held_out.items():
-        if shared := seen.shared_with(others):
+        if shared := seen.find_overlap(others):
             raise DepthcueError(
                 "The frames to fit on, a fitted cue or the network to start from hold "
                 f"scenes of {name}: {shared}.",
@@ -140,7 +146,7 @@ def refuse_shared_pictures(splits: Mapping[str, Frames]) -> None:
     """Between splits that belong together, such as `train` and `test`."""
     for first, second in _rivals(splits):
         for ours, theirs in _compared(splits[first], splits[second]):
-            if rows := find_copy(ours.fingerprints, theirs.fingerprints):
+            if rows := find_duplicate(ours.fingerprints, theirs.fingerprints):
                 raise DepthcueError(
                     f"The splits {first} and {second} would share a picture: "
                     f"{ours[rows[0]].id} and {theirs[rows[1]].id} are copies, or nearly alike. "
@@ -170,7 +176,7 @@ def unlike(known: Array, frames: Frames) -> Frames:
 
     def new(pieces: list[tuple[Sequence, Array]]) -> list[tuple[Sequence, Array]]:
         asked = [sequence.fingerprints[rows] for sequence, rows in pieces]
-        if not asked or not find_copy(known, np.concatenate(asked)):
+        if not asked or not find_duplicate(known, np.concatenate(asked)):
             return pieces
         half = len(pieces) // 2
         return new(pieces[:half]) + new(pieces[half:]) if half else []
@@ -190,8 +196,10 @@ def unlike(known: Array, frames: Frames) -> Frames:
 def _rivals(splits: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Pairs of splits that belong together. The second of each is the one that is held out."""
     turns = {"train": 0, "val": 2, "test": 3}
-    ordered = sorted(splits, key=lambda name: (turns.get(role_of(name) or "", 1), name))
-    return (pair for pair in combinations(ordered, 2) if len({sibling(n, "") for n in pair}) == 1)
+    ordered = sorted(splits, key=lambda name: (turns.get(split_role(name) or "", 1), name))
+    return (
+        pair for pair in combinations(ordered, 2) if len({sibling_split(n, "") for n in pair}) == 1
+    )
 
 
 def _compared(first: Frames, second: Frames) -> Iterator[tuple[Frames, Frames]]:
@@ -204,11 +212,11 @@ def _compared(first: Frames, second: Frames) -> Iterator[tuple[Frames, Frames]]:
 
 
 def _by_place(frames: Frames) -> dict[_Place, Frames]:
-    return frames.grouped(lambda info: _Place(info.scene, info.survey))
+    return frames.group_by(lambda info: _Place(info.scene, info.survey))
 
 
 def _by_survey(frames: Frames) -> dict[str, Frames]:
-    return frames.grouped(lambda info: info.survey)
+    return frames.group_by(lambda info: info.survey)
 
 
 def _are_compared(survey: str, other: str) -> bool:

@@ -11,7 +11,7 @@ from ...core.settings import look_up
 from ...core.text import read_entries
 from ..frames import SequenceInfo
 from ..spans import from_spans
-from .splits import Split, role_of
+from .splits import Split, split_role
 
 DRIVE = r"(?P<drive>\d{4}_\d\d_\d\d_drive_\d{4})_sync"
 STANDARD_LISTS_URL = "https://raw.githubusercontent.com/cleinc/bts/5e3406b35d14/train_test_inputs/"
@@ -84,7 +84,7 @@ def splits_from_lists(
             name, row, is_measured = places.get(id_, (None, 0, False))
             is_due = is_annotated or all_have_depth
             # Eigen's 45 test frames without depth stay in, so that scores can call them skipped.
-            if name and (is_measured or (not is_due and role_of(split) == "test")):
+            if name and (is_measured or (not is_due and split_role(split) == "test")):
                 rows[name].append(row)
                 expected += 1
             else:

@@ -58,12 +58,12 @@ def frames_due(record: Mapping[str, Any]) -> int:
     return record.get("expected") or listed
 
 
-def role_of(split: str) -> str | None:
+def split_role(split: str) -> str | None:
     match = _NAME.fullmatch(split)
     return match and match["role"]
 
 
-def sibling(split: str, role: str) -> str:
+def sibling_split(split: str, role: str) -> str:
     """The name of the split in that role that belongs with this one."""
     match = _NAME.fullmatch(split)
     return (match["prefix"] if match else "") + role
@@ -86,7 +86,7 @@ def refuse_shared_scenes(
     """Of splits that belong together, given as the catalogue's records."""
     scenes = {split: scenes_in(record, scene_of, timelines) for split, record in records.items()}
     for first, second in combinations(scenes, 2):
-        are_siblings = sibling(first, "") == sibling(second, "")
+        are_siblings = sibling_split(first, "") == sibling_split(second, "")
         if are_siblings and (shared := shared_scenes(scenes[first], scenes[second])):
             raise DepthcueError(
                 f"The splits {first} and {second} would share the scene {shared[0]}, "

@@ -16,7 +16,7 @@ _DENSE = 0.6  # of the crop's pixels have truth; lidar has too few neighbours to
 
 def dense_boundary_f1(aligned: Array, truth: Depth, protocol: Protocol) -> float | None:
     """None where the truth is sparse. `aligned` are the prediction's values that count."""
-    if np.mean(protocol.crop((truth.shape[0], truth.shape[1])).of(truth) > 0) <= _DENSE:
+    if np.mean(protocol.crop((truth.shape[0], truth.shape[1])).extract(truth) > 0) <= _DENSE:
         return None
     fitted, counted = np.zeros_like(truth), counted_mask(truth, protocol)
     fitted[counted] = aligned.clip(protocol.nearest, protocol.farthest)

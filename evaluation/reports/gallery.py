@@ -28,8 +28,8 @@ def gallery(
     for frame in frames:
         size = frame.sequence.info.size
         window, depth = protocol.window(size), predictor.estimate(frame).depth
-        depth = window.of(depth) if depth.shape == size else depth
-        truth = window.of(shown_truth(frame))
+        depth = window.extract(depth) if depth.shape == size else depth
+        truth = window.extract(shown_truth(frame))
         known = (truth > 0) & np.isfinite(truth)
         if alignment != "none":  # it is fitted where there is truth, and shown there
             depth, fitted = np.zeros_like(truth), ALIGNMENTS[alignment](depth[known], truth[known])
@@ -37,8 +37,8 @@ def gallery(
         forms = zip(cues, stored(frame) if stored else [], strict=True)
         rows.append(
             [
-                window.of(frame.rgb),
-                *(colour_cue(window.of(cue.spread(form, size))) for cue, form in forms),
+                window.extract(frame.rgb),
+                *(colour_cue(window.extract(cue.spread(form, size))) for cue, form in forms),
                 *(colour_depth(each, scale, _TILE_WIDTH) for each in (depth, truth)),
                 colour_error(depth, truth, _TILE_WIDTH),
             ]

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from ...core.arrays import Array, Depth, Rgb
-from ...core.colours import GAP, PAPER, ColourScale, text_strip
-from ...core.geometry import with_median
+from ...core.colours import BACKGROUND, GAP, ColourScale, text_strip
+from ...core.geometry import scale_to_median
 from ...core.images import resize
 from ...datasets import Frame
 
@@ -20,7 +20,7 @@ def colour_depth(depth: Depth, scale: ColourScale, shown_width: int | None = Non
 
 def shown_truth(frame: Frame) -> Depth:
     """Depth of unknown scale gets a common median, so that one colour scale serves all frames."""
-    return frame.depth if frame.sequence.info.is_metric else with_median(frame.depth, 10)
+    return frame.depth if frame.sequence.info.is_metric else scale_to_median(frame.depth, 10)
 
 
 def scale_for(frames: Sequence[Frame]) -> ColourScale:
@@ -34,7 +34,9 @@ def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None
     known = (truth > 0) & np.isfinite(truth)
     errors = np.log2(prediction.clip(1e-3) / np.where(known, truth, 1)).clip(-1, 1)[..., None]
     tint = np.where(errors < 0, _TOO_NEAR, _TOO_FAR)
-    return np.where(known[..., None], PAPER + np.abs(errors) * (tint - PAPER), 170).astype(np.uint8)
+    return np.where(
+        known[..., None], BACKGROUND + np.abs(errors) * (tint - BACKGROUND), 170
+    ).astype(np.uint8)
 
 
 def _grown(depth: Depth, shown_width: int | None) -> Depth:
@@ -60,5 +62,5 @@ def sheet(titles: list[str], rows: list[list[Rgb]], tile_width: int = 256) -> Rg
         height = max(1, round(tile_width * row[0].shape[0] / row[0].shape[1]))
         lines.append([resize(picture, (height, tile_width)) for picture in row])
     border = ((0, GAP), (GAP // 2, GAP // 2), (0, 0))
-    tiles = [[np.pad(tile, border, constant_values=PAPER) for tile in line] for line in lines]
+    tiles = [[np.pad(tile, border, constant_values=BACKGROUND) for tile in line] for line in lines]
     return np.vstack([np.hstack(line) for line in tiles])

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.arrays import Size
-from ...core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN
+from ...core.devices import IMAGENET_MEAN, IMAGENET_STD
 from ...core.settings import setting
 from ..base import (
     DepthRange,
@@ -58,7 +58,7 @@ class AdaBins(WithPyramid):
         statistics = super().load_pretrained(body)
         # AdvProp's weights were trained with 0.5 for both, but the authors feed them ImageNet's.
         if statistics and self.encoder.endswith((".ap_in1k", "_ap")):
-            return 255 * torch.tensor(IMAGENET_MEAN), 255 * torch.tensor(IMAGENET_DEVIATION)
+            return 255 * torch.tensor(IMAGENET_MEAN), 255 * torch.tensor(IMAGENET_STD)
         return statistics
 
     @property

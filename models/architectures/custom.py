@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ...core.errors import DepthcueError, first_line
 from ...core.settings import setting
-from ...core.user_code import UserCode, read_code
+from ...core.user_code import UserCode, read_user_code
 from ..base import Architecture, DepthNetwork, DepthRange, Example, Layout, Prediction
 from .presets import SMALL, published
 
@@ -61,7 +61,7 @@ class Custom(Architecture):
 
 def load_network(name: str) -> UserCode:
     """Make the class of `mine.py:Net` known, so that runs of it can be trained and opened."""
-    code = read_code(name)
+    code = read_user_code(name)
     if not (isinstance(code.value, type) and issubclass(code.value, nn.Module)):
         raise DepthcueError(f"{name} is not a subclass of torch.nn.Module.", _FORM)
     NAMED[Path(code.path).resolve(), code.name] = code

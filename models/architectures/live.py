@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.arrays import Size
-from ...core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN
+from ...core.devices import IMAGENET_MEAN, IMAGENET_STD
 from ...core.settings import setting
 from ...cues.objects.object_sizes import FamiliarSize
 from ...cues.objects.overlap import Overlap
@@ -40,7 +40,7 @@ class LiveNetwork(Normaliser):
     def __init__(self, settings: Live, height: int) -> None:
         super().__init__(channels=3)
         self.settings, self.height = settings, height
-        self.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION]))
+        self.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD]))
         self.encoder = Pyramid(settings, {"I": 3})
         self.fusion = Fusion(self.encoder.widths[-4:], settings.width)
         self.head = zero_conv(settings.width, sum(LIVE_LAYOUT.values()))

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.errors import DepthcueError
-from ...core.pretrained import load_weights, loading
+from ...core.pretrained import load_weights, using_transformers
 from ...core.settings import setting
 from ..base import (
     NEAREST,
@@ -70,7 +70,7 @@ class Released(Architecture):
         return getattr(body.network, "backbone", None) or body.network.base_model
 
     def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor]:
-        with loading(self.origin, _FIX) as library:
+        with using_transformers(self.origin, _FIX) as library:
             original = load_weights(library.AutoModelForDepthEstimation, self.origin)
         body.network.load_state_dict(original.state_dict())
         steps = json.loads(self.processor)
@@ -99,7 +99,7 @@ class Released(Architecture):
 
 def describe_released(name: str) -> Released:
     """By hub name or folder. No weights are read yet."""
-    with loading(name, _FIX) as library:
+    with using_transformers(name, _FIX) as library:
         config = depth_config(library, name)
         processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     output: Any = "metres" if gives_metres(config) else "disparity"
@@ -107,7 +107,7 @@ def describe_released(name: str) -> Released:
 
 
 def depth_config(transformers: Any, name: str) -> Any:
-    """Inside `loading`: the configuration of that model, which must be one that estimates depth."""
+    """Inside `using_transformers`: that model's configuration, which must be for depth."""
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     if type(config) not in transformers.MODEL_FOR_DEPTH_ESTIMATION_MAPPING:
         raise ValueError(f"{config.model_type} is not a depth model.")
@@ -125,7 +125,7 @@ def gives_metres(config: Any) -> bool:
 class ReleasedNetwork(nn.Module):
     def __init__(self, settings: Released, cues: int, depth: DepthRange) -> None:
         super().__init__()
-        with loading("the run's transformers model", "upgrade transformers") as library:
+        with using_transformers("the run's transformers model", "upgrade transformers") as library:
             config = library.AutoConfig.for_model(**json.loads(settings.config, object_hook=_inert))
             self.network = library.AutoModelForDepthEstimation.from_config(
                 config, dtype=torch.float32, trust_remote_code=False

@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from ...core.devices import IMAGENET_DEVIATION, IMAGENET_MEAN, pick_device
+from ...core.devices import IMAGENET_MEAN, IMAGENET_STD, pick_device
 from ...core.errors import DepthcueError
-from ...core.torch_files import UNREADABLE, read_torch_file
+from ...core.torch_files import READ_ERRORS, read_torch_file
 from ...cues.inputs import Inputs
-from ...datasets.splitting.leaks import Seen
+from ...datasets.splitting.leaks import UsedFrames
 from ..architectures.bts import Bts
 from ..base import Architecture, DepthNetwork, DepthRange
 from ..model import Model
@@ -34,12 +34,12 @@ def load_checkpoint(file: Path, device: str | None = None) -> Model:
     # These networks do not use the mean.
     inputs, depth = Inputs(True, []), DepthRange(_FARTHEST[benchmark] / 2, _FARTHEST[benchmark])
     network = DepthNetwork(architecture, inputs.layout, depth)
-    network.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION]))
+    network.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD]))
     _fill(network.body, theirs, names.bts_name if is_bts else names.adabins_name, file)
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     focal = _BTS_KITTI_FOCAL if is_bts and benchmark == "kitti" else None
     preprocessing = Preprocessing(_HEIGHTS[benchmark], focal, {}, _FRAMES[benchmark])
-    return Model(architecture, inputs, depth, preprocessing, network, Seen(), Seen())
+    return Model(architecture, inputs, depth, preprocessing, network, UsedFrames(), UsedFrames())
 
 
 def _read(file: Path) -> tuple[Architecture, dict[str, Tensor]]:
@@ -47,7 +47,7 @@ def _read(file: Path) -> tuple[Architecture, dict[str, Tensor]]:
         theirs = {names.current_name(k): v for k, v in read_torch_file(file)["model"].items()}
         is_bts = any(key.startswith(names.BTS_ENCODER) for key in theirs)
         return names.bts_settings(theirs) if is_bts else names.adabins_settings(theirs), theirs
-    except UNREADABLE:
+    except READ_ERRORS:
         raise DepthcueError(
             f"{file} is cut short, or is no checkpoint of BTS (with a DenseNet, ResNet or ResNeXt) "
             "or of AdaBins.",

@@ -10,14 +10,16 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...core.arrays import Array
-from ...datasets.splitting.leaks import Seen
+from ...datasets.splitting.leaks import UsedFrames
 from ..interface import AT_LIMIT, ModelCard
 from ..preprocessing import Preprocessing
 from .runtime import CARD_KEY, HISTORY_KEY
 from .tracing import FOCAL_RATIO
 
 
-def describe(graph: onnx.ModelProto, card: ModelCard, history: tuple[Seen, Seen]) -> None:
+def describe(
+    graph: onnx.ModelProto, card: ModelCard, history: tuple[UsedFrames, UsedFrames]
+) -> None:
     """Name its output, and give it the facts that a program or a person needs."""
     output, name = graph.graph.output[0], "metres" if card.is_metric else "relative_depth"
     _rename(graph, output.name, name)

@@ -10,7 +10,7 @@ from matplotlib import cbook
 
 from ...core.arrays import Size
 from ...core.errors import DepthcueError, first_line
-from ...core.files import refuse_existing, replacing
+from ...core.files import atomic_write, refuse_existing
 from ...core.images import read_rgb, resize
 from ..model import Model
 from .editing import assume_cameras, describe, save_quantised
@@ -66,7 +66,7 @@ def export_onnx(
     assume_cameras(graph, model.preprocessing)
     describe(graph, model.card, model.history())
     sizes = [size] if size else list(dict.fromkeys([model.preprocessing.frame, *_CHECKED_SIZES]))
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         save_quantised(graph, scratch) if int8 else onnx.save(graph, scratch, "protobuf")
         difference = _largest_difference(model, OnnxModel(scratch, "cpu"), sizes)
         if not difference < (_INT8_TOLERANCE if int8 else _TOLERANCE):

@@ -15,7 +15,7 @@ from ...core.files import require_file
 from ..interface import DepthModel, ModelCard, Shot, mirror_averaged
 
 if TYPE_CHECKING:
-    from ...datasets.splitting.leaks import Seen
+    from ...datasets.splitting.leaks import UsedFrames
 
 CARD_KEY, HISTORY_KEY = "depthcue", "depthcue_frames"  # in the file's metadata
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -58,11 +58,11 @@ class OnnxModel(DepthModel):
     def card(self, card: ModelCard) -> None:
         self._card = card
 
-    def history(self) -> tuple[Seen, Seen]:
-        from ...datasets.splitting.leaks import Seen
+    def history(self) -> tuple[UsedFrames, UsedFrames]:
+        from ...datasets.splitting.leaks import UsedFrames
 
         learned_from, chosen_on = json.loads(self._history)
-        return Seen.from_plain(learned_from), Seen.from_plain(chosen_on)
+        return UsedFrames.from_plain(learned_from), UsedFrames.from_plain(chosen_on)
 
     def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
         estimates = []

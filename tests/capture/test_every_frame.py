@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from depthcue.capture import record
-from depthcue.capture.checks.doubts import Miniature, doubts
+from depthcue.capture.checks.frame_pairs import Thumbnail, check_frame_pair
 from depthcue.capture.city import City, Faults, View, Weather, render
 from depthcue.capture.shots import Viewpoint
 from depthcue.core.errors import DepthcueError
@@ -79,8 +79,10 @@ def test_a_car_is_missed_in_depth_but_may_drive_off():
 
     def is_doubted(rgb, depth):
         poses = [Viewpoint((160, y, 1.7), yaw=90).pose for y in (100, 101)]
-        before = Miniature.of(first.rgb, first.depth, lens, poses[0])
-        return doubts(before, Miniature.of(rgb, depth, lens, poses[1])).about_current
+        before = Thumbnail.from_frame(first.rgb, first.depth, lens, poses[0])
+        return check_frame_pair(
+            before, Thumbnail.from_frame(rgb, depth, lens, poses[1])
+        ).about_current
 
     assert is_doubted(whole.rgb, gone.depth)
     assert not is_doubted(whole.rgb, whole.depth) and not is_doubted(gone.rgb, gone.depth)
@@ -95,10 +97,10 @@ def test_real_unreal_frames_pass_only_with_their_own_depth(sample_data, order):
         rgb = read_rgb(folder / f"image_lcam_front/{number:06}_lcam_front.png")
         file = folder / f"depth_lcam_front/{order[number]:06}_lcam_front_depth.png"
         depth = cv2.imread(str(file), cv2.IMREAD_UNCHANGED).view("<f4")[..., 0]
-        frames.append(Miniature.of(rgb, depth, Intrinsics.from_fov(depth.shape, 90), pose))
+        frames.append(Thumbnail.from_frame(rgb, depth, Intrinsics.from_fov(depth.shape, 90), pose))
     doubted = set()
     for number, pair in enumerate(zip([None, *frames], frames, strict=False)):
-        found = doubts(*pair)
+        found = check_frame_pair(*pair)
         signs = found.about_previous, found.about_current or found.is_displaced
         doubted |= {n for n, is_doubted in enumerate(signs, number - 1) if is_doubted}
     swapped = {number for number in range(3) if order[number] != number}

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 from depthcue.core.errors import DepthcueError
 from depthcue.core.images import read_rgb
-from depthcue.core.pretrained import load_weights, loading
+from depthcue.core.pretrained import load_weights, using_transformers
 from depthcue.datasets import open_dataset
 from depthcue.models import load_model
 
@@ -37,5 +37,8 @@ def test_a_folder_with_another_networks_weights(tiny_backbone, tmp_path, change)
     stages = dict.fromkeys(["out_features", "out_indices"])
     config.write_text(json.dumps(json.loads(config.read_text()) | stages | change))
     name = str(config.parent)
-    with pytest.raises(DepthcueError, match=r"keys of .* do not fit"), loading(name, "") as library:
+    with (
+        pytest.raises(DepthcueError, match=r"keys of .* do not fit"),
+        using_transformers(name, "") as library,
+    ):
         load_weights(library.AutoModel, name)

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depthcue.core.torch_files import UNREADABLE, read_torch_file
+from depthcue.core.torch_files import READ_ERRORS, read_torch_file
 
 WHOLE = torch.arange(24.0).view(4, 6)
 TENSORS = {"whole": WHOLE, "view": WHOLE[1:, ::2].T, "count": torch.tensor(7), "none": WHOLE[:0]}
@@ -35,5 +35,5 @@ def test_a_file_that_is_cut_short_is_never_read_in_part(tmp_path_factory, share,
     torch.save(TENSORS, file, _use_new_zipfile_serialization=is_zip)
     whole = file.read_bytes()
     file.write_bytes(whole[: int(share * len(whole))])
-    with pytest.raises(UNREADABLE):
+    with pytest.raises(READ_ERRORS):
         read_torch_file(file)

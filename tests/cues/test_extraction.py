@@ -21,7 +21,7 @@ def assert_stored_equals_computed(location, letters):
     dataset = open_dataset(location)
     cues = [load_cue(letter, location) for letter in letters]
     reader = CueReader(dataset, cues, dataset.frames())
-    for frame in dataset.frames().spread(12):
+    for frame in dataset.frames().evenly_spaced(12):
         for cue, stored in zip(cues, reader(frame), strict=True):
             np.testing.assert_equal(stored, cue.encode(frame.rgb))
 

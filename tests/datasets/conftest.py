@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from depthcue.core.cluster import Cluster
 from depthcue.core.geometry import Intrinsics
 from depthcue.datasets import open_dataset
-from depthcue.datasets.importers import FolderSettings, Options, import_folder
+from depthcue.datasets.importers import FolderSettings, ImportOptions, import_folder
 
 SIZE = 48, 64
 CAMERA = Intrinsics.from_fov(SIZE, 90)
@@ -77,7 +77,7 @@ def load(tmp_path):
             source,
             tmp_path / "set",
             FolderSettings(**settings),
-            Options(cluster=Cluster(workers=1)),
+            ImportOptions(cluster=Cluster(workers=1)),
         )
         return open_dataset(tmp_path / "set")
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.splitting.dividing import divide
-from depthcue.datasets.splitting.leaks import Seen, learn_from
+from depthcue.datasets.splitting.leaks import UsedFrames, learn_from
+from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.datasets.splitting.timelines import timelines_of
 from depthcue.workflows.maintenance import merge_datasets
 
@@ -30,29 +30,31 @@ def test_blocks_have_gaps_and_can_be_cut_anew(save, load, recording):
     assert len(first.frames("val")) == 20 and load(root, depth_scale=1000) == first
     seen = learn_from(first.frames("train"), {s: first.frames(s) for s in ("val", "test")})
 
-    divide(location, hold_out={"val": "10%", "test": "35%"})
+    make_splits(location, hold_out={"val": "10%", "test": "35%"})
     assert numbers(location) == blocks(train=(0, 45), val=(50, 60), test=(65, 100))
-    assert Seen(seen.scenes).shared_with(open_dataset(location).frames("test"))  # by name alone
+    assert UsedFrames(seen.scenes).find_overlap(
+        open_dataset(location).frames("test")
+    )  # by name alone
     with pytest.raises(DepthcueError, match="--replace"):
-        divide(location, hold_out={"val": "20%"})
-    divide(location, hold_out={"val": "20%"}, replace=True)
+        make_splits(location, hold_out={"val": "20%"})
+    make_splits(location, hold_out={"val": "20%"}, replace=True)
     assert numbers(location) == blocks(train=(0, 35), val=(40, 60), test=(65, 100))
-    divide(location, hold_out={"test": "5%"}, replace=True)
+    make_splits(location, hold_out={"test": "5%"}, replace=True)
     assert numbers(location) == blocks(train=(0, 65), val=(70, 90), test=(95, 100))
     with pytest.raises(DepthcueError, match="leaves none"):
-        divide(location, hold_out={"test": "80%"}, replace=True)
+        make_splits(location, hold_out={"test": "80%"}, replace=True)
 
 
 def test_blocks_survive_a_merge_and_an_export(depthcue, save, load, recording):
     dataset = load(save(recording("a", range(40))), depth_scale=1000)
     assert dataset.splits == ["train"]
-    whole = Seen(frozenset(dataset.frames().scenes))
-    divide(dataset.location, hold_out={"test": "25%"})
+    whole = UsedFrames(frozenset(dataset.frames().scenes))
+    make_splits(dataset.location, hold_out={"test": "25%"})
     merge_datasets([dataset.location], "merged")
     depthcue("dataset", "export", "merged", "--out", "files")
     depthcue("dataset", "import", "folder", "files", "again")
     assert numbers("again") == blocks(train=(0, 28), test=(30, 40))
-    assert whole.shared_with(open_dataset("again").frames("test"))
+    assert whole.find_overlap(open_dataset("again").frames("test"))
 
 
 def test_a_camera_that_returns_is_not_scored_on_what_it_saw(save, load, recording):

@@ -4,8 +4,8 @@ import pytest
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.splitting.dividing import divide
 from depthcue.datasets.splitting.leaks import learn_from
+from depthcue.datasets.splitting.make_splits import make_splits
 
 
 def ids(split, location="set"):
@@ -31,8 +31,8 @@ def test_a_split_that_holds_only_copies_goes(save, load, recording):
     dataset = load(save(files), depth_scale=1000)
     scene = next(each for each in dataset.frames().scenes if each.startswith("b"))
     with pytest.raises(DepthcueError, match="would share a picture"):
-        divide(dataset.location, hold_out={"val": scene})
-    divide(dataset.location, hold_out={"val": scene}, drop_copies=True)
+        make_splits(dataset.location, hold_out={"val": scene})
+    make_splits(dataset.location, hold_out={"val": scene}, drop_copies=True)
     assert open_dataset(dataset.location).splits == ["train"]
 
 
@@ -43,12 +43,12 @@ def test_a_fixed_camera_is_divided_only_on_its_users_word(depthcue, save, load, 
     )
     plain = load(root, depth_scale=1000)
     with pytest.raises(DepthcueError, match="--allow-alike"):
-        divide(plain.location, hold_out={"test": "25%"})
+        make_splits(plain.location, hold_out={"test": "25%"})
     options = "--depth-scale=1000", "--workers=1", "--allow-alike"
     depthcue("dataset", "import", "folder", root, "alike", *options)
-    divide("alike", hold_out={"test": "25%"})
+    make_splits("alike", hold_out={"test": "25%"})
     train, test = map(open_dataset("alike").frames, ("train", "test"))
     assert (len(train), len(test)) == (28, 10)
     seen = learn_from(train, {"test": test})
     other = load(save({"b/0_rgb.png": image[::-1], "b/1_rgb.png": image}) / "b")
-    assert "is a copy" in seen.shared_with(other.frames().grouped(lambda i: i.scene[0])["b"])
+    assert "is a copy" in seen.find_overlap(other.frames().group_by(lambda i: i.scene[0])["b"])

@@ -12,7 +12,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import Intrinsics
 from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
-from depthcue.datasets.importers import Options, import_kitti
+from depthcue.datasets.importers import ImportOptions, import_kitti
 from depthcue.datasets.importers.benchmarks.kitti_sensors import project_scan, read_intrinsics
 from depthcue.datasets.importers.benchmarks.kitti_splits import EIGEN_TEST_DRIVES
 
@@ -66,7 +66,7 @@ def test_a_truncated_png_is_named_and_costs_nothing(kitti_tree, tmp_path):
 
     image.write_bytes(whole)
     statuses = []
-    import_kitti(raw, store, options=Options(report=statuses.append))
+    import_kitti(raw, store, options=ImportOptions(report=statuses.append))
     assert statuses[-1].total == 8  # only the shard that failed
     assert len(open_dataset(store).frames()) == 42
 
@@ -171,6 +171,6 @@ def test_what_was_found_is_said_before_anything_is_written(sample_data, tmp_path
             said.append(status.text)
 
     raw, annotated = sample_data / "kitti/raw_jpg", sample_data / "kitti/annotated"
-    import_kitti(raw, tmp_path / "set", annotated, options=Options(report=listen))
+    import_kitti(raw, tmp_path / "set", annotated, options=ImportOptions(report=listen))
     assert "72 images with depth, 0 without, and 4 depth maps that have no image" in said[0]
     assert re.search(r"depth is from \d\.\d+ to [78]\d\.\d+ m", said[1]) and "4.5x" in said[2]

@@ -8,7 +8,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import Intrinsics
 from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
-from depthcue.datasets.importers import Options, import_kitti
+from depthcue.datasets.importers import ImportOptions, import_kitti
 
 # The lidar looks along X with Z up, 0.5 m behind the camera. Rectification is a quarter turn.
 CALIBRATION = """P0: 1 0 0 0 0 1 0 0 0 0 1 0
@@ -35,7 +35,9 @@ def root(tmp_path):
 @pytest.mark.parametrize("named", [".", "training"])
 def test_each_scan_is_projected_with_its_own_calibration(root, tmp_path, named):
     said = []
-    imported = import_kitti(root / named, tmp_path / "set", options=Options(report=said.append))
+    imported = import_kitti(
+        root / named, tmp_path / "set", options=ImportOptions(report=said.append)
+    )
     assert (imported.frames, imported.ground_truth, list(imported.scenes)) == (4, "lidar", ["test"])
     assert "can overlap" in str(said)
     frames = open_dataset(tmp_path / "set").frames("test")
@@ -59,7 +61,7 @@ def test_what_does_not_apply_is_refused(root, tmp_path):
     with pytest.raises(DepthcueError, match="no annotated depth"):
         import_kitti(root, tmp_path / "set", ground_truth="annotated")
     with pytest.raises(DepthcueError, match="Leave out --depth, --standard"):
-        import_kitti(root, tmp_path / "set", options=Options("eigen"))
+        import_kitti(root, tmp_path / "set", options=ImportOptions("eigen"))
     (root / "training/calib/000002.txt").write_text(CALIBRATION.format(focal="")[:60])
     with pytest.raises(DepthcueError, match=r"000002\.txt needs one line `P2:`"):
         import_kitti(root, tmp_path / "set")

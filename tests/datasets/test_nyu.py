@@ -8,7 +8,7 @@ from scipy.io import loadmat, savemat
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.importers import Options, import_nyu, import_vkitti2
+from depthcue.datasets.importers import ImportOptions, import_nyu, import_vkitti2
 
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(0, 256, (3, 6, 8, 3), np.uint8)
@@ -35,7 +35,7 @@ def write_labeled(folder):
 
 def test_real_frames_of_two_layouts(sample_data, tmp_path):
     said = []
-    import_nyu(sample_data / "nyu", tmp_path, options=Options(report=said.append))
+    import_nyu(sample_data / "nyu", tmp_path, options=ImportOptions(report=said.append))
     assert any("names 20 files that are missing" in status.text for status in said)
     train, test = (open_dataset(tmp_path).frames(split) for split in ("train", "test"))
     assert (len(train), len(test), test.missing) == (3, 40, 614)
@@ -95,7 +95,7 @@ def test_the_bts_layout_with_its_lists(tmp_path):
     )
     (tmp_path / "test").write_text("bathroom/rgb_00045.jpg bathroom/sync_depth_00045.png 518")
     lists = {role: tmp_path / role for role in ("train", "test")}
-    import_nyu(tmp_path / "nyu", tmp_path / "set", options=Options(lists=lists))
+    import_nyu(tmp_path / "nyu", tmp_path / "set", options=ImportOptions(lists=lists))
     (train,), (test,) = (open_dataset(tmp_path / "set").frames(role) for role in lists)
     assert (train.id, test.id, test.depth[0, 0]) == ("cafe_0001a/00001", "labeled/00045", 2.5)
 

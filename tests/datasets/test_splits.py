@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.importers import Options, import_kitti
-from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.importers import ImportOptions, import_kitti
 from depthcue.datasets.splitting.lists import gather_lists, read_list
+from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.datasets.splitting.splits import Subset, hold_out_scenes
 
 DRIVE = "2011_09_26_drive_0001_sync"
@@ -61,7 +61,7 @@ def test_a_download_is_checked_and_then_kept(list_server):
 
 def test_a_partly_present_standard_counts_what_it_lacks(list_server, sample_data, tmp_path):
     raw, annotated = sample_data / "kitti/raw", sample_data / "kitti/annotated"
-    import_kitti(raw, tmp_path / "set", annotated, options=Options("eigen"))
+    import_kitti(raw, tmp_path / "set", annotated, options=ImportOptions("eigen"))
     lines = (list_server / "eigen_train_files_with_gt.txt").read_text().splitlines()
     here = [line for line in lines if (raw / line.split()[0]).exists()]
     train, test = (open_dataset(tmp_path / "set").frames(split) for split in ("train", "test"))
@@ -76,8 +76,8 @@ def test_the_benchmarks_own_split_stands_beside_the_others(kitti_tree, tmp_path)
     shutil.move(raw / "train" / DRIVE, raw / "val")
     import_kitti(raw, tmp_path / "set")
     with pytest.raises(DepthcueError, match="--replace"):
-        divide(tmp_path / "set", standard="kitti")
-    divide(tmp_path / "set", standard="kitti", name="kitti")
+        make_splits(tmp_path / "set", standard="kitti")
+    make_splits(tmp_path / "set", standard="kitti", name="kitti")
     assert ids(tmp_path / "set", "kitti-test") == ids(tmp_path / "set", "train")
     assert open_dataset(tmp_path / "set").frames("kitti-test").missing == 6852 - 3
 
@@ -122,7 +122,9 @@ def test_lists_that_share_a_drive_are_refused_before_anything_is_written(kitti_t
         file.write_text(f"2011_09_26/{DRIVE} {number} l")
     with pytest.raises(DepthcueError, match="share the scene 2011_09_26_drive_0001"):
         import_kitti(
-            kitti_tree(tmp_path / "raw", {1: 2}), tmp_path / "set", options=Options(lists=lists)
+            kitti_tree(tmp_path / "raw", {1: 2}),
+            tmp_path / "set",
+            options=ImportOptions(lists=lists),
         )
     assert not (tmp_path / "set").exists()
 
@@ -133,8 +135,8 @@ def test_scenes_are_held_out_by_name_and_survive_another_import(kitti_tree, tmp_
     pool = ids(location, "train") | ids(location, "val")
     scene = min(open_dataset(location).frames("train").scenes)
     with pytest.raises(DepthcueError, match=r"replace or remove splits of .*: val"):
-        divide(location, hold_out={"val": scene})
-    divide(location, hold_out={"val": scene}, replace=True)
+        make_splits(location, hold_out={"val": scene})
+    make_splits(location, hold_out={"val": scene}, replace=True)
     import_kitti(raw, location)
     assert open_dataset(location).frames("val").scenes == {scene}
     assert ids(location, "train") == pool - ids(location, "val")
@@ -153,7 +155,7 @@ def test_scenes_are_held_out_by_name_and_survive_another_import(kitti_tree, tmp_
 def test_a_bad_request_changes_nothing(streets, request_, problem):
     before = open_dataset(streets).catalogue
     with pytest.raises(DepthcueError, match=problem):
-        divide(streets, **request_)
+        make_splits(streets, **request_)
     assert open_dataset(streets).catalogue == before
 
 
@@ -173,10 +175,10 @@ def test_subsets_are_nested_and_of_the_right_size(lengths, seed):
 
 
 def test_subsets_are_splits_and_follow_their_seed(streets):
-    divide(streets, subsets=[10, 25])
+    make_splits(streets, subsets=[10, 25])
     first = ids(streets, "train-25")
     assert len(first) == 18 and ids(streets, "train-10") < first < ids(streets, "train")
-    divide(streets, subsets=[25], seed=1, replace=True)
+    make_splits(streets, subsets=[25], seed=1, replace=True)
     assert ids(streets, "train-25") != first
 
 
@@ -184,7 +186,7 @@ def test_a_list_changes_its_own_split_only_and_holding_out_hides_no_gap(streets,
     before = {split: ids(streets, split) for split in ("train", "val")}
     lines = [" ".join(id_.split("/")[::2]) + " l" for id_ in sorted(before["train"])]
     (tmp_path / "list").write_text("\n".join([*lines, "2011_09_26_drive_0099_sync 1 l"]))
-    divide(streets, lists={"train": tmp_path / "list"}, replace=True)
+    make_splits(streets, lists={"train": tmp_path / "list"}, replace=True)
     assert {split: ids(streets, split) for split in before} == before
-    divide(streets, hold_out={"val": "10%"}, seed=3, replace=True)
+    make_splits(streets, hold_out={"val": "10%"}, seed=3, replace=True)
     assert open_dataset(streets).frames("train").missing == 1

@@ -11,7 +11,7 @@ from depthcue.cues.inputs import Inputs
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
-from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.evaluation import evaluate
 from depthcue.evaluation.measures.cue_dependency import cue_dependency, normalised_dependency
 from depthcue.evaluation.measures.thesis import THESIS_METRICS, best_five, exp, flu
@@ -67,7 +67,7 @@ def test_normalised_dependency_is_that_of_the_thesiss_table_9(letters, ratio, no
 def saved_scores(depthcue, kitti_tree, tmp_path):
     """Saves the scores of predictions that are too far by a share, which may differ by drive."""
     import_kitti(kitti_tree(tmp_path / "raw", dict.fromkeys(range(200, 212), 2)), "set")
-    divide("set", hold_out={"test": "70%"}, name="many")
+    make_splits("set", hold_out={"test": "70%"}, name="many")
     frames = open_dataset("set").frames("many-test")
 
     def save(name, errors, *options):

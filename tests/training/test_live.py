@@ -12,7 +12,7 @@ from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import configure_cues, extract_cues, load_cue
 from depthcue.datasets import open_dataset, read_instances
-from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.models import load_model
 from depthcue.models.architectures.live import LiveCues
 from depthcue.models.parts import load_live
@@ -79,7 +79,7 @@ def test_live_and_stored_cues_go_together_and_any_size_will_do(live, small_recip
 
 def test_its_scenes_cannot_become_test_scenes(live, streets, small_recipe, tmp_path):
     (scene, *_) = open_dataset(streets).frames("train").scenes
-    divide(streets, hold_out={"test": scene}, replace=True)
+    make_splits(streets, hold_out={"test": scene}, replace=True)
     with pytest.raises(DepthcueError, match=f"split 'test' of streets.zarr: {scene}"):
         train(streets, tmp_path / "run", small_recipe("pix2pix", live=str(live.folder)))
     with pytest.raises(DepthcueError, match="scenes of the split 'test'"):

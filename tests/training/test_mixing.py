@@ -14,7 +14,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.cues import extract_cues, load_cue
 from depthcue.cues.inputs import Inputs
 from depthcue.datasets import open_dataset
-from depthcue.datasets.splitting.dividing import divide
+from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.models import load_model
 from depthcue.training import DepthDataset, make_recipe, train
 from depthcue.training.choosing import choose_recipe
@@ -85,7 +85,7 @@ def test_a_scene_that_another_data_set_holds_out_is_refused(streets, small_recip
         shutil.copytree(streets, tmp_path / "other"),
         open_dataset(streets).frames("train").scenes,
     )
-    divide(other, hold_out={"test": scene}, replace=True)
+    make_splits(other, hold_out={"test": scene}, replace=True)
     with pytest.raises(DepthcueError, match="scenes of the split 'test'"):
         train([streets, other], tmp_path / "run", small_recipe("pix2pix"))
 

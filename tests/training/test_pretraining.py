@@ -35,7 +35,7 @@ def test_what_is_hidden_cannot_be_seen_and_alone_counts():
 
 def test_photos_without_depth_pretrain_an_encoder_that_train_starts_from(depthcue, streets):
     Path("photos").mkdir()
-    for number, frame in enumerate(open_dataset(streets).frames("train").spread(8)):
+    for number, frame in enumerate(open_dataset(streets).frames("train").evenly_spaced(8)):
         Image.fromarray(frame.rgb).save(f"photos/{number}.png")
     assert depthcue("dataset", "import", "folder", "photos", "photos.zarr").code == 0
     assert depthcue("cues", "extract", "photos.zarr", "--cues", "B").code == 0

@@ -13,14 +13,14 @@ from depthcue.core.errors import DepthcueError
 from depthcue.cues import configure_cues, extract_cues
 from depthcue.datasets import Frames, open_dataset
 from depthcue.datasets.importers import FolderSettings, import_folder
-from depthcue.datasets.splitting.dividing import divide
-from depthcue.datasets.splitting.fingerprints import fingerprint_of
-from depthcue.datasets.splitting.leaks import Seen, learn_from, refuse_shared_pictures
+from depthcue.datasets.splitting.fingerprints import image_fingerprint
+from depthcue.datasets.splitting.leaks import UsedFrames, learn_from, refuse_shared_pictures
+from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.evaluation.cue_scores import score_cues
 from depthcue.training import train
+from depthcue.workflows.cue_reuse import reuse_fitted_cues
 from depthcue.workflows.maintenance import merge_datasets
-from depthcue.workflows.sharing import with_fits_from
 
 KITCHEN, HALL, PORCH, YARD = (range(start, start + 3) for start in (0, 10, 20, 30))
 
@@ -90,7 +90,7 @@ def test_a_split_cannot_part_a_picture_from_its_copy(tmp_path):
     dataset = imported(tmp_path, "a", {"train/kitchen": KITCHEN, "train/copy": KITCHEN[1:]})
     before = open_dataset(dataset)
     with pytest.raises(DepthcueError, match="train and test would share a picture"):
-        divide(dataset, hold_out={"test": min(before.frames("train").scenes)})
+        make_splits(dataset, hold_out={"test": min(before.frames("train").scenes)})
     assert open_dataset(dataset).catalogue == before.catalogue
 
 
@@ -130,7 +130,7 @@ def test_a_fitted_cue_remembers_its_pictures(house, copied, tiny_backbone, recip
     first, second = (shutil.copytree(each, tmp_path / each.name) for each in (house, copied))
     cues = configure_cues("R", {"R.backbone": tiny_backbone})
     extract_cues(first, cues)
-    extract_cues(second, with_fits_from(str(first), cues))
+    extract_cues(second, reuse_fitted_cues(str(first), cues))
     with pytest.raises(DepthcueError, match="is a copy"):
         train(second, tmp_path / "run", recipe, "IR")
     with pytest.raises(DepthcueError, match="is a copy"):
@@ -152,7 +152,7 @@ def test_data_sets_without_fingerprints_are_checked_alike(run, copied, tmp_path,
 
 def test_zarr_reads_the_fingerprints_and_damaged_ones_are_computed_again(house, tmp_path):
     frames = open_dataset(shutil.copytree(house, tmp_path / "set")).frames("train")
-    right = [fingerprint_of(frame.rgb) for frame in frames]
+    right = [image_fingerprint(frame.rgb) for frame in frames]
     (file,) = tmp_path.glob(f"set/sequences/{frames.sequences[0].info.name}/fingerprint/c.*")
     assert np.array_equal(zarr.open_array(file.parent)[:], right)
     file.write_bytes(bytes(4) + file.read_bytes()[4:])
@@ -161,9 +161,11 @@ def test_zarr_reads_the_fingerprints_and_damaged_ones_are_computed_again(house, 
 
 def test_a_record_survives_json_and_holds_each_picture_once(house, copied):
     frames, test = open_dataset(house).frames("train"), open_dataset(copied).frames("test")
-    seen = learn_from(frames, {"the first frame": Frames.of(test[:1])}, Seen.of(frames))
-    again = Seen.from_plain(json.loads(json.dumps(seen.to_plain())))
-    assert [len(each) for each in again.pictures.values()] == [3] and again.shared_with(test)
+    seen = learn_from(
+        frames, {"the first frame": Frames.from_frames(test[:1])}, UsedFrames.from_frames(frames)
+    )
+    again = UsedFrames.from_plain(json.loads(json.dumps(seen.to_plain())))
+    assert [len(each) for each in again.pictures.values()] == [3] and again.find_overlap(test)
 
 
 def test_the_paths_of_one_plan_are_told_apart_by_name_and_those_of_two_by_picture(city):
@@ -174,5 +176,5 @@ def test_the_paths_of_one_plan_are_told_apart_by_name_and_those_of_two_by_pictur
         return Frames({replace(sequence, info=info): frames.rows[sequence]})
 
     refuse_shared_pictures({"train": frames, "test": twin()})
-    assert Seen.of(frames).shared_with(twin()) is None
-    assert "is a copy" in Seen.of(frames).shared_with(twin(paths="another plan"))
+    assert UsedFrames.from_frames(frames).find_overlap(twin()) is None
+    assert "is a copy" in UsedFrames.from_frames(frames).find_overlap(twin(paths="another plan"))

@@ -27,7 +27,7 @@ def scaled_window(
     settings: Augmentation, frame: Size, size: Size, valid: Window | None = None
 ) -> Window:
     """The recipe's window within the frame's valid one, once the frame is resized to `size`."""
-    window = WINDOWS[settings.window](frame).within(valid or Window.whole(frame))
+    window = WINDOWS[settings.window](frame).intersection(valid or Window.whole(frame))
     top, left, height, width = np.multiply(window, [*np.divide(size, frame)] * 2)
     return Window(int(top), int(left), max(1, round(height)), max(1, round(width)))
 

@@ -16,7 +16,7 @@ from torch import nn
 from ...core.arrays import Array, Rgb, Size
 from ...core.devices import mixed_precision, pick_device
 from ...core.errors import DepthcueError
-from ...core.pretrained import once, weights_digest
+from ...core.pretrained import load_once, weights_digest
 from ...cues.base import Cue, Stored, Subject
 from ...cues.inputs import Inputs
 from ...datasets import Frame
@@ -117,7 +117,7 @@ def _digest(encoder: PartlyFrozenVit) -> str:
     return weights_digest(frozen)
 
 
-@once
+@load_once
 def _frozen_encoder(architecture: WithVit, weights: str, device: torch.device) -> PartlyFrozenVit:
     """This process's own, or on a worker, the published one."""
     if weights in _OWN:

@@ -17,7 +17,7 @@ _READERS = 8
 
 def metric_part(frames: Frames) -> Frames:
     """Those of the frames that have depth in metres."""
-    kinds = frames.grouped(lambda info: info.is_metric and info.depth_type is not None)
+    kinds = frames.group_by(lambda info: info.is_metric and info.depth_type is not None)
     return kinds.get(True, Frames({}))
 
 

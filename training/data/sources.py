@@ -11,8 +11,8 @@ from ...core.progress import Report, silent
 from ...cues.base import Cue, Stored
 from ...cues.storage import CueReader
 from ...datasets import Dataset, Frame, Frames, open_dataset
-from ...datasets.splitting.leaks import Seen, learn_from
-from ...datasets.splitting.splits import sibling
+from ...datasets.splitting.leaks import UsedFrames, learn_from
+from ...datasets.splitting.splits import sibling_split
 from ...datasets.store import Location
 
 type ReadCues = Callable[[Frame], list[Stored]]
@@ -48,7 +48,9 @@ def open_sources(
     names, sources = [PurePath(each.location).name for each in datasets], []
     for dataset, frames, name, weight in zip(datasets, splits, names, weights, strict=True):
         require_whole(frames)
-        held_out = {role: _frames_if_any(dataset, sibling(split, role)) for role in ("val", "test")}
+        held_out = {
+            role: _frames_if_any(dataset, sibling_split(split, role)) for role in ("val", "test")
+        }
         name = name if names.count(name) == 1 else dataset.location
         sources.append(Source(dataset, frames, held_out, name, weight / sum(weights)))
     return sources
@@ -68,8 +70,8 @@ def held_out(sources: Sequence[Source], *roles: str) -> dict[str, Frames]:
 
 
 def record_frames(
-    sources: Sequence[Source], cues: Iterable[Cue], *earlier: Seen, report: Report = silent
-) -> Seen:
+    sources: Sequence[Source], cues: Iterable[Cue], *earlier: UsedFrames, report: Report = silent
+) -> UsedFrames:
     """All that the run will have learned from. It refuses a frame that any source holds out."""
     frames, fitted = Frames.union(each.frames for each in sources), (cue.seen for cue in cues)
     return learn_from(frames, held_out(sources, "val", "test"), *fitted, *earlier, report=report)

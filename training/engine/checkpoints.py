@@ -8,9 +8,15 @@ import torch
 from torch import Tensor
 
 from ...core.errors import DepthcueError
-from ...core.files import replacing
+from ...core.files import atomic_write
 from ...core.progress import Report, Status
-from ...core.tensor_files import Damaged, prefixed, read_tensors, under, write_tensors
+from ...core.tensor_files import (
+    DamagedFileError,
+    add_prefix,
+    read_tensors,
+    strip_prefix,
+    write_tensors,
+)
 from ...models.saving import CHECKPOINT_FILES
 from .run_folder import Entry, read_log
 from .step import Stepper
@@ -38,10 +44,10 @@ class State:
         if not all(each.isfinite().all() for each in task.parameters()):
             return  # the last checkpoint stays as it is
         extras, description = task.description()
-        tensors = prefixed("modules", task.state_dict()) | prefixed("result", extras)
-        tensors |= prefixed("best", self.best_weights)
+        tensors = add_prefix("modules", task.state_dict()) | add_prefix("result", extras)
+        tensors |= add_prefix("best", self.best_weights)
         for number, moments in self.stepper.optimiser.state_dict()["state"].items():
-            tensors |= prefixed(f"optimiser.{number}", moments)
+            tensors |= add_prefix(f"optimiser.{number}", moments)
         data = {
             "step": self.step,
             "skipped": self.skipped,
@@ -51,7 +57,7 @@ class State:
             "result_file": task.result_file,
             "weights_prefix": task.weights_prefix,
         }
-        with replacing(last) as scratch:
+        with atomic_write(last) as scratch:
             write_tensors(scratch, tensors, data)
             if last.exists():
                 last.replace(before)
@@ -62,7 +68,7 @@ class State:
         for path in filter(Path.exists, (run / name for name in CHECKPOINT_FILES)):
             try:
                 self._restore(*read_tensors(path))
-            except Damaged:
+            except DamagedFileError:
                 report(Status(f"{path} is damaged, so its steps are taken again."))
             else:
                 return report(Status(f"Resuming at step {self.step}."))
@@ -76,9 +82,9 @@ class State:
 
     def _restore(self, tensors: dict[str, Tensor], saved: dict[str, Any]) -> None:
         self.step, self.log, self.skipped = saved["step"], saved["log"], saved.get("skipped", 0)
-        self.best_weights, optimiser = under("best", tensors), self.stepper.optimiser
+        self.best_weights, optimiser = strip_prefix("best", tensors), self.stepper.optimiser
         try:
-            self.stepper.task.load_state_dict(under("modules", tensors))
+            self.stepper.task.load_state_dict(strip_prefix("modules", tensors))
         except RuntimeError as error:
             raise DepthcueError(
                 f"The run's checkpoint does not fit the network's code: {str(error)[:300]}",
@@ -87,7 +93,9 @@ class State:
         if saved.get("scaler"):  # a device that needs none saves none
             self.stepper.scaler.load_state_dict(saved["scaler"])
         parameters = [each for group in optimiser.param_groups for each in group["params"]]
-        moments = [under(f"optimiser.{number}", tensors) for number in range(len(parameters))]
+        moments = [
+            strip_prefix(f"optimiser.{number}", tensors) for number in range(len(parameters))
+        ]
         pairs = list(zip(parameters, moments, strict=True))
         if any(own and own["exp_avg"].shape != parameter.shape for parameter, own in pairs):
             return  # format 1 grouped some norms' weights otherwise; Adam soon has moments again

@@ -12,7 +12,7 @@ import torch
 
 from ...core.errors import DepthcueError
 from ...core.progress import Report, Status
-from ...core.settings import former_values
+from ...core.settings import legacy_defaults
 from ...core.tensor_files import write_tensors
 from ...models.saving import CHECKPOINT_FILES
 from . import run_folder
@@ -40,7 +40,7 @@ def fit(task: Task[Any], run: Path, process: Process, report: Report) -> Trained
     settings = task.settings | recipe.settings
     notes = task.notes | {name: settings.pop(name) for name in _MAY_CHANGE if name in settings}
     defaults = {each.name: each.default for each in recipe.declared}
-    defaults |= former_values(recipe.declared)
+    defaults |= legacy_defaults(recipe.declared)
     claim = run_folder.claimed(run, settings, defaults, notes | {"length": task.steps})
     with claim if process.is_first else nullcontext():
         if process.gather(process.is_first and run_folder.is_finished(run, task.result_file))[0]:

@@ -13,9 +13,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 from ...core.arrays import Rgb
 from ...core.errors import DepthcueError
-from ...core.files import owning, write_file, write_json
+from ...core.files import claim_folder, write_file, write_json
 from ...core.images import write_png
-from ...core.settings import former_values
+from ...core.settings import legacy_defaults
 from ...core.tensor_files import FORMAT_VERSION
 from ...core.text import read_text
 from ...models.saving import SETTINGS_FILE
@@ -121,7 +121,7 @@ def as_begun(recipe: Recipe, run: Path) -> Recipe:
     if not (run / SETTINGS_FILE).exists():
         return recipe
     settled = read_run_settings(run).keys() | recipe.asked
-    former = {k: v for k, v in former_values(recipe.declared).items() if k not in settled}
+    former = {k: v for k, v in legacy_defaults(recipe.declared).items() if k not in settled}
     return replace(recipe.changed(former), asked=recipe.asked) if former else recipe
 
 
@@ -135,7 +135,7 @@ def claimed(
     differ. If only the length has grown, the run is marked as being extended until this ends.
     """
     path = run / SETTINGS_FILE
-    with owning(run, SETTINGS_FILE, "a run"):
+    with claim_folder(run, SETTINGS_FILE, "a run"):
         if not path.exists():
             versions = {name: version(name) for name in _LIBRARIES}
             versions["python"] = platform.python_version()

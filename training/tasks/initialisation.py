@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ...core.errors import DepthcueError
-from ...core.geometry import with_median
+from ...core.geometry import scale_to_median
 from ...cues.inputs import Inputs
 from ...datasets import Frames
-from ...datasets.splitting.leaks import Seen
+from ...datasets.splitting.leaks import UsedFrames
 from ...models import Model, load_model
 from ...models.architectures.live import LiveCues, LiveNetwork
 from ...models.architectures.released import Released, describe_released
@@ -45,8 +45,8 @@ class Start:
     parent: Model | None = None
     pretrained: Pretrained | None = None
     live: LiveNetwork | None = None
-    learned_from: Seen = field(default_factory=Seen)
-    chosen_on: Seen = field(default_factory=Seen)
+    learned_from: UsedFrames = field(default_factory=UsedFrames)
+    chosen_on: UsedFrames = field(default_factory=UsedFrames)
     released: Released | None = None
 
     @property
@@ -98,7 +98,9 @@ def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
     return Start()
 
 
-def new_model(data: Batches, start: Start, learned_from: Seen, chosen_on: Seen) -> Model:
+def new_model(
+    data: Batches, start: Start, learned_from: UsedFrames, chosen_on: UsedFrames
+) -> Model:
     torch.manual_seed(data.recipe.seed)
     architecture, inputs, parent = data.recipe.architecture, data.inputs, start.parent
     live = LiveCues(start.live, inputs.live, data.preprocessing.height) if start.live else None
@@ -135,7 +137,7 @@ def measure(data: Batches, live: LiveCues | None = None) -> Statistics:
 
 def _some_batches(data: Batches, frames: Frames) -> Iterator[Batch]:
     random, cpu = np.random.default_rng(0), torch.device("cpu")
-    for frame in frames.spread(_STATISTICS_FRAMES):
+    for frame in frames.evenly_spaced(_STATISTICS_FRAMES):
         yield assemble([data.sample(frame, random)], data.inputs, cpu)
 
 
@@ -144,7 +146,7 @@ def _examples(data: Batches, depth: DepthRange) -> Iterator[Example]:
     frames, random = metric_part(data.frames) or data.frames, np.random.default_rng(0)
     for index in random.permutation(len(frames)):
         batch = assemble([data.sample(frames[index], random)], data.inputs, torch.device("cpu"))
-        scaled = with_median(batch.depth.numpy(), depth.mean)
+        scaled = scale_to_median(batch.depth.numpy(), depth.mean)
         yield Example(
             batch.inputs,
             batch.depth / batch.focal_ratio if frames.is_metric else torch.tensor(scaled),

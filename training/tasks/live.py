@@ -13,7 +13,7 @@ from ...core.arrays import Rgb
 from ...core.progress import Report, silent
 from ...cues.fitting import choose_cues, ready_cues
 from ...cues.inputs import Inputs
-from ...datasets.splitting.leaks import Seen
+from ...datasets.splitting.leaks import UsedFrames
 from ...datasets.store import Location
 from ...evaluation.reports.pictures import colour_cue, sheet
 from ...models.architectures.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
@@ -35,7 +35,7 @@ class Imitation(FrameTask):
     title, result_file = "Training live cues", LIVE_FILE
     weights_prefix = ""
 
-    def __init__(self, settings: Live, data: Batches, learned_from: Seen) -> None:
+    def __init__(self, settings: Live, data: Batches, learned_from: UsedFrames) -> None:
         torch.manual_seed(data.recipe.seed)
         super().__init__(network := LiveNetwork(settings, data.preprocessing.height), data)
         if expected := settings.load_pretrained(network):

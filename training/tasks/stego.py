@@ -55,7 +55,7 @@ def fit_stego(
     task = Correspondence(_crop_features(cue, frames, most_frames, report), steps)
     fit(task, run, Process(pick_device(cue.device)), report)
     head = {name: each.numpy() for name, each in read_tensors(run / task.result_file)[0].items()}
-    fitted = cue.fitted_on(frames, report, head, frames.spread(most_frames))
+    fitted = cue.fitted_on(frames, report, head, frames.evenly_spaced(most_frames))
     shutil.rmtree(run, ignore_errors=True)
     return fitted
 
@@ -76,7 +76,7 @@ def correspondence_loss(
 
 def _crop_features(cue: RelativeSize, frames: Frames, most: int, report: Report) -> Tensor:
     """Of five half-size crops of each frame: crops x rows x columns x features, as float16."""
-    backbone, sample = cue.load_backbone(), frames.spread(most)
+    backbone, sample = cue.load_backbone(), frames.evenly_spaced(most)
     grid = patch_grid(sample[0].sequence.info.size, math.ceil(cue.patches_for(sample) / 4))
     features = []
     for done, frame in enumerate(sample, start=1):

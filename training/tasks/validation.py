@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...core.arrays import Rgb
 from ...core.errors import DepthcueError
-from ...core.geometry import with_median
+from ...core.geometry import scale_to_median
 from ...cues.storage import CueReader
 from ...datasets import Frames
 from ...evaluation.metrics import METRICS, Tally, counted_pixels, require_scored
@@ -51,7 +51,7 @@ class Validation:
             (frame, CueReader(each.dataset, model.inputs.cues, frames))
             for each in sources
             for frames in [each.held_out["val"] or each.frames]
-            for frame in frames.spread(max(1, _PREVIEW_FRAMES // len(sources)))
+            for frame in frames.evenly_spaced(max(1, _PREVIEW_FRAMES // len(sources)))
         ]
 
     def score(self, process: Process) -> list[Entry]:
@@ -74,7 +74,7 @@ class Validation:
         for frame, cues in self._shown:
             depth = of_model("", self._model, cues, named_protocol("full")).estimate(frame).depth
             if not (self._model.depth.is_metric and frame.sequence.info.is_metric):
-                depth = with_median(depth, math.sqrt(scale.near * scale.far))
+                depth = scale_to_median(depth, math.sqrt(scale.near * scale.far))
             truth = colour_depth(shown_truth(frame), scale, 256)
             rows.append([frame.rgb, scale.colour(depth), truth])
         titles = ["image", f"predicted from {self._model.inputs.label}", "truth"]
@@ -82,7 +82,9 @@ class Validation:
 
     def _tally(self, part: _Part, role: str, process: Process) -> Tally:
         """Each process takes its own frames, so none is scored twice."""
-        chosen = part.frames.spread(_VALIDATION_FRAMES if role == "val" else len(part.frames))
+        chosen = part.frames.evenly_spaced(
+            _VALIDATION_FRAMES if role == "val" else len(part.frames)
+        )
         predictor = of_model(role, self._model, part.cues, part.protocol)
         own = tally_frames(predictor, chosen[process.rank :: process.count], part.protocol)
         first, *others = process.gather(own)
@@ -93,10 +95,12 @@ class Validation:
     def _parts_of(self, source: Source, role: str, asked: str | None) -> Iterator[_Part]:
         whole = source.held_out[role]
         require_whole(whole)
-        kinds = whole.grouped(lambda info: (asked or info.protocol, info.is_metric))
+        kinds = whole.group_by(lambda info: (asked or info.protocol, info.is_metric))
         for (name, is_metric), frames in kinds.items():
             protocol = protocol_for(frames, name)
-            depths = (counted_truth(each, protocol) for each in frames.spread(_VALIDATION_FRAMES))
+            depths = (
+                counted_truth(each, protocol) for each in frames.evenly_spaced(_VALIDATION_FRAMES)
+            )
             if not any(len(counted_pixels(each, each, protocol, "")[1]) for each in depths):
                 raise DepthcueError(
                     f"No {role} frame has depth that the protocol {protocol.name} counts.",

@@ -13,9 +13,9 @@ from pydantic import BeforeValidator, Field
 
 from ...core.errors import DepthcueError
 from ...core.files import fingerprint
-from ...core.settings import build, tidy
+from ...core.settings import build_settings, normalise_settings
 from ...core.text import read_toml
-from ...core.user_code import names_code
+from ...core.user_code import is_code_reference
 from ...cues.catalogue import input_letters
 from ...training.recipe import outranking
 
@@ -67,10 +67,10 @@ class _Block:
     cues: dict[str, Any] = field(default_factory=dict)
 
     def arms(self) -> Iterator[Arm]:
-        settings = self.recipe, self.note, tidy(self.set), self.cues
+        settings = self.recipe, self.note, normalise_settings(self.set), self.cues
         for model, share, inputs in product(self.model, self.data, self.inputs):
             yield Arm(
-                model if names_code(model) else model.lower(),
+                model if is_code_reference(model) else model.lower(),
                 input_letters(inputs),
                 share,
                 *settings,
@@ -130,14 +130,16 @@ def load_grid(
             f"There is no experiment {name!r} at the scale {scale!r}.",
             f"Name a TOML file or one of {', '.join(preset_names())}; at the scale small or paper.",
         )
-    data = tidy(read_toml(_PRESETS / f"{name.lower()}.toml" if is_preset else Path(name)))
+    data = normalise_settings(
+        read_toml(_PRESETS / f"{name.lower()}.toml" if is_preset else Path(name))
+    )
     if is_preset:
         data = _merged(read_toml(_PRESETS / "shared.toml")[data.pop("family")], data)
         data = _merged(data, {"substitutions": [f"{k} is set to {v}." for k, v in changes.items()]})
     data = _merged(data, {each: data.pop(each, {}) for each in _SCALES}[scale])
     blocks = _take_blocks(data, changes)
     data |= {"seeds": list(range(seeds))} if seeds else {}
-    grid = build(Grid, {"title": Path(name).stem, **data, "arms": [], "scale": scale})
+    grid = build_settings(Grid, {"title": Path(name).stem, **data, "arms": [], "scale": scale})
     if (
         len(grid.seeds) * sum(len(b.model) * len(b.data) * len(b.inputs) for b in blocks)
         > MOST_RUNS
@@ -169,7 +171,7 @@ def _take_blocks(data: dict[str, Any], changes: Mapping[str, Any]) -> list[_Bloc
     common = {key: data.pop(key) for key in _Block.__dataclass_fields__ if key in data}
     listed = data.pop("runs", None) or [{}]
     return [
-        build(_Block, _merged(_merged(common, own), {"cues": of_cues, "set": of_recipe}))
+        build_settings(_Block, _merged(_merged(common, own), {"cues": of_cues, "set": of_recipe}))
         for own in (listed if isinstance(listed, list) else [listed])
     ]
 
@@ -205,7 +207,9 @@ def _merged(base: dict[str, Any], over: Any) -> dict[str, Any]:
         if isinstance(value, dict) and not isinstance(old, dict | None):
             raise DepthcueError(f"{old!r} will not do for {key}.", f"Write it as a table: [{key}].")
         if key == "cues" and isinstance(value, dict):
-            merged[key] = tidy(_dotted(old or {})) | tidy(_dotted(value))
+            merged[key] = normalise_settings(_dotted(old or {})) | normalise_settings(
+                _dotted(value)
+            )
         elif isinstance(old, dict):
             merged[key] = _merged(old, value)
         else:

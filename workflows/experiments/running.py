@@ -9,10 +9,10 @@ from typing import Any
 
 from ...core.cluster import AUTOMATIC, Cluster, run_shards, task_device
 from ...core.errors import DepthcueError
-from ...core.files import fingerprint, owning, write_file, write_json
-from ...core.images import encode
+from ...core.files import claim_folder, fingerprint, write_file, write_json
+from ...core.images import encode_image
 from ...core.progress import Report, Status, silent
-from ...core.settings import build
+from ...core.settings import build_settings
 from ...core.text import read_text
 from ...cues import configure_cues
 from ...cues.catalogue import cue_kinds, has_setting, known_cues
@@ -21,8 +21,8 @@ from ...cues.fitting import choose_cues, ready_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import CueReader
 from ...datasets import Dataset, open_dataset
-from ...datasets.splitting.dividing import divide
-from ...datasets.splitting.splits import role_of, sibling
+from ...datasets.splitting.make_splits import make_splits
+from ...datasets.splitting.splits import sibling_split, split_role
 from ...datasets.store import Location
 from ...evaluation import predictors
 from ...evaluation.measures.cue_dependency import cue_dependency, normalised_dependency
@@ -82,25 +82,29 @@ def run_experiment(
     """Extract the cues that are missing, then train and score every run. The same call resumes."""
     recipes, dataset = plan_runs(grid, location, split), open_dataset(location)
     split = _training_split(grid, dataset, split)
-    options = ScoringOptions(sibling(split, "test"), grid.protocol, flip=grid.flip)
+    options = ScoringOptions(sibling_split(split, "test"), grid.protocol, flip=grid.flip)
     choose_frames(location, options)
     for recipe in {(each.live, each.encoder_from): each for each in recipes.values()}.values():
         load_start(recipe, None)  # now, and not after the other runs
     for architecture in {each.architecture for each in recipes.values()}:
         architecture.resolved()
-    with owning(out, PLAN_FILE, "an experiment"):
+    with claim_folder(out, PLAN_FILE, "an experiment"):
         inputs = {
             arm.label: _inputs(arm, dataset, split, cluster.device, report) for arm in grid.arms
         }
         cues = {cue.fingerprint: cue for each in inputs.values() for cue in each.cues}
         _record_plan(grid, dataset, split, inputs, out)
-        for part in {split, options.split, sibling(split, "val")}.intersection(dataset.splits):
+        for part in {split, options.split, sibling_split(split, "val")}.intersection(
+            dataset.splits
+        ):
             ensure_cues(dataset, list(cues.values()), dataset.frames(part), report, cluster)
         subsets = {arm.data for arm in grid.arms if arm.data < 100}
         if lacking := sorted(
             share for share in subsets if f"{split}-{share:g}" not in dataset.splits
         ):
-            divide(location, subsets=lacking, name=sibling(split, "").removesuffix("-") or None)
+            make_splits(
+                location, subsets=lacking, name=sibling_split(split, "").removesuffix("-") or None
+            )
         arms = {arm.folder(seed): arm for arm in grid.arms for seed in grid.seeds}
         tasks = [
             _Task(
@@ -135,14 +139,14 @@ def read_plan(out: Path) -> Grid:
         raise DepthcueError(
             f"There is no experiment in {out}.", "Name the --out of `experiment run`."
         )
-    return build(Grid, json.loads(read_text(out / PLAN_FILE))["grid"])
+    return build_settings(Grid, json.loads(read_text(out / PLAN_FILE))["grid"])
 
 
 def _training_split(grid: Grid, dataset: Dataset, asked: str | None) -> str:
     if asked or not grid.standard:
         return asked or "train"
     for name, record in dataset.catalogue["splits"].items():
-        if role_of(name) == "train" and record.get("source") == grid.standard:
+        if split_role(name) == "train" and record.get("source") == grid.standard:
             return str(name)
     raise DepthcueError(
         f"This experiment is on the split {grid.standard}, which {dataset.location} lacks.",
@@ -186,7 +190,7 @@ def _record_plan(
         notes.append(f"{missing} training frames are missing from the data set.")
     frames = [
         sorted((s.info.name, rows.tolist()) for s, rows in dataset.frames(name).rows.items())
-        for name in (split, sibling(split, "test"))
+        for name in (split, sibling_split(split, "test"))
     ]
     method = fingerprint([frames, grid.protocol, grid.flip, grid.score, grid.watch_test])
     arms = {
@@ -230,11 +234,11 @@ def _train_and_score(task: _Task) -> int:
     cues, stored = model.inputs.cues, CueReader(dataset, model.inputs.cues, frames)
     predictor = predictors.of_model(task.run.name, model, stored, protocol, task.options.flip)
     evaluation = evaluate_predictor(predictor, dataset, frames, protocol, task.options)
-    shown = frames.spread(2 * _GALLERY_FRAMES + 1)[1::2] or frames.spread(1)
+    shown = frames.evenly_spaced(2 * _GALLERY_FRAMES + 1)[1::2] or frames.evenly_spaced(1)
     picture = gallery(shown, predictor, protocol, evaluation.alignment, cues=cues, stored=stored)
-    write_file(task.run / GALLERY_FILE, encode(picture, ".jpg"))
+    write_file(task.run / GALLERY_FILE, encode_image(picture, ".jpg"))
     dependency = cue_dependency(
-        model, training.spread(_DEPENDENCY_FRAMES), CueReader(dataset, cues, training)
+        model, training.evenly_spaced(_DEPENDENCY_FRAMES), CueReader(dataset, cues, training)
     )
     scores = {
         "evaluation": asdict(evaluation),

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ...core.arrays import Array, Depth, Rgb
-from ...core.colours import usual_range
+from ...core.colours import percentile_range
 from ...core.depth_files import PNG_UNITS, read_depth_file, write_ply
 from ...core.errors import DepthcueError
-from ...core.files import replacing, write_json
+from ...core.files import atomic_write, write_json
 from ...core.geometry import Intrinsics
 from ...core.images import write_png
 from ...core.text import read_text
@@ -62,7 +62,7 @@ class ResultFiles:
     def write_depth(self, depth: Depth, at_limit: Array, asked_units: float | None) -> float:
         """Gives the file's units per metre."""
         if self.depth.suffix == ".npy":
-            with replacing(self.depth, keep_suffix=True) as scratch:
+            with atomic_write(self.depth, keep_suffix=True) as scratch:
                 np.save(scratch, depth)
             return 1
         units = asked_units or _units_for(depth, at_limit)
@@ -100,7 +100,7 @@ def summary(depth: Depth, at_limit: Array) -> tuple[float, list[float]]:
     """The median, and the usual range of all but the sky."""
     some, is_sky = depth[::4, ::4], at_limit[::4, ::4]
     median = float(np.median(some))
-    return median, list(usual_range(some[~is_sky]) or [median, median])
+    return median, list(percentile_range(some[~is_sky]) or [median, median])
 
 
 def _units_for(depth: Depth, at_limit: Array) -> float:

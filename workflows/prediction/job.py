@@ -13,7 +13,7 @@ import numpy as np
 from ...core.arrays import Estimate, Rgb
 from ...core.colours import ColourScale
 from ...core.errors import DepthcueError
-from ...core.files import fingerprint, refuse_existing, sole_writer, write_file
+from ...core.files import exclusive_lock, fingerprint, refuse_existing, write_file
 from ...core.images import write_png
 from ...core.progress import Report, Status, silent
 from ...core.video import VIDEO_SUFFIXES, Video, write_video
@@ -175,7 +175,7 @@ def _identity(model: Path) -> object:
 def _resumable(marker: Path, files: set[Path], overwrite: bool) -> Iterator[None]:
     """The marker lists the files that are this job's own, until another job takes one over."""
     out = marker.parent
-    with sole_writer(lock := marker.with_name(".lock"), of=out):
+    with exclusive_lock(lock := marker.with_name(".lock"), of=out):
         markers = {
             each: {out / os.fsdecode(name) for name in each.read_bytes().split(b"\0")}
             for each in out.glob(".unfinished-*")

@@ -16,7 +16,7 @@ from ...protocols import protocol_facts
 from ...splitting.lists import DRIVE, kitti_frame_id
 from ...splitting.splits import Split
 from ...store import Location
-from ..copying import DEFAULTS, Imported, Options, store
+from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
 from ..sources import Found, SequenceSources, Source, depth_pngs, numbered_frames, require_pairs
 from . import kitti_sensors
 from .kitti_object import find_object_frames, object_folder
@@ -43,8 +43,8 @@ def import_kitti(
     dataset: Location,
     depth: Path | None = None,
     ground_truth: str | None = None,
-    options: Options = DEFAULTS,
-) -> Imported:
+    options: ImportOptions = DEFAULTS,
+) -> ImportSummary:
     """Import every drive under `raw`, with the depth under `depth` (by default, `raw` too).
 
     Every frame is stored. A copy with all of Eigen's test frames gets his split, and any other is

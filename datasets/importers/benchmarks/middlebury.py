@@ -10,7 +10,7 @@ from ....core.images import read_header, read_rgb
 from ...frames import SequenceInfo
 from ...store import Location
 from ..calibration import intrinsics_of, read_matrix
-from ..copying import DEFAULTS, Imported, Options, store
+from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
 from ..sources import Found, FrameSources, SequenceSources, Source, require_pairs
 from ..units import FolderSettings, read_depth
 
@@ -19,7 +19,9 @@ _FIX = "Put the scene's own calib.txt there, from the same archive as its im0.pn
 _MILLIMETRES = 1000  # in a metre
 
 
-def import_middlebury(source: Path, dataset: Location, options: Options = DEFAULTS) -> Imported:
+def import_middlebury(
+    source: Path, dataset: Location, options: ImportOptions = DEFAULTS
+) -> ImportSummary:
     """Import every scene's folder under `source`, or `source` itself, into the split `test`."""
     folders: dict[Path, dict[str, Path]] = defaultdict(dict)
     for path in files_under(source):

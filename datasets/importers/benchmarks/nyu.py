@@ -17,7 +17,7 @@ from ...frames import SKY, SequenceInfo
 from ...protocols import protocol_facts
 from ...splitting.lists import nyu_frame_id
 from ...store import Location
-from ..copying import DEFAULTS, Imported, Options, store
+from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
 from ..encodings import read_hdf5
 from ..sources import Found, FrameSources, SequenceSources, Source, require_pairs
 
@@ -62,8 +62,8 @@ def import_nyu(
     *,
     splits_file: Path | None = None,
     filled: bool = False,
-    options: Options = DEFAULTS,
-) -> Imported:
+    options: ImportOptions = DEFAULTS,
+) -> ImportSummary:
     """Import whichever layouts lie under `source`, or the labeled `.mat` that it names.
 
     That file has both kinds of depth; `filled` takes the inpainted one.

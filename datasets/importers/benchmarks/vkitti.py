@@ -10,7 +10,7 @@ from ....core.images import read_header
 from ...frames import SequenceInfo
 from ...protocols import protocol_facts
 from ...store import Location
-from ..copying import DEFAULTS, Imported, Options, store
+from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
 from ..sources import Found, SequenceSources, depth_pngs, numbered_frames, require_pairs
 
 _FILE = re.compile(r"/(scene\d+)/([\w-]+)/frames/(rgb|depth)/(camera_\d)/\3_(\d+)\.(?:png|jpe?g)$")
@@ -22,8 +22,8 @@ def is_its_file(path: Path) -> bool:
 
 
 def import_vkitti2(
-    source: Path, dataset: Location, depth: Path | None = None, options: Options = DEFAULTS
-) -> Imported:
+    source: Path, dataset: Location, depth: Path | None = None, options: ImportOptions = DEFAULTS
+) -> ImportSummary:
     """A scene's variants show the same street, so they stay in one split."""
     files: dict[tuple[str, str, str], dict[str, dict[int, Path]]] = defaultdict(
         lambda: defaultdict(dict)

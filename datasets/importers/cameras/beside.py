@@ -14,8 +14,8 @@ from ..folders.names import (
     only_says_role,
     parts_under,
     seconds,
+    split_words,
     time_of,
-    words,
 )
 from ..folders.pairing import MOST_SECONDS_APART, nearest_in_time
 from .lenses import Lens, hides_a_camera, read_lens, read_units
@@ -110,7 +110,7 @@ class CameraFiles:
         suffix = path.suffix.lower()
         if suffix not in _CAMERA_SUFFIXES | _POSE_SUFFIXES:
             return None
-        own, folder = set(words(path.stem)), set(words(path.parent.name))
+        own, folder = set(split_words(path.stem)), set(split_words(path.parent.name))
         said = own | folder if folder <= _NAMING_WORDS and path.parent != self._root else own
         if suffix == ".freiburg" or (said & _POSE_WORDS and not said & _SURE_WORDS):
             kind, suffixes = "poses", _POSE_SUFFIXES
@@ -130,7 +130,7 @@ class CameraFiles:
                 lens.for_image(read_header(image).size, None)
         except DepthcueError as error:
             is_table = file.suffix.lower() in _TABLE_SUFFIXES
-            if is_own and is_table and _SURE_WORDS.intersection(words(file.stem)):
+            if is_own and is_table and _SURE_WORDS.intersection(split_words(file.stem)):
                 raise
             if is_own:
                 self.found.notes.append(f"A file is not used as a camera: {error.problem}")
@@ -145,14 +145,18 @@ class CameraFiles:
         """Of several files for the same images, the likeliest comes first."""
 
         def rank(path: Path) -> tuple[bool, bool, bool, Path]:
-            is_plain = {*_SURE_WORDS, "groundtruth", "pose", "poses"}.intersection(words(path.stem))
+            is_plain = {*_SURE_WORDS, "groundtruth", "pose", "poses"}.intersection(
+                split_words(path.stem)
+            )
             return not path.is_relative_to(self._root), _is_of_depth(path), not is_plain, path
 
         by_key: dict[_Key, list[Path]] = defaultdict(list)
         counts = Counter(path.parent for path in files)
         for path in sorted(files, key=rank):
             # A folder's only such file is for all of it, unless it is named after one frame.
-            is_numbered = path.suffix != ".freiburg" and any(map(str.isdecimal, words(path.stem)))
+            is_numbered = path.suffix != ".freiburg" and any(
+                map(str.isdecimal, split_words(path.stem))
+            )
             is_for_all = counts[path.parent] == 1 and not is_numbered
             for name in {path, path.with_stem("k")} if is_for_all else {path}:
                 if path not in (same := by_key[self._key(name)]):
@@ -175,7 +179,7 @@ def _files_above(root: Path) -> list[Path]:
     """The camera of `walk` may lie beside that folder, and the poses of `walk/rgb` do too."""
 
     def is_ours(path: Path) -> bool:
-        said = set(words(path.stem))
+        said = set(split_words(path.stem))
         names_only_a_camera = bool(said & _CAMERA_WORDS) and said <= _NAMING_WORDS - _POSE_WORDS
         return (names_only_a_camera or only_says_role(root.name)) and path.is_file()
 
@@ -183,7 +187,7 @@ def _files_above(root: Path) -> list[Path]:
 
 
 def _is_of_depth(path: Path) -> bool:
-    return not (DEPTH_WORDS - {"gt", "groundtruth"}).isdisjoint(words(path.stem))
+    return not (DEPTH_WORDS - {"gt", "groundtruth"}).isdisjoint(split_words(path.stem))
 
 
 def _ways_to_count(
@@ -195,7 +199,7 @@ def _ways_to_count(
         rows, apart = nearest_in_time([*times.values()], [*map(seconds, table.labels)])
         if (is_near := apart <= MOST_SECONDS_APART).any():
             return [{image: int(rows[k]) for k, image in enumerate(times) if is_near[k]}]
-    counters = {each: [int(w) for w in words(each.stem) if w.isdecimal()] for each in images}
+    counters = {each: [int(w) for w in split_words(each.stem) if w.isdecimal()] for each in images}
     is_numbered = all(len(each) == 1 for each in counters.values())
     numbers = {image: each[0] for image, each in counters.items()} if is_numbered else {}
     row_of = {label: row for row, label in enumerate(table.labels or [])}

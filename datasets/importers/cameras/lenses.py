@@ -10,7 +10,7 @@ from ....core.arrays import Size
 from ....core.errors import DepthcueError
 from ....core.geometry import Intrinsics
 from ....core.text import read_text
-from ..folders.names import DEPTH_WORDS, IMAGE_WORDS, words
+from ..folders.names import DEPTH_WORDS, IMAGE_WORDS, split_words
 from .text import NUMBER, parse_camera, read_camera, scaled
 
 _LARGEST_FILE = 20_000_000
@@ -128,9 +128,11 @@ def _colour_section(text: str) -> str:
     colour = {
         name: section
         for name, section in sections
-        if IMAGE_WORDS.intersection(words(name))
-        and DEPTH_WORDS.isdisjoint(words(name))
+        if IMAGE_WORDS.intersection(split_words(name))
+        and DEPTH_WORDS.isdisjoint(split_words(name))
         and isinstance(section, dict | list)
     }
-    has_depth_camera = any("depth" in words(k) and isinstance(v, dict | list) for k, v in sections)
+    has_depth_camera = any(
+        "depth" in split_words(k) and isinstance(v, dict | list) for k, v in sections
+    )
     return json.dumps(colour) if colour and has_depth_camera else text

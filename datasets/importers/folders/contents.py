@@ -14,7 +14,7 @@ from ..recordings import a_few
 from ..sources import require_pairs
 from ..units import FolderSettings
 from .extras import find_extras
-from .names import split_of_list, tidy, words
+from .names import split_of_list, split_words, tidy
 from .pairing import Pairs, pair_by_list, pair_by_name
 from .places import Place, Places, seven_scenes_splits
 
@@ -150,5 +150,8 @@ def _require_frames(pairs: Pairs, files: list[Path], root: Path, settings: Folde
 
 
 def _is_unreadable_depth(path: Path) -> bool:
-    suffix, is_named = path.suffix.lower(), "depth" in words(f"{path.parent.name} {path.stem}")
+    suffix, is_named = (
+        path.suffix.lower(),
+        "depth" in split_words(f"{path.parent.name} {path.stem}"),
+    )
     return suffix == ".depth" or (is_named and suffix in _OTHER_DEPTH_SUFFIXES)

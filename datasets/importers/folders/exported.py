@@ -18,7 +18,7 @@ from ...frames import SequenceInfo
 from ...splitting.splits import Split
 from ...splitting.timelines import Timeline
 from ...store import Location
-from ..copying import Imported, Options, store
+from ..copying import ImportOptions, ImportSummary, store
 from ..sources import Found, FrameSources, SequenceSources, Source
 from ..units import FolderSettings
 from .pairing import pair_by_list
@@ -42,8 +42,8 @@ def find_export(root: Path, settings: FolderSettings) -> Path | None:
 
 
 def import_export(
-    manifest: Path, dataset: Location, listing: Path | None, options: Options
-) -> Imported:
+    manifest: Path, dataset: Location, listing: Path | None, options: ImportOptions
+) -> ImportSummary:
     """Its frames that are still there. With a `listing`, only those that it names."""
     folder = manifest.parent
     listed = (

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..depth_forms import read_mask
-from .names import DEPTH_WORDS, IMAGE_WORDS, ROLE_WORDS, key_of, parts_under, words
+from .names import DEPTH_WORDS, IMAGE_WORDS, ROLE_WORDS, key_of, parts_under, split_words
 from .pairing import SUFFIXES
 
 _CONFIDENCE_WORDS = {"conf", "confs", "confidence", "confidences"}
@@ -49,7 +49,7 @@ def find_extras(files: Sequence[Path], roots: Sequence[Path]) -> Extras:
         else:
             own = key_of([parts[index]], _EXTRA_WORDS)
             key = *key_of(parts[:index]), *own, *key_of(parts[index + 1 :])
-            named[path] = _EXTRA_WORDS.intersection(words(parts[index])), key
+            named[path] = _EXTRA_WORDS.intersection(split_words(parts[index])), key
     owners = defaultdict(list)
     for path, parts in plain.items() if named else ():
         owners[key_of(parts)].append(path)
@@ -65,7 +65,7 @@ def find_extras(files: Sequence[Path], roots: Sequence[Path]) -> Extras:
     folders = {path.parent for path in matched}
     if plain:
         others = {path.parent for path in named}
-        folders |= {each for each in others if set() < {*words(each.name)} <= _NEVER_IMAGES}
+        folders |= {each for each in others if set() < {*split_words(each.name)} <= _NEVER_IMAGES}
     unused = {path for path in named if path.parent in folders} - {*masks}
     return Extras(dict(by_owner), sorted(unused))
 
@@ -74,7 +74,7 @@ def _extra_part(parts: Sequence[str]) -> int | None:
     """The innermost name that marks an extra, unless one within it says what the file is."""
     is_settled = False
     for index in reversed(range(len(parts))):
-        said = set(words(parts[index]))
+        said = set(split_words(parts[index]))
         # In a folder such as `depth_vis`, a file's own name settles nothing.
         if said & _EXTRA_WORDS and (not is_settled or said <= _EXTRA_WORDS | ROLE_WORDS):
             return index

@@ -16,7 +16,7 @@ from ....core.video import Video
 from ...store import Location
 from ..cameras.lenses import Lens
 from ..cameras.text import scaled
-from ..copying import DEFAULTS, Imported, Options, store
+from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
 from ..recordings import RawFrame, Recording, a_few, mark, outline, sequences_of
 from ..sources import Found, FrameSources, SequenceSources, Source
 from ..units import PLAIN, FolderSettings, check_unit, read_depth
@@ -31,8 +31,11 @@ _GLANCES = 6  # at maps from all over a folder, beside the first of each recordi
 
 
 def import_folder(
-    source: Path, dataset: Location, settings: FolderSettings = PLAIN, options: Options = DEFAULTS
-) -> Imported:
+    source: Path,
+    dataset: Location,
+    settings: FolderSettings = PLAIN,
+    options: ImportOptions = DEFAULTS,
+) -> ImportSummary:
     """Import a folder of images with their depth, cameras and poses, or a video.
 
     Each folder of images is a scene, and folders named train, val and test settle the splits.
@@ -153,8 +156,8 @@ def _glance(contents: Contents, image: Path, path: Path, size: Size) -> Glance:
 
 
 def _import_video(
-    path: Path, dataset: Location, settings: FolderSettings, options: Options
-) -> Imported:
+    path: Path, dataset: Location, settings: FolderSettings, options: ImportOptions
+) -> ImportSummary:
     if settings.depth or settings.depth_scale or settings.listing:
         raise DepthcueError(
             "A video is imported without depth.", "Save its frames as images first."

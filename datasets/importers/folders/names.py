@@ -27,7 +27,7 @@ _TIME = re.compile(r"\d+\.\d{3,}|\d{13,}")
 _COUNTED_TIME = re.compile(r"\d{7}-(\d{12})")  # Redwood's and SUN3D's microseconds
 
 
-def words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
@@ -49,12 +49,14 @@ def parts_under(path: Path, root: Path) -> tuple[str, ...]:
 
 def key_of(parts: Sequence[str], without: Set[str] = frozenset()) -> tuple[str, ...]:
     """What the files of one frame have in common: their words, but for "rgb" and the like."""
-    return tuple(w for w in words(" ".join(parts)) if w not in ROLE_WORDS and w not in without)
+    return tuple(
+        w for w in split_words(" ".join(parts)) if w not in ROLE_WORDS and w not in without
+    )
 
 
 @lru_cache(maxsize=1024)
 def only_says_role(name: str) -> bool:
-    return set(words(name)) <= ROLE_WORDS
+    return set(split_words(name)) <= ROLE_WORDS
 
 
 def place_of(image: Path, root: Path) -> tuple[str, ...]:
@@ -74,8 +76,8 @@ def without_cameras(place: Sequence[str]) -> tuple[str, ...]:
         rest, cameras = _CAMERA.subn("", name.lower())
         if rescan := _RESCAN.fullmatch(name):
             shared.append(rescan[1])
-        elif not set(words(rest)) <= _CAMERA_WORDS:
-            shared.append("_".join(words(rest)) if cameras else name)
+        elif not set(split_words(rest)) <= _CAMERA_WORDS:
+            shared.append("_".join(split_words(rest)) if cameras else name)
     return tuple(shared)
 
 
@@ -94,17 +96,17 @@ def seconds(time: float) -> float:
 
 def split_named(folder: str) -> str | None:
     """`test` and `test_images` name a split. `test track` does not."""
-    rest = [word for word in words(folder) if word not in _SPLIT_FILLERS]
+    rest = [word for word in split_words(folder) if word not in _SPLIT_FILLERS]
     return _SPLITS.get(rest[0]) if len(rest) == 1 else None
 
 
 def mentions_split(folder: str) -> bool:
-    return not _SPLITS.keys().isdisjoint(words(folder))
+    return not _SPLITS.keys().isdisjoint(split_words(folder))
 
 
 def split_of_list(listing: Path) -> str | None:
     """As in `train.txt` and `eigen_test_files_with_gt.txt`."""
-    rest = [word for word in words(listing.stem) if word not in _LIST_FILLERS]
+    rest = [word for word in split_words(listing.stem) if word not in _LIST_FILLERS]
     return _SPLITS.get(rest[-1]) if rest else None
 
 

@@ -21,9 +21,9 @@ from .names import (
     key_of,
     parts_under,
     seconds,
+    split_words,
     tidy,
     time_of,
-    words,
 )
 
 SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES, ".pgm"}
@@ -132,7 +132,7 @@ def _unregistered(parts: _Parts, maps: set[Path]) -> set[Path]:
     """
     kinds: dict[tuple[str, ...], dict[tuple[bool, bool], list[Path]]] = {}
     for path, each in parts.items():
-        name = [word for word in words(each[-1]) if not word.isdecimal()]
+        name = [word for word in split_words(each[-1]) if not word.isdecimal()]
         said = key_of([*each[:-1], *name])
         kind = tuple(word for word in said if word not in _REGISTERED_WORDS)
         is_aligned = not {*said}.isdisjoint(_REGISTERED_WORDS - {"to"})
@@ -154,7 +154,7 @@ def _by_key(parts: _Parts, maps: set[Path], _: object) -> _Found:
 
 def _by_added_words(parts: _Parts, maps: set[Path], _: object) -> _Found:
     keys = {
-        path: (_recording(each), *(int(w) for w in words(each[-1]) if w.isdecimal()))
+        path: (_recording(each), *(int(w) for w in split_words(each[-1]) if w.isdecimal()))
         for path, each in parts.items()
     }
     for images, depths in _sides(keys, maps):
@@ -186,12 +186,12 @@ def _by_time(parts: _Parts, maps: set[Path], listed: Mapping[Path, float]) -> _F
 
 
 def _recording(parts: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name.lower() for name in parts[:-1] if ROLE_WORDS.isdisjoint(words(name)))
+    return tuple(name.lower() for name in parts[:-1] if ROLE_WORDS.isdisjoint(split_words(name)))
 
 
 def _other_words(parts: tuple[str, ...]) -> set[str]:
     """Beside the recording and the frame's number."""
-    folders = [name for name in parts[:-1] if not ROLE_WORDS.isdisjoint(words(name))]
+    folders = [name for name in parts[:-1] if not ROLE_WORDS.isdisjoint(split_words(name))]
     return {*key_of(folders), *(word for word in key_of(parts[-1:]) if not word.isdecimal())}
 
 
@@ -213,7 +213,9 @@ def _parse(line: str) -> tuple[str, str | None] | None:
     if match is None:
         return None
     first, second = match[1].strip(), match[2] and match[2].strip()
-    is_depth_first = second and DEPTH_WORDS.intersection(words(first)).difference(words(second))
+    is_depth_first = second and DEPTH_WORDS.intersection(split_words(first)).difference(
+        split_words(second)
+    )
     return (second, first) if is_depth_first else (first, second)
 
 
@@ -241,6 +243,6 @@ def _is_depth(path: Path, root: Path, files: set[Path]) -> bool:
 def _is_named_depth(path: Path, root: Path) -> bool | None:
     """The innermost name that says anything decides: depth_data/rgb/1.png is an image."""
     for name in reversed(parts_under(path, root)):
-        if roles := _TELLING_WORDS.intersection(words(name)):
+        if roles := _TELLING_WORDS.intersection(split_words(name)):
             return bool(roles & DEPTH_WORDS)
     return None

@@ -81,7 +81,7 @@ class Places:
                     path
                     for path in files_under(folder)
                     if path.suffix.lower() in IMAGE_SUFFIXES
-                    and "depth" not in names.words(str(path.relative_to(folder)))
+                    and "depth" not in names.split_words(str(path.relative_to(folder)))
                 ]
                 if pictures:
                     return (*shared, self._home.parent.name)[0], min(pictures, key=natural_order)

@@ -8,18 +8,22 @@ from ....core.progress import Status
 from ...store import Location
 from ..benchmarks import vkitti
 from ..benchmarks.middlebury import DISPARITY_FILES, import_middlebury
-from ..copying import Imported, Options
+from ..copying import ImportOptions, ImportSummary
 from ..layouts import LAYOUTS
 from ..layouts.importing import import_frames
 from ..units import FolderSettings
 from .exported import find_export, import_export
-from .names import DEPTH_WORDS, parts_under, words
+from .names import DEPTH_WORDS, parts_under, split_words
 from .pairing import SUFFIXES
 
 
 def import_known(
-    root: Path, files: Sequence[Path], dataset: Location, settings: FolderSettings, options: Options
-) -> Imported | None:
+    root: Path,
+    files: Sequence[Path],
+    dataset: Location,
+    settings: FolderSettings,
+    options: ImportOptions,
+) -> ImportSummary | None:
     """None if the layout is not known, or if the settings say how to read it instead."""
 
     def announce(title: str, homes: Iterable[Path]) -> None:
@@ -55,7 +59,7 @@ def _refuse_others(title: str, homes: set[Path], files: Sequence[Path], root: Pa
     folders = {path.parent for path in files}
     elsewhere = {each for each in folders if homes.isdisjoint([each, *each.parents])}
     for path in (p for p in files if p.parent in elsewhere and p.suffix.lower() in SUFFIXES):
-        if DEPTH_WORDS.intersection(words(" ".join(parts_under(path, root)))):
+        if DEPTH_WORDS.intersection(split_words(" ".join(parts_under(path, root)))):
             raise DepthcueError(
                 f"{root} holds the layout of {title} in {min(homes)}, and other depth: {path}.",
                 "Import each recording's folder by itself. They can go into the same data set.",

@@ -5,7 +5,7 @@ from pathlib import Path
 from ....core.files import files_under
 from ....core.settings import look_up
 from ...store import Location
-from ..copying import DEFAULTS, Imported, Options
+from ..copying import DEFAULTS, ImportOptions, ImportSummary
 from ..folders.names import tidy
 from ..units import PLAIN, FolderSettings
 from .airsim import AIRSIM
@@ -42,8 +42,8 @@ def import_layout(
     source: Path,
     dataset: Location,
     settings: FolderSettings = PLAIN,
-    options: Options = DEFAULTS,
-) -> Imported:
+    options: ImportOptions = DEFAULTS,
+) -> ImportSummary:
     """Import whatever lies under `source` in the layout of that name, such as "tartanair".
 
     The layout states the depth's unit. Of the `settings`, those on the camera, the poses, sky,

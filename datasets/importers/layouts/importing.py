@@ -12,7 +12,7 @@ from ....core.errors import DepthcueError
 from ....core.files import fingerprint
 from ....core.video import VIDEO_SUFFIXES
 from ...store import Location
-from ..copying import Imported, Options, store
+from ..copying import ImportOptions, ImportSummary, store
 from ..folders.names import readable
 from ..recordings import RawFrame, Recording, mark, sequences_of
 from ..sources import Found, require_pairs
@@ -27,8 +27,8 @@ def import_frames(
     files: Sequence[Path],
     dataset: Location,
     settings: FolderSettings,
-    options: Options,
-) -> Imported:
+    options: ImportOptions,
+) -> ImportSummary:
     """`frames` are those that the layout found among the `files` under `root`."""
     images = [each for each in frames if "image" in each.paths]
     maps, pairs = (sum("depth" in each.paths for each in some) for some in (frames, images))

@@ -12,19 +12,19 @@ import numpy as np
 
 from ..core.errors import DepthcueError
 from ..core.geometry import Intrinsics
-from .checks.agreement import stereo_partner, unseen_share
-from .checks.doubts import Miniature, doubts
+from .checks.agreement import missing_depth_share, stereo_partner
+from .checks.frame_pairs import Thumbnail, check_frame_pair
 from .checks.screening import check_picture_moved, is_usable
 from .rig import Rig, differ
 from .shots import Shot, Viewpoint
 from .unrealcv import PATCH
 
-MOST_UNSEEN = 0.015  # the share of a frame that stereo may find nearer than its depth
+MAX_MISSING_DEPTH = 0.015  # the share of a frame that stereo may find nearer than its depth
 _MOST_REJECTED = 3  # in one shard; more cannot be chance
 _LEAST_OVERLAP = 0.5  # of successive frames, for the quick look to see what all of them lack
 
 
-class Shooting:
+class ShardCapture:
     """The frames of one shard. `previous` is the frame before them, if it is at hand."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Shooting:
         if self.retaken:
             self._previous = None if before is None else self._shrunk(self.shots[before])
         current = self._shrunk(shot)
-        found = doubts(self._previous, current)
+        found = check_frame_pair(self._previous, current)
         self._overlaps.append(found.overlap)
         self.shots[row], self._previous = shot, current
         # Reflections and traffic displace detail for many frames on end. If stereo has just
@@ -105,7 +105,9 @@ class Shooting:
             return None, False
         check_picture_moved(shot, partner)
         is_waived = "coverage" in plan.waive
-        return shot, not is_waived and unseen_share(shot, partner, self._lens) > MOST_UNSEEN
+        return shot, not is_waived and missing_depth_share(
+            shot, partner, self._lens
+        ) > MAX_MISSING_DEPTH
 
     def _reject(self, row: int) -> None:
         self.rejected += 1
@@ -117,5 +119,5 @@ class Shooting:
                 "plan. The same command then resumes.",
             )
 
-    def _shrunk(self, shot: Shot) -> Miniature:
-        return Miniature.of(shot.rgb, shot.depth, self._lens, shot.view.pose)
+    def _shrunk(self, shot: Shot) -> Thumbnail:
+        return Thumbnail.from_frame(shot.rgb, shot.depth, self._lens, shot.view.pose)

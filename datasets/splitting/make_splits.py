@@ -24,7 +24,7 @@ from .timelines import Timeline
 _SHARE = re.compile(r"\s*(\d+(?:\.\d*)?)\s*%\s*")
 
 
-def divide(
+def make_splits(
     location: Location,
     *,
     standard: str | None = None,

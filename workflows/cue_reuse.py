@@ -8,7 +8,7 @@ from ..models import load_model
 from ..models.saving import SETTINGS_FILE
 
 
-def with_fits_from(origin: str, cues: list[Cue]) -> list[Cue]:
+def reuse_fitted_cues(origin: str, cues: list[Cue]) -> list[Cue]:
     """Each cue that is fitted on frames, replaced by the one that `origin` has."""
     if not (Path(origin) / SETTINGS_FILE).exists():
         return [load_cue(cue.letter, origin) if cue.needs_frames else cue for cue in cues]

@@ -29,7 +29,7 @@ _MOST_SEEN_THROUGH, _MOST_DISPLACED = 0.002, 0.011  # shares of a frame
 _AROUND, _BLOB = np.ones((3, 3), np.uint8), np.ones((2, 2), np.uint8)
 
 
-class Doubts(NamedTuple):
+class PairCheck(NamedTuple):
     about_previous: bool
     about_current: bool
     is_displaced: bool  # detail is not where both depths put it, as if both lacked something
@@ -37,14 +37,14 @@ class Doubts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Miniature:
+class Thumbnail:
     rgb: Rgb
     depth: Depth  # finite, and above zero
     lens: Array  # the 3 x 3 matrix of intrinsics
     pose: Pose
 
     @classmethod
-    def of(cls, rgb: Rgb, depth: Depth, camera: Intrinsics, pose: Pose) -> Miniature:
+    def from_frame(cls, rgb: Rgb, depth: Depth, camera: Intrinsics, pose: Pose) -> Thumbnail:
         step = min(-(-depth.shape[1] // _WIDTH), depth.shape[0] // 8)
         height, width = (side // step for side in depth.shape)
         whole_steps = np.s_[: height * step, : width * step]
@@ -84,11 +84,11 @@ class Miniature:
         return found
 
 
-def doubts(previous: Miniature | None, current: Miniature) -> Doubts:
+def check_frame_pair(previous: Thumbnail | None, current: Thumbnail) -> PairCheck:
     """Which of two successive frames deserve a closer look. Both are of one size."""
     sharpness = _sharpness(current, current)
     if previous is None:
-        return Doubts(False, sharpness < _LEAST_SHARPNESS, False, 0.0)
+        return PairCheck(False, sharpness < _LEAST_SHARPNESS, False, 0.0)
     forth, back = _Reprojection(previous, current), _Reprojection(current, previous)
     # A picture that fits the other frame's depth better than its own.
     about_both = (
@@ -96,7 +96,7 @@ def doubts(previous: Miniature | None, current: Miniature) -> Doubts:
         or _sharpness(previous, current) > _sharpness(previous, previous) + _CLEARLY_SHARPER
     )
     is_stale = sharpness < _LEAST_SHARPNESS or np.array_equal(previous.rgb, current.rgb)
-    return Doubts(
+    return PairCheck(
         about_previous=about_both or back.is_seen_through(),
         about_current=about_both or is_stale or forth.is_seen_through(),
         is_displaced=max(forth.displaced_share(), back.displaced_share()) > _MOST_DISPLACED,
@@ -104,7 +104,7 @@ def doubts(previous: Miniature | None, current: Miniature) -> Doubts:
     )
 
 
-def _sharpness(picture: Miniature, depth: Miniature) -> float:
+def _sharpness(picture: Thumbnail, depth: Thumbnail) -> float:
     """How much more a picture changes across outlines than near them: 1 by chance, NaN without."""
     across, near = np.hstack(
         [edges[:, outline] for edges, outline in zip(picture.edges, depth.outlines, strict=True)]
@@ -115,7 +115,7 @@ def _sharpness(picture: Miniature, depth: Miniature) -> float:
 class _Reprojection:
     """Each pixel of one frame, carried by its depth to its place in another."""
 
-    def __init__(self, source: Miniature, target: Miniature) -> None:
+    def __init__(self, source: Thumbnail, target: Thumbnail) -> None:
         self._source, self._target = source, target
         motion = target.lens @ np.linalg.solve(target.pose, source.pose)[:3]
         turn, shift = motion[:, :3] @ np.linalg.inv(source.lens), motion[:, 3]
