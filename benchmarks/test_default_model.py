@@ -15,9 +15,9 @@ from depthcue.core.images import read_rgb
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_middlebury
 from depthcue.evaluation import ScoringOptions, evaluate
-from depthcue.evaluation.predictors import of_model
+from depthcue.evaluation.predictors import from_model
 from depthcue.evaluation.protocols import protocol_for
-from depthcue.evaluation.scoring import tally_frames
+from depthcue.evaluation.scoring import accumulate_metrics
 from depthcue.models import load_model
 from depthcue.models.architectures.dino import Dino
 from depthcue.models.base import DepthNetwork, Target
@@ -36,8 +36,10 @@ def time_shortest_that_learns(benchmark, nyu, learn):
     def search():
         for steps in LENGTHS:
             model, seconds = learn(steps)
-            predictor = of_model("", model, lambda _: [], protocol)
-            if (delta1 := tally_frames(predictor, frames, protocol).metrics["delta1"]) >= 0.87:
+            predictor = from_model("", model, lambda _: [], protocol)
+            if (
+                delta1 := accumulate_metrics(predictor, frames, protocol).metrics["delta1"]
+            ) >= 0.87:
                 break
         clock[0] += seconds
         benchmark.extra_info.update(steps=steps, delta1=f"{delta1:.3f}")
@@ -70,7 +72,7 @@ def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
     def learn(steps):
         start = time.perf_counter()
         network = DepthNetwork(architecture, {"I": 3}, untrained.depth)
-        network.normalise_by(*architecture.load_pretrained(network.body))
+        network.set_statistics(*architecture.load_pretrained(network.body))
         encoder = set(network.body.encoder.parameters())
         groups = [
             {"params": [p for p in network.parameters() if (p in encoder) == k]}

@@ -36,7 +36,7 @@ def test_familiar_size_and_overlap(benchmark, kitti_frames):
     def compute():
         rgb = next(frames)
         return [
-            cue.spread(s, rgb.shape[:2])
+            cue.to_map(s, rgb.shape[:2])
             for cue, s in zip(cues, encode_cues(cues, rgb), strict=True)
         ]
 

@@ -13,15 +13,15 @@ from depthcue.cues.inputs import Inputs
 from depthcue.cues.storage import CueReader
 from depthcue.datasets import open_dataset
 from depthcue.training import make_recipe
-from depthcue.training.data.batches import Batches
+from depthcue.training.data.loader import BatchLoader
 from depthcue.training.data.samples import Batch
 from depthcue.training.data.sources import open_sources
 from depthcue.training.engine import Process
-from depthcue.training.engine.step import Stepper
+from depthcue.training.engine.trainer import Trainer
 from depthcue.training.tasks.depth import DepthTask
-from depthcue.training.tasks.initialisation import Start, new_model
-from depthcue.training.tasks.targets import as_compared
-from depthcue.training.tasks.validation import Validation
+from depthcue.training.tasks.initialisation import StartingPoint, new_model
+from depthcue.training.tasks.targets import loss_inputs
+from depthcue.training.tasks.validation import Validator
 
 CPU = torch.device("cpu")
 LOADER = "a batch of four augmented 704x352 IRFO crops (peer: PNG and .npz)"
@@ -44,7 +44,7 @@ def stores(kitti_pairs, import_frames, tmp_path_factory):
     reader, files = CueReader(dataset, cues, dataset.frames()), []
     for frame, pair in zip(dataset.frames(), pairs.items(), strict=True):
         maps = [
-            cue.spread(form, frame.depth.shape)
+            cue.to_map(form, frame.depth.shape)
             for cue, form in zip(cues, reader(frame), strict=True)
         ]
         files.append((*pair, folder / f"{frame.row}.npz"))
@@ -84,13 +84,13 @@ def plain_batch(files, recipe, random):
 def our_batches(stores, recipe):
     dataset, reader, _ = stores
     sources = open_sources(dataset.location, "train")
-    return Batches(sources, Inputs.of_dataset("IRFO", dataset), reader, recipe)
+    return BatchLoader(sources, Inputs.of_dataset("IRFO", dataset), reader, recipe)
 
 
 def our_task(stores, recipe):
     data = our_batches(stores, recipe)
-    model = new_model(data, Start(), [], [])
-    return DepthTask(model, data, Validation(model, data.sources, [], None))
+    model = new_model(data, StartingPoint(), [], [])
+    return DepthTask(model, data, Validator(model, data.sources, [], None))
 
 
 def test_peer_loader(benchmark, stores):
@@ -117,7 +117,7 @@ def test_peer_step(benchmark, stores, name):
     def step():
         batch = plain_batch(stores[2], recipe, random)
         prediction = network(batch.inputs.contiguous() / 128 - 1)
-        terms = task.loss(*as_compared(prediction, batch, task.model.depth, 0))
+        terms = task.loss(*loss_inputs(prediction, batch, task.model.depth, 0))
         optimiser.zero_grad()
         terms.get("total", terms["loss"]).backward()
         optimiser.step()
@@ -129,13 +129,13 @@ def test_peer_step(benchmark, stores, name):
 def test_step(benchmark, stores, name):
     benchmark.group = f"a training step on IRFO: {name} (peer: plain loop and loader)"
     task, numbers, waited = our_task(stores, make_recipe(*RECIPES[name])), count(), []
-    stepper, steps = Stepper(task, Process(CPU)), task.batches(range(99), Process(CPU))
+    trainer, steps = Trainer(task, Process(CPU)), task.batches(range(99), Process(CPU))
 
     def step():
         start = time.perf_counter()
         parts = next(steps)
         waited.append(time.perf_counter() - start)
-        stepper.take(parts, next(numbers))
+        trainer.train_step(parts, next(numbers))
 
     benchmark.pedantic(step, rounds=12, warmup_rounds=2)
     benchmark.extra_info["waiting for data"] = (

@@ -95,7 +95,7 @@ def calibrate(
 
     with reporting() as report:
         fit = calibrate(model, dataset, out, split, frames, device, report)
-    for doubt in fit.doubts:
+    for doubt in fit.warnings:
         say(doubt)
     if json:
         return print_json(asdict(fit))

@@ -62,12 +62,12 @@ def evaluate(
 ) -> None:
     """Score a model or saved predictions, on frames that it has not seen."""
     from ..evaluation import ScoringOptions
-    from ..workflows.scores import score_any
+    from ..workflows.scores import evaluate_datasets
 
     is_named_first = not (predictions or model) and len(names) > 1
     model, datasets = (names[0], names[1:]) if is_named_first else (model, names)
     with reporting() as report:
-        results = score_any(
+        results = evaluate_datasets(
             datasets,
             ScoringOptions(split, protocol, pooled, flip, align),
             predictions=predictions,
@@ -123,11 +123,11 @@ def compare(
 ) -> None:
     """Set scores side by side. Runs that differ only in their seed share a row."""
     from ..evaluation import ScoringOptions
-    from ..workflows.scores import compare_any
+    from ..workflows.scores import compare_models
 
     check_format(form)
     with reporting() as report:
-        table, compared = compare_any(
+        table, compared = compare_models(
             runs, dataset, ScoringOptions(split, protocol, pooled, flip, align), device, report
         )
     if json or form.lower() == "json":

@@ -16,11 +16,13 @@ def settings(
     """List what `train --set` can change, with each setting's value in a recipe."""
     from ..models.catalogue import DEFAULT_MODEL
     from ..training import make_recipe
-    from ..training.choosing import default_recipe
+    from ..training.recipe_selection import default_recipe
 
     model = model or DEFAULT_MODEL
     name = recipe or default_recipe(model, None)
     chosen = make_recipe(model, name)
-    shown = chosen.changed({"loss": chosen.loss})
-    rows = [{"setting": f.name, "value": v, "meaning": f.doc} for f, v in shown.declared.items()]
+    shown = chosen.with_settings({"loss": chosen.loss})
+    rows = [
+        {"setting": f.name, "value": v, "meaning": f.doc} for f, v in shown.declarations.items()
+    ]
     print_json(rows) if json else print_records(f"Model {model}, recipe {name}", rows)

@@ -20,7 +20,7 @@ from .options import (
 from .output import JsonFlag, is_first_process, print_json, print_table, reporting, say
 
 if TYPE_CHECKING:
-    from ..training.engine import Trained
+    from ..training.engine import TrainingResult
 
 Model = Annotated[
     str | None,
@@ -83,7 +83,7 @@ def train(
     """Train a depth network. The same command resumes it, and more --steps extend it."""
     from .. import training
     from ..core.cluster import Cluster
-    from ..training.choosing import choose_recipe
+    from ..training.recipe_selection import choose_recipe
 
     letters = cue_letters(inputs or "") or None
     asked = settings(changes, steps=steps, seed=seed, live=live, encoder_from=encoder_from)
@@ -125,7 +125,7 @@ def pretrain(
 ) -> None:
     """Teach a model's encoder to fill in hidden parts of images and cues. It needs no depth."""
     from .. import training
-    from ..training.choosing import choose_recipe
+    from ..training.recipe_selection import choose_recipe
 
     letters, asked = cue_letters(inputs), settings(changes, steps=steps, seed=seed)
     title, chosen = choose_recipe(
@@ -170,7 +170,7 @@ def _say_once(text: str) -> None:
         say(text)
 
 
-def _print(trained: Trained, out: Path, json: bool) -> None:
+def _print(trained: TrainingResult, out: Path, json: bool) -> None:
     if not is_first_process():
         return
     if json:

@@ -17,10 +17,10 @@ from ..core.progress import Report
 from ..datasets import Frame, Frames
 from ..datasets.splitting.leaks import UsedFrames
 
-Stored = dict[str, Array]
+CueArrays = dict[str, Array]
 
 
-class Labelled(NamedTuple):
+class LabelMap(NamedTuple):
     """A cue that is constant on each object. Its edges are never blended."""
 
     labels: Array  # rows x columns; 0 is the background
@@ -28,12 +28,12 @@ class Labelled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Subject:
+class CueInput:
     """What a cue is computed from."""
 
     rgb: Rgb
     frame: Frame | None = None  # only masks that were made elsewhere need to know it
-    source: Stored = field(default_factory=dict)  # the stored form of the cue's source
+    source: CueArrays = field(default_factory=dict)  # the stored form of the cue's source
 
     @property
     def size(self) -> Size:
@@ -80,29 +80,29 @@ class Cue(ABC):
     def channels(self) -> int: ...
 
     @abstractmethod
-    def encode(self, rgb: Rgb) -> Stored:
+    def encode(self, rgb: Rgb) -> CueArrays:
         """The cue in its smallest form. Shapes and types depend only on the frame's size."""
 
     @abstractmethod
-    def decode(self, stored: Stored, size: Size) -> Array | Labelled:
+    def decode(self, stored: CueArrays, size: Size) -> Array | LabelMap:
         """A float32 map, rows x columns x channels, at any resolution, that spans the frame."""
 
     def __call__(self, rgb: Rgb) -> Array:
         """The cue at the frame's resolution: float32, height x width x channels."""
-        return self.spread(self.encode(rgb), (rgb.shape[0], rgb.shape[1]))
+        return self.to_map(self.encode(rgb), (rgb.shape[0], rgb.shape[1]))
 
-    def spread(self, stored: Stored, size: Size, to: Size | None = None) -> Array:
+    def to_map(self, stored: CueArrays, size: Size, to: Size | None = None) -> Array:
         """The same, from its stored form; or at another resolution."""
         decoded = self.decode(stored, size)
-        if isinstance(decoded, Labelled):
+        if isinstance(decoded, LabelMap):
             return decoded.table.take(resize_nearest(decoded.labels, to or size), axis=0)
         return resize(decoded, to or size)
 
-    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
+    def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
         """Frames of one size. A network overrides this to run them in batches."""
         return [self.encode(subject.rgb) for subject in subjects]
 
-    def empty(self, size: Size) -> Stored:
+    def empty(self, size: Size) -> CueArrays:
         """Arrays with the shapes and types that `encode_many` gives for frames of that size."""
         return self.encode(np.zeros((*size, 3), np.uint8))
 
@@ -168,20 +168,20 @@ class Cue(ABC):
         return set(self.seen.scenes)
 
     @property
-    def deciding_settings(self) -> dict[str, Any]:
+    def identity_settings(self) -> dict[str, Any]:
         return self.settings | (self.stand_ins() if self.fit else {})
 
     @cached_property
     def identity(self) -> str:
         """Names all that decides the cue's values, apart from device and precision."""
-        return self.digest(self.deciding_settings, self.source.identity if self.source else None)
+        return self.digest(self.identity_settings, self.source.identity if self.source else None)
 
     @cached_property
     def fingerprint(self) -> str:
         """The name that it is stored under: its identity at the time when it was first stored."""
         if stored := self.stored_as.get(self.identity):
             return stored.fingerprint
-        return self.digest(self.deciding_settings, self.source.fingerprint if self.source else None)
+        return self.digest(self.identity_settings, self.source.fingerprint if self.source else None)
 
     def digest(self, settings: Mapping[str, Any], source: str | None) -> str:
         """Stored cues are checked with this, so it must never change."""
@@ -197,14 +197,14 @@ class Cue(ABC):
         return fingerprint([self.letter, self.version, plain, below, learned])
 
 
-def encode_cues(cues: Sequence[Cue], rgb: Rgb, frame: Frame | None = None) -> list[Stored]:
+def encode_cues(cues: Sequence[Cue], rgb: Rgb, frame: Frame | None = None) -> list[CueArrays]:
     """Each cue's stored form. What several of them are derived from is computed once."""
-    done: dict[str, Stored] = {}
+    done: dict[str, CueArrays] = {}
 
-    def encoded(cue: Cue) -> Stored:
+    def encoded(cue: Cue) -> CueArrays:
         if cue.fingerprint not in done:
             source = encoded(cue.source.on(cue.device)) if cue.source else {}
-            own = cue.encode_many([Subject(rgb, frame, source)])[0] if cue.is_stored else {}
+            own = cue.encode_many([CueInput(rgb, frame, source)])[0] if cue.is_stored else {}
             done[cue.fingerprint] = source | own
         return done[cue.fingerprint]
 

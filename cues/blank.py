@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Array, Rgb, Size
-from .base import Cue, Stored
+from .base import Cue, CueArrays
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class Blank(Cue):
     version = 1
     is_stored = False
 
-    def encode(self, rgb: Rgb) -> Stored:
+    def encode(self, rgb: Rgb) -> CueArrays:
         return {}
 
-    def decode(self, stored: Stored, size: Size) -> Array:
+    def decode(self, stored: CueArrays, size: Size) -> Array:
         return np.full((1, 1, 1), 100, np.float32)

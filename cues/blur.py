@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core.arrays import Array, Rgb, Size
-from .base import Cue, Stored
+from .base import Cue, CueArrays
 
 STRIDE = 4  # pixels between patches, so the map has a quarter of the frame's resolution
 PATCH_SIZES = (3, 7, 15, 31)
@@ -38,14 +38,14 @@ class Blur(Cue):
     channels = 1
     version = 1
 
-    def encode(self, rgb: Rgb) -> Stored:
+    def encode(self, rgb: Rgb) -> CueArrays:
         grey = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (3, 3), 0.5)
         detail = _scale_to_one(_fine_detail(_gradient_magnitude(grey)))
         guide = cv2.GaussianBlur(cv2.resize(grey, detail.shape[::-1]), (3, 3), 1)
         sharpness = _smooth_within_edges(detail * _local_entropy(_to_bytes(detail)), guide)
         return {"sharpness": _to_bytes(_scale_to_one(sharpness))}
 
-    def decode(self, stored: Stored, size: Size) -> Array:
+    def decode(self, stored: CueArrays, size: Size) -> Array:
         sharpness: Array = stored["sharpness"][..., None] / np.float32(255)
         return sharpness
 

@@ -35,7 +35,7 @@ def known_cues() -> list[type[Cue]]:
     return [*CUES, *(PLUGINS[letter] for letter in sorted(PLUGINS))]
 
 
-def cue_kind(name: str) -> type[Cue]:
+def cue_class(name: str) -> type[Cue]:
     """By letter or by name."""
     for kind in known_cues():
         if name.lower() in (kind.letter.lower(), kind.name):
@@ -47,15 +47,15 @@ def cue_kind(name: str) -> type[Cue]:
     )
 
 
-def cue_kinds(letters: str) -> list[type[Cue]]:
+def cue_classes(letters: str) -> list[type[Cue]]:
     """Each once and in the order of `CUES`, so that "RLB", "blr" and "R,L,B" mean the same."""
-    named = {cue_kind(letter) for letter in letters if letter not in ", +"}
+    named = {cue_class(letter) for letter in letters if letter not in ", +"}
     return [kind for kind in known_cues() if kind in named]
 
 
 def input_letters(text: str) -> str:
     """Inputs in their one spelling: "r,i" is "IR"."""
-    cues = cue_kinds(text.upper().replace("I", ""))
+    cues = cue_classes(text.upper().replace("I", ""))
     return "I" * ("I" in text.upper()) + "".join(kind.letter for kind in cues)
 
 
@@ -64,7 +64,7 @@ def configure_cues(letters: str, changes: Mapping[str, Any] | None = None) -> li
 
     A setting without a letter goes to each of them that has it; `segmenter` leaves S alone.
     """
-    settings: dict[type[Cue], dict[str, Any]] = {kind: {} for kind in cue_kinds(letters)}
+    settings: dict[type[Cue], dict[str, Any]] = {kind: {} for kind in cue_classes(letters)}
     if not settings:
         raise DepthcueError("No cue is named.", "Name them by letter, as in --cues RLB.")
     for key, value in sorted((changes or {}).items(), key=lambda change: "." in change[0]):
@@ -82,14 +82,14 @@ def configure_cues(letters: str, changes: Mapping[str, Any] | None = None) -> li
 def has_setting(kind: type[Cue], key: str) -> bool:
     letter, _, name = key.rpartition(".")
     if letter:
-        return cue_kind(letter) is kind
+        return cue_class(letter) is kind
     return name in kind().settings and (kind, name) != (SceneLabels, "segmenter")
 
 
 def describe_cue(cue: Cue) -> dict[str, Any]:
     """All of a cue but its fitted arrays, as plain data."""
     stored = cue.stored_as.get(cue.identity)
-    deciding = stored.settings if stored and stored.settings is not None else cue.deciding_settings
+    deciding = stored.settings if stored and stored.settings is not None else cue.identity_settings
     settings = {name: value for name, value in cue.settings.items() if name in deciding}
     return {
         "letter": cue.letter,
@@ -107,7 +107,7 @@ def describe_cue(cue: Cue) -> dict[str, Any]:
 
 def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
     """It is checked against the settings that it was stored with, and computes as it did then."""
-    kind = cue_kind(description["letter"])
+    kind = cue_class(description["letter"])
     if description["version"] != kind.version:
         raise DepthcueError(
             f"Cue {kind.letter} was stored by version {description['version']} of its method; "
@@ -116,7 +116,7 @@ def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue
             if kind.letter in PLUGINS
             else "Upgrade depthcue.",
         )
-    cue = described_cue(kind, description, arrays)
+    cue = unchecked_cue(kind, description, arrays)
     stages = description["stages"]
     names = {s.identity: StoredAs(name) for s, name in zip(cue.stages, stages, strict=False)}
     deciding = description["settings"] | description.get("stand_ins", {})
@@ -131,7 +131,7 @@ def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue
     return cue
 
 
-def described_cue(kind: type[Cue], description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
+def unchecked_cue(kind: type[Cue], description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
     """Unchecked, and without the name that it was stored under."""
     stored = description["fit"]
     fit = stored and Fit(arrays, UsedFrames.from_plain(stored), stored["weights"])

@@ -17,15 +17,15 @@ from ..datasets.frames import Sequence
 from ..datasets.store import Location
 from ..datasets.writer import lock
 from . import storage
-from .base import Cue, Stored
-from .fitting import choose_cues, ready_cues
+from .base import Cue, CueArrays
+from .fitting import choose_cues, prepare_cues
 from .objects.class_tables import TableCue
 from .objects.found_classes import found_classes
 from .shards import Shard, Target, extract_shard
 
 
 @dataclass(frozen=True)
-class Extracted:
+class ExtractionResult:
     cues: list[Cue]
     computed: int  # frames that lacked at least one of them
     frames: int
@@ -38,7 +38,7 @@ def extract_cues(
     cluster: Cluster = AUTOMATIC,
     report: Report = silent,
     fit_on: str = "train",
-) -> Extracted:
+) -> ExtractionResult:
     """Extract cues for every frame, and make them the variants that training takes.
 
     A cue that learns and has no fit is fitted first, on that training split alone.
@@ -47,13 +47,13 @@ def extract_cues(
     frames = dataset.frames()
     wanted = choose_cues(dataset, cues, {}, fit_on) if isinstance(cues, str) else cues
     wanted = [cue.on(cluster.device or cue.device) for cue in wanted]
-    cues = ready_cues(dataset, wanted, fit_on, report)
+    cues = prepare_cues(dataset, wanted, fit_on, report)
     with _locked(dataset, cues):
         computed = _add_missing(dataset, cues, frames, cluster, report)
         for cue in cues:
             storage.make_default(dataset, cue)
         unknown = _unknown_classes(dataset, cues, frames, report)
-    return Extracted(cues, computed, len(frames), unknown)
+    return ExtractionResult(cues, computed, len(frames), unknown)
 
 
 def ensure_cues(
@@ -129,7 +129,7 @@ def _add_missing(
     return count
 
 
-def _empty(stage: Cue, size: Size) -> Stored:
+def _empty(stage: Cue, size: Size) -> CueArrays:
     try:
         return stage.empty(size)
     except Exception as error:  # a user's own cue may raise anything

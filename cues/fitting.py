@@ -28,14 +28,14 @@ def choose_cues(
     return cues
 
 
-def ready_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report) -> list[Cue]:
+def prepare_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report) -> list[Cue]:
     """Each prepared and fitted. An earlier fit on the same scenes serves again."""
     ready = []
     for cue in (cue.prepared() for cue in cues):
         if cue.needs_frames and not cue.fit:
             training = dataset.training_frames(fit_on)
             cue = earlier_fit(dataset, cue, training) or cue.fitted_on(training, report)
-        ready.append(storage.as_stored(dataset, cue))
+        ready.append(storage.with_stored_names(dataset, cue))
     return ready
 
 

@@ -12,14 +12,14 @@ from torch.nn import functional as F
 from ..core.arrays import Array, Rgb, Size
 from ..core.errors import DepthcueError
 from ..datasets import Dataset
-from .base import Cue, Labelled, Stored
-from .catalogue import cue_kinds, input_letters
+from .base import Cue, CueArrays, LabelMap
+from .catalogue import cue_classes, input_letters
 from .storage import default_variant, variants
 
 _MANY_CHANNELS = 8
 
 
-class Layer(NamedTuple):
+class FrameMap(NamedTuple):
     """A map that spans the frame: rows x columns x channels, or labels with their table."""
 
     values: Tensor
@@ -38,7 +38,7 @@ class Inputs:
     def of_dataset(cls, letters: str, dataset: Dataset, preferred: Collection[str] = ()) -> Inputs:
         """Letters such as "IRL", with each cue as last extracted, or as `preferred` names it."""
         letters, cues = input_letters(letters), []
-        for kind in cue_kinds(letters.removeprefix("I")):
+        for kind in cue_classes(letters.removeprefix("I")):
             named = (
                 [cue for cue in variants(dataset, kind) if cue.fingerprint in preferred]
                 if preferred
@@ -68,15 +68,17 @@ class Inputs:
     def channels(self) -> int:
         return sum(self.layout.values())
 
-    def layers(self, image: Rgb, stored: Sequence[Stored], frame: Size) -> list[Layer]:
+    def decode_maps(self, image: Rgb, stored: Sequence[CueArrays], frame: Size) -> list[FrameMap]:
         """The image, which may be resized, then each cue of that frame at its own resolution."""
-        layers = [Layer(torch.from_numpy(np.require(image, requirements=("C", "W"))))]
+        layers = [FrameMap(torch.from_numpy(np.require(image, requirements=("C", "W"))))]
         for cue, form in zip(self.cues, stored, strict=True):
             decoded = cue.decode(form, frame)
-            if isinstance(decoded, Labelled):
-                layers.append(Layer(*map(torch.from_numpy, decoded)))
+            if isinstance(decoded, LabelMap):
+                layers.append(FrameMap(*map(torch.from_numpy, decoded)))
             elif decoded.ndim == 3 and decoded.shape[2] == cue.channels:
-                layers.append(Layer(torch.from_numpy(np.require(decoded, np.float32, ("C", "W")))))
+                layers.append(
+                    FrameMap(torch.from_numpy(np.require(decoded, np.float32, ("C", "W"))))
+                )
             else:
                 raise DepthcueError(
                     f"Cue {cue.letter} decodes to the shape {decoded.shape}.",
@@ -96,7 +98,7 @@ def window_view(size: Size, top: float, left: float, window: Size) -> Array:
     return np.array([[scale_x, 0, centre_x], [0, scale_y, centre_y]], np.float32)
 
 
-class Sampler:
+class AffineSampler:
     """Reads layers of any resolution at the pixels of one view.
 
     A view is an affine map from the output to the frame, both running from -1 to 1. It knows no
@@ -111,7 +113,7 @@ class Sampler:
         self._size, self._device = size, device
         self._nearest: dict[Size, tuple[Tensor, Tensor]] = {}
 
-    def expand(self, layers: Sequence[Layer], out: Tensor | None = None) -> Tensor:
+    def sample(self, layers: Sequence[FrameMap], out: Tensor | None = None) -> Tensor:
         """The layers side by side: float32, height x width x channels."""
         parts = [
             self._blended(layer.values.to(self._device, non_blocking=True))

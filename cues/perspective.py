@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array, Rgb, Size
 from ..core.settings import newer_setting
-from .base import Cue, Stored
+from .base import Cue, CueArrays
 
 MIN_RAYS = 4  # with fewer, the frame shows too little perspective
 MAX_RAYS = 16
@@ -37,7 +37,7 @@ class Perspective(Cue):
         "regions", "What finds the line segments: regions, or OpenCV's slower lsd.", before="lsd"
     )
 
-    def encode(self, rgb: Rgb) -> Stored:
+    def encode(self, rgb: Rgb) -> CueArrays:
         from .lines.vanishing_point import find_convergence  # here, since it imports numba
 
         if found := find_convergence(rgb, self.detector == "lsd"):
@@ -48,7 +48,7 @@ class Perspective(Cue):
         corners = np.arctan2([-height, -height, height, height], [-width, width, width, -width])
         return _stored(np.array([width - 1, height - 1]) / 2, corners, fallback=True)
 
-    def decode(self, stored: Stored, size: Size) -> Array:
+    def decode(self, stored: CueArrays, size: Size) -> Array:
         point, (height, width) = stored["point"], size
         cell = math.ceil(math.sqrt(height * width / MAP_AREA))
         across, down = _cell_centres(width, cell) - point[0], _cell_centres(height, cell) - point[1]
@@ -76,7 +76,7 @@ def _merge_into_rays(directions: Array, votes: Array) -> Array:
     return np.angle(bundles)
 
 
-def _stored(point: Array, rays: Array, *, fallback: bool) -> Stored:
+def _stored(point: Array, rays: Array, *, fallback: bool) -> CueArrays:
     filled = np.pad(np.sort(rays % math.tau), (0, MAX_RAYS - len(rays)), mode="edge")
     return {
         "point": point.astype(np.float32),

@@ -16,8 +16,8 @@ from ..core.pretrained import absolute_if_path
 from ..core.progress import Report, Status
 from ..datasets import Frame, Frames
 from ..datasets.splitting.leaks import UsedFrames
-from .base import Cue, Fit, Stored, Subject
-from .places import find_again, places
+from .base import Cue, CueArrays, CueInput, Fit
+from .model_paths import candidate_paths, load_matching
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -79,7 +79,7 @@ class RelativeSize(Cue):
         self,
         frames: Frames,
         report: Report,
-        head: Stored | None = None,
+        head: CueArrays | None = None,
         head_frames: Sequence[Frame] = (),
     ) -> Self:
         from .stego import read_checkpoint
@@ -123,10 +123,10 @@ class RelativeSize(Cue):
         pixels = np.median([math.prod(frame.sequence.info.size) for frame in frames])
         return min(self.patches, math.ceil(pixels / patch**2))
 
-    def encode(self, rgb: Rgb) -> Stored:
-        return self.encode_many([Subject(rgb)])[0]
+    def encode(self, rgb: Rgb) -> CueArrays:
+        return self.encode_many([CueInput(rgb)])[0]
 
-    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
+    def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
         learned = self._learned
         head = {name: each for name, each in learned.items() if name.endswith(("weight", "bias"))}
         mean, projection = (self.load_backbone().tensor(learned[k]) for k in ("mean", "projection"))
@@ -134,10 +134,10 @@ class RelativeSize(Cue):
         levels = ((code - mean) @ projection * _LEVELS_PER_DEVIATION + 128 for code in codes)
         return [{"features": each.round().clamp(0, 255).byte().cpu().numpy()} for each in levels]
 
-    def decode(self, stored: Stored, size: Size) -> Array:
+    def decode(self, stored: CueArrays, size: Size) -> Array:
         return (stored["features"].astype(np.float32) - 128) / _LEVELS_PER_DEVIATION
 
-    def empty(self, size: Size) -> Stored:
+    def empty(self, size: Size) -> CueArrays:
         return {"features": np.zeros((*self._grid(size), self.channels), np.uint8)}
 
     @property
@@ -159,15 +159,15 @@ class RelativeSize(Cue):
         size = grid[0] * patch, grid[1] * patch
         return [resize_nearest(rgb, size) for rgb in images] if self.nearest else images
 
-    def _codes(self, images: list[Rgb], grid: Size, head: Stored) -> Iterator[Tensor]:
-        from .stego import code
+    def _codes(self, images: list[Rgb], grid: Size, head: CueArrays) -> Iterator[Tensor]:
+        from .stego import apply_head
 
         backbone, images = self.load_backbone(), self.resampled(images, grid)
         weights = {name: backbone.tensor(array) for name, array in head.items()}
 
         def codes(pictures: list[Rgb]) -> Iterator[Tensor]:
             features = backbone.features(pictures, grid)
-            return (code(weights, each) for each in features) if head else features
+            return (apply_head(weights, each) for each in features) if head else features
 
         if not self.mirror:
             return codes(images)
@@ -185,7 +185,9 @@ class RelativeSize(Cue):
 
         if fit is None:
             return load(name)
-        return find_again(name, places(name), load, lambda found: found.weights == fit.weights)
+        return load_matching(
+            name, candidate_paths(name), load, lambda found: found.weights == fit.weights
+        )
 
 
 def patch_grid(size: Size, patches: int) -> Size:

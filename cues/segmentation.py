@@ -11,8 +11,8 @@ from pydantic import Field
 from ..core.arrays import Array, Rgb, Size
 from ..datasets.splitting.leaks import UsedFrames
 from . import segmenters
-from .base import Cue, Fit, Labelled, Stored, Subject, encode_cues
-from .places import find_again
+from .base import Cue, CueArrays, CueInput, Fit, LabelMap, encode_cues
+from .model_paths import load_matching
 from .segmenters import Objects, Segmenter
 from .segmenters.base import MOST_OBJECTS
 
@@ -50,26 +50,26 @@ class Segmentation(Cue):
         if not (fit and self.runs_network):
             return load()
         _, model = segmenters.split_task(name)
-        candidates = segmenters.segmenter_places(model)
-        return find_again(model, candidates, load, lambda found: found.weights == fit.weights)
+        candidates = segmenters.segmenter_paths(model)
+        return load_matching(model, candidates, load, lambda found: found.weights == fit.weights)
 
     def stand_ins(self) -> dict[str, Any]:
         return {"segmenter": segmenters.portable_name(self.segmenter)}
 
-    def encode(self, rgb: Rgb) -> Stored:
-        return self.encode_many([Subject(rgb)])[0]
+    def encode(self, rgb: Rgb) -> CueArrays:
+        return self.encode_many([CueInput(rgb)])[0]
 
-    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
+    def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
         return [_stored(objects) for objects in self.load()(subjects)]
 
-    def decode(self, stored: Stored, size: Size) -> Labelled:
-        return Labelled(stored["labels"], np.arange(MOST_OBJECTS + 1, dtype=np.float32)[:, None])
+    def decode(self, stored: CueArrays, size: Size) -> LabelMap:
+        return LabelMap(stored["labels"], np.arange(MOST_OBJECTS + 1, dtype=np.float32)[:, None])
 
-    def empty(self, size: Size) -> Stored:
+    def empty(self, size: Size) -> CueArrays:
         return _stored(Objects(np.zeros(size, np.uint8), []))
 
 
-def read_objects(stored: Stored) -> Objects:
+def read_objects(stored: CueArrays) -> Objects:
     return Objects(stored["labels"], read_names(stored["names"]))
 
 
@@ -78,7 +78,7 @@ def read_names(names: Array) -> list[str]:
     return [text.decode(errors="ignore") for text in texts[texts != b""]]
 
 
-def _stored(objects: Objects) -> Stored:
+def _stored(objects: Objects) -> CueArrays:
     names = np.zeros(MOST_OBJECTS, f"S{_NAME_BYTES}")
     names[: len(objects.names)] = [name.encode() for name in objects.names]
     return {"labels": objects.labels, "names": names.view(np.uint8).reshape(-1, _NAME_BYTES)}
@@ -94,7 +94,7 @@ class ObjectCue(Cue):
     segmenter: str = segmenters.DEFAULT
     confidence: Confidence | None = None  # by default 0.7 for a detector, and otherwise 0.5
 
-    def values(self, objects: Objects, stored: Stored) -> Array:
+    def values(self, objects: Objects, stored: CueArrays) -> Array:
         raise NotImplementedError
 
     def look_up(self, classes: list[str]) -> dict[str, Array]:
@@ -125,9 +125,9 @@ class ObjectCue(Cue):
             stored_as=self.stored_as,
         )
 
-    def encode(self, rgb: Rgb) -> Stored:
+    def encode(self, rgb: Rgb) -> CueArrays:
         return encode_cues([self], rgb)[0]
 
-    def decode(self, stored: Stored, size: Size) -> Labelled:
+    def decode(self, stored: CueArrays, size: Size) -> LabelMap:
         values = self.values(read_objects(stored), stored)
-        return Labelled(stored["labels"], values.astype(np.float32).reshape(-1, self.channels))
+        return LabelMap(stored["labels"], values.astype(np.float32).reshape(-1, self.channels))

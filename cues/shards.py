@@ -10,7 +10,7 @@ from ..core.cluster import task_device
 from ..core.errors import DepthcueError
 from ..datasets.frames import Frame, Sequence
 from ..datasets.table import Table
-from .base import Cue, Stored, Subject
+from .base import Cue, CueArrays, CueInput
 from .objects.found_classes import note_classes
 from .segmentation import Segmentation
 
@@ -38,7 +38,7 @@ def extract_shard(shard: Shard) -> int:
     rows = shard.sequence.table.shard_rows(shard.number)
     slots = np.flatnonzero(shard.kept)
     frames = [Frame(shard.sequence, rows[slot]) for slot in slots]
-    computed: dict[str, list[Stored]] = {}
+    computed: dict[str, list[CueArrays]] = {}
     with ThreadPoolExecutor(1) as disk:
         images = [disk.submit(_read_rgb, frame) for frame in frames]
         writes = []
@@ -48,7 +48,7 @@ def extract_shard(shard: Shard) -> int:
             fresh = computed.get(stage.source.identity) if stage.source else None
             for start in range(0, len(frames), _FRAMES_AT_ONCE):
                 subjects = [
-                    Subject(
+                    CueInput(
                         images[k].result(),
                         frames[k],
                         fresh[k] if fresh else _source(target, frames[k]),
@@ -76,11 +76,11 @@ def _read_rgb(frame: Frame) -> Array:
         raise DepthcueError(f"Frame {frame.id}: {error.problem}", error.fix) from None
 
 
-def _source(target: Target, frame: Frame) -> Stored:
+def _source(target: Target, frame: Frame) -> CueArrays:
     return target.source.read_row(frame.row) if target.source else {}
 
 
-def _encode(stage: Cue, subjects: list[Subject]) -> list[Stored]:
+def _encode(stage: Cue, subjects: list[CueInput]) -> list[CueArrays]:
     """After a failure they go one by one, which finds the frame, and needs less memory."""
     try:
         return stage.encode_many(subjects)
@@ -96,7 +96,7 @@ def _encode(stage: Cue, subjects: list[Subject]) -> list[Stored]:
         ) from error
 
 
-def _check_form(stage: Cue, frame: Frame, stored: Stored, table: Table) -> None:
+def _check_form(stage: Cue, frame: Frame, stored: CueArrays, table: Table) -> None:
     found = {name: (np.asarray(each).dtype.name, np.shape(each)) for name, each in stored.items()}
     wanted = {name: (column.dtype, column.shape) for name, column in table.columns.items()}
     if found != wanted:

@@ -14,7 +14,9 @@ from ..core.torch_files import READ_ERRORS, read_torch_file
 _PUBLISHED = {"linear": "net.cluster1.0", "hidden": "net.cluster2.0", "output": "net.cluster2.2"}
 
 
-def code(head: Mapping[str, Tensor], features: Tensor, for_hidden: Tensor | None = None) -> Tensor:
+def apply_head(
+    head: Mapping[str, Tensor], features: Tensor, for_hidden: Tensor | None = None
+) -> Tensor:
     """Features lie along the last axis. Training gives each branch its own dropout."""
 
     def layer(name: str, x: Tensor) -> Tensor:

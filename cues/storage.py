@@ -14,8 +14,8 @@ from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.frames import Sequence
 from ..datasets.store import Location
 from ..datasets.table import Column, Table, list_members, read_attributes
-from .base import Cue, Stored, StoredAs
-from .catalogue import cue_kind, describe_cue, described_cue, restore_cue
+from .base import Cue, CueArrays, StoredAs
+from .catalogue import cue_class, describe_cue, restore_cue, unchecked_cue
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def copy_variant(variant: Variant, target: Dataset) -> list[tuple[Table, Table]]
 
 def load_cue(name: str, dataset: Location | None = None) -> Cue:
     """A cue by letter or name; with a data set, as it was last extracted there."""
-    kind = cue_kind(name)
+    kind = cue_class(name)
     return kind().prepared() if dataset is None else default_variant(open_dataset(dataset), kind)
 
 
@@ -102,7 +102,7 @@ def variants(dataset: Dataset, kind: type[Cue]) -> list[Cue]:
     ]
 
 
-def as_stored(dataset: Dataset, cue: Cue) -> Cue:
+def with_stored_names(dataset: Dataset, cue: Cue) -> Cue:
     """Under the names that the data set has for the same cue, or for its source, if any."""
     if cue.identity in cue.stored_as:
         return cue
@@ -110,7 +110,7 @@ def as_stored(dataset: Dataset, cue: Cue) -> Cue:
         for variant in stored_variants(dataset, stage.letter):
             description = variant.description
             with suppress(DepthcueError):
-                found = described_cue(type(stage), description, variant.arrays)
+                found = unchecked_cue(type(stage), description, variant.arrays)
                 if description["version"] == stage.version and found.identity == stage.identity:
                     name = {stage.identity: StoredAs(description["fingerprint"])}
                     cue = replace(cue, stored_as=name | cue.stored_as)
@@ -140,7 +140,7 @@ def open_cue_table(dataset: Dataset, cue: Cue, sequence: Sequence) -> Table | No
     return Table.open(_table_location(dataset, cue, sequence))
 
 
-def create_cue_table(dataset: Dataset, cue: Cue, sequence: Sequence, empty: Stored) -> Table:
+def create_cue_table(dataset: Dataset, cue: Cue, sequence: Sequence, empty: CueArrays) -> Table:
     """A table for arrays like `empty`, with the same rows and shards as the sequence."""
     columns = {
         name: Column(array.dtype.name, {f"{name}_{i}": n for i, n in enumerate(array.shape)})
@@ -173,7 +173,7 @@ class CueReader:
             for sequence in frames.sequences
         }
 
-    def __call__(self, frame: Frame) -> list[Stored]:
+    def __call__(self, frame: Frame) -> list[CueArrays]:
         tables = self._tables[frame.sequence.info.name]
         rows = {stage: table.read_row(frame.row) for stage, table in tables.items() if table}
         return [

@@ -13,7 +13,7 @@ _CLEAR_GAIN = 0.95  # of the other error
 _FEWEST_SCENES = 3  # to leave out whole scenes, and not frames
 
 
-class Pairs(NamedTuple):
+class DepthPairs(NamedTuple):
     """Predicted and true depth at some pixels of one frame, for the model's reference camera."""
 
     predicted: Array
@@ -34,7 +34,7 @@ class Calibration:
     abs_rel_constant: float | None  # likewise, of one depth for all pixels
 
     @property
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Reasons not to trust its metres."""
         after, doubts = self.abs_rel_after, []
         if self.scenes < _FEWEST_SCENES:
@@ -52,7 +52,7 @@ class Calibration:
         return doubts
 
 
-def fit_calibration(frames: Sequence[Pairs], was_metric: bool) -> Calibration:
+def fit_calibration(frames: Sequence[DepthPairs], was_metric: bool) -> Calibration:
     """Least squares in log depth. The power stays 1 unless it helps on frames that are left out."""
     logs = [
         (np.log(each.predicted, dtype=float), np.log(each.true, dtype=float)) for each in frames

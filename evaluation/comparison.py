@@ -12,7 +12,7 @@ from ..core.files import write_json
 from ..core.text import read_text
 from .measures.thesis import exp
 from .metrics import METRICS, from_totals
-from .reports.tables import SCORES, Spread, Table
+from .reports.tables import SCORES, MeanStd, Table
 from .result import Evaluation
 
 _RESAMPLES = 2000
@@ -24,7 +24,7 @@ _ALIGN_ALIKE = (
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparisonRow:
     """One model, or the runs of one recipe that differ only in their seed."""
 
     name: str
@@ -37,7 +37,7 @@ class Compared:
     verdict: str
 
 
-def compare(evaluations: Sequence[Evaluation]) -> list[Compared]:
+def compare(evaluations: Sequence[Evaluation]) -> list[ComparisonRow]:
     """Each against the first. Scenes are resampled whole, and alike for both."""
     first = evaluations[0]
     for other in evaluations[1:]:
@@ -49,9 +49,9 @@ def compare(evaluations: Sequence[Evaluation]) -> list[Compared]:
                 else "Score both on the same frames with the same options.",
             )
     groups = _by_recipe(evaluations)
-    rows: list[Compared] = []
+    rows: list[ComparisonRow] = []
     for group in groups:
-        spreads = {name: Spread.of([each.metrics[name] for each in group]) for name in METRICS}
+        spreads = {name: MeanStd.of([each.metrics[name] for each in group]) for name in METRICS}
         means = {name: each.mean for name, each in spreads.items() if each}
         baseline = rows[0].metrics if rows else means
         interval = gain_interval(group, groups[0]) if rows else None
@@ -61,7 +61,9 @@ def compare(evaluations: Sequence[Evaluation]) -> list[Compared]:
         deviations = {name: each.deviation for name, each in spreads.items() if each}
         name, gain = ", ".join(each.name for each in group), float(exp(means, baseline))
         rows.append(
-            Compared(name, group[0].inputs, len(group), means, deviations, gain, interval, verdict)
+            ComparisonRow(
+                name, group[0].inputs, len(group), means, deviations, gain, interval, verdict
+            )
         )
     return rows
 
@@ -88,14 +90,14 @@ def gain_interval(
     return low, high
 
 
-def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[Compared]) -> Table:
+def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[ComparisonRow]) -> Table:
     caption = " | ".join(dict.fromkeys(each.caption for each in evaluations))
     caption += "; mean ± standard deviation over seeds" * any(c.seeds > 1 for c in compared)
     has_interval = any(each.interval for each in compared)
     caption += "; low and high are the 95% interval of exp, over scenes" * has_interval
     rows: list[dict[str, object]] = [
         {"run": each.name, "inputs": each.inputs, "seeds": each.seeds}
-        | {name: Spread(each.metrics[name], each.deviations[name]) for name in SCORES}
+        | {name: MeanStd(each.metrics[name], each.deviations[name]) for name in SCORES}
         | dict(zip(("exp", "low", "high"), (each.exp, *(each.interval or [None] * 2)), strict=True))
         | {"verdict": each.verdict}
         for each in compared

@@ -11,8 +11,8 @@ from ..core.errors import DepthcueError
 from ..core.geometry import project, scale_to_median
 from ..core.images import resize_nearest
 from ..core.progress import Report, Status, silent
-from ..cues.base import Cue, Stored
-from ..cues.catalogue import cue_kinds, known_cues
+from ..cues.base import Cue, CueArrays
+from ..cues.catalogue import cue_classes, known_cues
 from ..cues.objects.inpainting import shared_pixels
 from ..cues.objects.object_sizes import FamiliarSize
 from ..cues.objects.overlap import Overlap, overlapping_pairs
@@ -56,7 +56,7 @@ def score_cues(
     dataset = open_dataset(location)
     split = split or ("val" if "val" in dataset.splits else "test")
     extracted = {v.description["letter"] for v in stored_variants(dataset) if v.is_default}
-    kinds = cue_kinds(letters) or [kind for kind in known_cues() if kind.letter in extracted]
+    kinds = cue_classes(letters) or [kind for kind in known_cues() if kind.letter in extracted]
     if not kinds:
         raise DepthcueError(
             f"{dataset.location} has no cues.", "Run `depthcue cues extract` first."
@@ -106,7 +106,7 @@ def score_cues(
     return split, sorted(scores, key=lambda each: [cue.title for cue in cues].index(each.cue))
 
 
-def _samples(cue: Cue, stored: Stored, frame: Frame) -> Samples:
+def _samples(cue: Cue, stored: CueArrays, frame: Frame) -> Samples:
     if isinstance(cue, Overlap):
         objects, ranks = read_objects(stored), stored["ranks"]
         for near, far in ordered_pairs(objects, frame.depth):
@@ -129,7 +129,7 @@ def ordered_pairs(objects: Objects, depth: Array) -> list[tuple[int, int]]:
     return [(a, b) for a, b in either_way if medians[a] * _CLEARLY_FARTHER < medians[b]]
 
 
-def _masks_and_sizes(cue: FamiliarSize, stored: Stored, frame: Frame) -> Samples:
+def _masks_and_sizes(cue: FamiliarSize, stored: CueArrays, frame: Frame) -> Samples:
     found, (true, true_sizes) = read_objects(stored), recorded_objects(frame)
     shared = shared_pixels(found, true)
     overlaps = shared / (found.areas[:, None] + true.areas - shared)
@@ -147,7 +147,7 @@ def _masks_and_sizes(cue: FamiliarSize, stored: Stored, frame: Frame) -> Samples
                 )
 
 
-def _vanishing_point(stored: Stored, frame: Frame) -> Samples:
+def _vanishing_point(stored: CueArrays, frame: Frame) -> Samples:
     """A camera that moves along a street sees it vanish where it is heading, or came from."""
     table, camera, pose = frame.sequence.table, frame.intrinsics, frame.pose
     if pose is None or camera is None or table.rows < 2:
@@ -190,7 +190,7 @@ def probe_errors(
         for frame in frames:
             log = _log_depth(frame)
             known = ~np.ma.getmaskarray(log)
-            values = cue.spread(stored(frame)[0], frame.sequence.info.size, _PROBE_GRID)[known]
+            values = cue.to_map(stored(frame)[0], frame.sequence.info.size, _PROBE_GRID)[known]
             channels = np.c_[np.ones(len(values), np.float32), np.arcsinh(values)]
             rows.append(
                 np.c_[channels, channels * (mean_map - mean_map.mean())[known, None].astype("f4")]

@@ -18,7 +18,7 @@ METRICS = (
 
 
 @dataclass
-class Tally:
+class MetricAccumulator:
     """Adds up frames in constant memory. Tallies of the same kind add up too, by their totals."""
 
     pooled: bool
@@ -49,16 +49,14 @@ def score(
 ) -> dict[str, float]:
     """Metrics of maps in metres, by the protocol's average unless `pooled` says otherwise."""
     options = named_protocol(protocol, pooled)
-    tally = Tally(options.pooled)
+    tally = MetricAccumulator(options.pooled)
     for number, (prediction, truth) in enumerate(zip(predictions, truths, strict=True)):
-        pixels = counted_pixels(
-            np.asarray(prediction), np.asarray(truth), options, f"frame {number}"
-        )
+        pixels = valid_pixels(np.asarray(prediction), np.asarray(truth), options, f"frame {number}")
         tally.add(error_sums(*pixels, options))
     return require_scored(tally, options).metrics
 
 
-def require_scored(tally: Tally, protocol: Protocol) -> Tally:
+def require_scored(tally: MetricAccumulator, protocol: Protocol) -> MetricAccumulator:
     if not tally.frames:
         raise DepthcueError(
             f"No frame has true depth that the protocol {protocol.name} counts.",
@@ -67,11 +65,11 @@ def require_scored(tally: Tally, protocol: Protocol) -> Tally:
     return tally
 
 
-def counted_pixels(
+def valid_pixels(
     prediction: Array, truth: Array, protocol: Protocol, frame: str
 ) -> tuple[Array, Array]:
     """The predicted and the true values that count. A prediction may be of the window alone."""
-    prediction, truth = scored_maps(prediction, truth, protocol, frame)
+    prediction, truth = crop_to_protocol(prediction, truth, protocol, frame)
     limits = truth.dtype.type(protocol.nearest), truth.dtype.type(protocol.farthest)
     crop = protocol.crop((truth.shape[0], truth.shape[1]))
     predicted, true = _gather(*map(np.ascontiguousarray, (prediction, truth)), *crop, *limits)
@@ -82,14 +80,14 @@ def counted_pixels(
     return predicted, true
 
 
-def counted_mask(truth: Array, protocol: Protocol) -> Array:
-    """Where, in a map from `scored_maps`, the values of `counted_pixels` lie."""
+def valid_mask(truth: Array, protocol: Protocol) -> Array:
+    """Where, in a map from `crop_to_protocol`, the values of `valid_pixels` lie."""
     crop, mask = protocol.crop((truth.shape[0], truth.shape[1])), np.zeros(truth.shape, bool)
     crop.extract(mask)[:] = crop.extract((truth > protocol.nearest) & (truth < protocol.farthest))
     return mask
 
 
-def scored_maps(
+def crop_to_protocol(
     prediction: Array, truth: Array, protocol: Protocol, frame: str
 ) -> tuple[Array, Array]:
     """Both, of the protocol's window and at its size."""

@@ -21,9 +21,9 @@ from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
 from ..datasets.importers.folders.names import split_words
 from ..datasets.splitting.leaks import UsedFrames
-from ..models.interface import DepthModel, Shot
+from ..models.interface import DepthModel, ModelInput
 from .protocols import Protocol
-from .saved_maps import over_frame
+from .saved_maps import fit_to_frame
 
 _NAME_WORDS = {"depth", "pred", "prediction", "disp", "sync", "rgb", "colors", "image"}
 _KITTI_FOLDERS = re.compile("image_02|proj_depth|groundtruth")  # the left camera goes unsaid
@@ -47,7 +47,7 @@ class Predictor:
     def estimate(self, frame: Frame) -> Estimate:
         return next(self.estimates([frame]))
 
-    def in_form_for(self, alignment: str) -> Predictor:
+    def for_alignment(self, alignment: str) -> Predictor:
         """The alignment `disparity` takes inverse depth."""
 
         def inverted(frames: Sequence[Frame]) -> Iterator[Estimate]:
@@ -57,29 +57,29 @@ class Predictor:
         return replace(self, estimates=inverted, is_depth=False) if is_wrong_form else self
 
 
-def of_model(
+def from_model(
     name: str, model: DepthModel, cues: CueReader, protocol: Protocol, flip: bool = False
 ) -> Predictor:
-    def read(frame: Frame) -> Shot:
-        window = protocol.seen(frame.sequence.info.size)
-        return Shot(frame.rgb, frame.focal, cues(frame), window)
+    def read(frame: Frame) -> ModelInput:
+        window = protocol.input_window(frame.sequence.info.size)
+        return ModelInput(frame.rgb, frame.focal, cues(frame), window)
 
     def estimates(frames: Sequence[Frame]) -> Iterator[Estimate]:
         with ThreadPoolExecutor(model.batch_size) as readers:
             shots = readers.map(read, frames, buffersize=2 * model.batch_size)
             for shot, (depth, peak) in model.stream(shots, flip):
-                yield Estimate(protocol.placed(depth, shot.rgb.shape[:2]), peak)
+                yield Estimate(protocol.pad_prediction(depth, shot.rgb.shape[:2]), peak)
 
     card = model.card
     if card.unfinished_at is not None:
         name += f" (unfinished, step {card.unfinished_at})"
     alignment = {"relative depth": "median", "relative disparity": "disparity"}.get(card.output)
     return Predictor(
-        name, estimates, card.inputs, flip, alignment or "none", True, *model.history()
+        name, estimates, card.inputs, flip, alignment or "none", True, *model.seen_frames()
     )
 
 
-def of_folder(
+def from_folder(
     folder: Path, frames: Frames, protocol: Protocol, depth_scale: float | None
 ) -> Predictor:
     """Floats are metres, and `predict`'s files are known. Other whole numbers need their scale."""
@@ -97,7 +97,7 @@ def of_folder(
         depth = np.divide(values, scale, dtype=np.float32)
         if record:  # there, 0 stands for what is too far for the file
             depth[values == 0] = np.iinfo(np.uint16).max / scale
-        return _estimate(over_frame(depth, frame.sequence.info.size, protocol, path))
+        return _estimate(fit_to_frame(depth, frame.sequence.info.size, protocol, path))
 
     first = _record_of(next(iter(files.values())))
     alignment = "none" if first.get("is_metric", True) else "median"

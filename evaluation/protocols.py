@@ -62,15 +62,15 @@ class Protocol:
     is_metric: bool = True  # otherwise depth is in units of each frame's median
     shown: Callable[[Size], Window] | None = None  # what a network sees, if not the window
 
-    def seen(self, size: Size) -> Window:
+    def input_window(self, size: Size) -> Window:
         """The part of a frame of that size that a network is given."""
         return (self.shown or self.window)(size)
 
-    def placed(self, depth: Depth, size: Size) -> Depth:
+    def pad_prediction(self, depth: Depth, size: Size) -> Depth:
         """A prediction of what is `seen`, as one of the window or of the whole frame."""
         return self.shown(size).padded_to(size, depth) if self.shown else depth
 
-    def counted(self, size: Size) -> Window:
+    def scored_window(self, size: Size) -> Window:
         """The part of a frame of that size in which truth counts."""
         window = self.window(size)
         crop = self.crop(window[2:])

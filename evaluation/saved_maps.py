@@ -14,7 +14,7 @@ _MOST_STRETCH = 0.05  # by that rounding
 _TRIMMED = 0.8  # a map between this share of the frame, or of its half, and all of it has been cut
 
 
-def over_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Depth:
+def fit_to_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Depth:
     """The map from the file `path`, at the frame's size.
 
     One of a benchmark's crop is put back in its place, and one of the whole frame is resized.
@@ -22,11 +22,13 @@ def over_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Dept
     shape = depth.shape[0], depth.shape[1]
     if shape == size:
         return depth
-    counted, crops = protocol.counted(size), _crops(size, protocol)
+    counted, crops = protocol.scored_window(size), _crops(size, protocol)
     found = f"{path} is {shape[1]}x{shape[0]}"
     if crop := next((each for each in crops if each[2:] == shape), None):
         if counted.intersection(crop) != counted:
-            names = [k for k, p in PROTOCOLS.items() if crop in (p.counted(size), p.window(size))]
+            names = [
+                k for k, p in PROTOCOLS.items() if crop in (p.scored_window(size), p.window(size))
+            ]
             raise DepthcueError(
                 f"{found}, a crop that lacks pixels which the protocol {protocol.name} counts.",
                 "Save predictions of whole frames"
@@ -45,7 +47,7 @@ def over_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Dept
 def _crops(size: Size, protocol: Protocol) -> list[Window]:
     """Those that papers cut their maps to, beginning with this protocol's."""
     protocols = protocol, *PROTOCOLS.values()
-    crops = [crop for each in protocols for crop in (each.counted(size), each.window(size))]
+    crops = [crop for each in protocols for crop in (each.scored_window(size), each.window(size))]
     return [*crops, nyu_window(size)]
 
 

@@ -29,13 +29,14 @@ from ..datasets.splitting.leaks import UsedFrames
 from ..datasets.splitting.splits import split_role
 from ..datasets.splitting.standards import split_kind, standard_list
 from ..datasets.store import Location
-from ..models.opening import SETTINGS_FILE, open_model
+from ..models import open_model
+from ..models.formats import SETTINGS_FILE
 from . import predictors
 from .alignment import ALIGNMENTS
 from .baseline import mean_depth_map
 from .measures.structure import dense_boundary_f1, posed_maps
 from .measures.temporal import TemporalError
-from .metrics import Tally, counted_pixels, error_sums, require_scored, scored_maps
+from .metrics import MetricAccumulator, crop_to_protocol, error_sums, require_scored, valid_pixels
 from .predictors import Predictor
 from .protocols import Protocol, protocol_for
 from .result import Evaluation
@@ -73,12 +74,12 @@ def evaluate(
 
     A run's own variants of the cues are extracted where the data set lacks them.
     """
-    store, frames, protocol = choose_frames(dataset, options)
-    predictor = model_predictor(run, store, frames, options, device, report)
+    store, frames, protocol = open_split(dataset, options)
+    predictor = load_predictor(run, store, frames, options, device, report)
     return evaluate_predictor(predictor, store, frames, protocol, options, report)
 
 
-def choose_frames(dataset: Location, options: ScoringOptions) -> tuple[Dataset, Frames, Protocol]:
+def open_split(dataset: Location, options: ScoringOptions) -> tuple[Dataset, Frames, Protocol]:
     store = open_dataset(dataset)
     frames = store.frames(options.split)
     if not frames:
@@ -89,7 +90,7 @@ def choose_frames(dataset: Location, options: ScoringOptions) -> tuple[Dataset, 
     return store, frames, protocol_for(frames, options.protocol, options.pooled)
 
 
-def model_predictor(
+def load_predictor(
     name: str | PathLike[str],
     store: Dataset,
     frames: Frames,
@@ -98,11 +99,11 @@ def model_predictor(
     report: Report,
 ) -> Predictor:
     model, path = open_model(name, device), Path(name)
-    _seen_in(*model.history(), frames, options.split)  # before any long work
+    _seen_in(*model.seen_frames(), frames, options.split)  # before any long work
     ensure_cues(store, model.cues, frames, report, Cluster(device=device))
     protocol, cues = protocol_for(frames, options.protocol), CueReader(store, model.cues, frames)
     title = path.resolve().name if path.exists() else os.fspath(name)
-    predictor = predictors.of_model(title, model, cues, protocol, options.flip)
+    predictor = predictors.from_model(title, model, cues, protocol, options.flip)
     if model.card.unfinished_at is not None or not (path / SETTINGS_FILE).is_file():
         return predictor
     settings = json.loads(read_text(path / SETTINGS_FILE))
@@ -121,7 +122,7 @@ def evaluate_predictor(
     alignment = choose_alignment(predictor, protocol, options.align)
     seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, options.split)
     sheet = _ScoreSheet(protocol, alignment, mean_depth_map(store, options.split, frames))
-    estimates = predictor.in_form_for(alignment).estimates(frames)
+    estimates = predictor.for_alignment(alignment).estimates(frames)
     # Both work while the network does. Frames are measured in any order, but added in theirs.
     threads = min(_MOST_THREADS, max(1, (os.process_cpu_count() or 1) // 2))
     with ThreadPoolExecutor(threads) as measurers, ThreadPoolExecutor(1) as adder:
@@ -181,9 +182,12 @@ class _ScoreSheet:
 
     def __init__(self, protocol: Protocol, alignment: str, baseline: Predictor) -> None:
         self.protocol, self.alignment, self.baseline = protocol, alignment, baseline
-        self.whole, self.of_baseline = Tally(protocol.pooled), Tally(protocol.pooled)
-        self.parts: dict[str, dict[str, Tally]] = defaultdict(
-            lambda: defaultdict(lambda: Tally(protocol.pooled))
+        self.whole, self.of_baseline = (
+            MetricAccumulator(protocol.pooled),
+            MetricAccumulator(protocol.pooled),
+        )
+        self.parts: dict[str, dict[str, MetricAccumulator]] = defaultdict(
+            lambda: defaultdict(lambda: MetricAccumulator(protocol.pooled))
         )
         self.boundary_scores, self.temporal = list[float](), TemporalError(ALIGNMENTS[alignment])
         self.worst: list[tuple[float, str]] = []
@@ -193,7 +197,7 @@ class _ScoreSheet:
     def measure(self, frame: Frame, estimate: Estimate) -> _FrameScore | None:
         """It changes nothing, so several threads can call it. None if no pixel counts."""
         protocol = self.protocol
-        truth = counted_truth(frame, protocol)
+        truth = true_depth(frame, protocol)
         predicted, true = _aligned_pixels(frame, estimate, truth, protocol, self.alignment)
         if not len(true):
             return None
@@ -205,7 +209,7 @@ class _ScoreSheet:
             band = (true >= near) & (true < far)
             name = f"{near} to {far} m" if far < np.inf else f"over {near} m"
             bands[name] = error_sums(predicted[band], true[band], protocol)
-        maps = scored_maps(estimate.depth, truth, protocol, frame.id)
+        maps = crop_to_protocol(estimate.depth, truth, protocol, frame.id)
         return _FrameScore(
             frame,
             error_sums(predicted, true, protocol),
@@ -237,12 +241,17 @@ class _ScoreSheet:
         self.fingerprint = fingerprint([self.fingerprint, frame.scene, frame.id, sums[0]])
 
 
-def tally_frames(predictor: Predictor, frames: Sequence[Frame], protocol: Protocol) -> Tally:
+def accumulate_metrics(
+    predictor: Predictor, frames: Sequence[Frame], protocol: Protocol
+) -> MetricAccumulator:
     """The metrics alone, for snapshots during training."""
-    tally, alignment = Tally(protocol.pooled), choose_alignment(predictor, protocol, None)
-    estimates = predictor.in_form_for(alignment).estimates(frames)
+    tally, alignment = (
+        MetricAccumulator(protocol.pooled),
+        choose_alignment(predictor, protocol, None),
+    )
+    estimates = predictor.for_alignment(alignment).estimates(frames)
     for frame, estimate in zip(frames, estimates, strict=True):
-        truth = counted_truth(frame, protocol)
+        truth = true_depth(frame, protocol)
         tally.add(
             error_sums(*_aligned_pixels(frame, estimate, truth, protocol, alignment), protocol)
         )
@@ -264,7 +273,7 @@ def choose_alignment(predictor: Predictor, protocol: Protocol, asked: str | None
     return alignment
 
 
-def counted_truth(frame: Frame, protocol: Protocol) -> Depth:
+def true_depth(frame: Frame, protocol: Protocol) -> Depth:
     return frame.depth if protocol.is_metric else scale_to_median(frame.depth, 1)
 
 
@@ -272,7 +281,7 @@ def _aligned_pixels(
     frame: Frame, estimate: Estimate, truth: Depth, protocol: Protocol, alignment: str
 ) -> tuple[Array, Array]:
     """The aligned and the true values that count. There may be none."""
-    predicted, true = counted_pixels(estimate.depth, truth, protocol, frame.id)
+    predicted, true = valid_pixels(estimate.depth, truth, protocol, frame.id)
     return ALIGNMENTS[alignment](predicted, true) if len(true) else predicted, true
 
 

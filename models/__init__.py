@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .auto import open_model
 from .interface import DepthModel
-from .opening import open_model
 
 if TYPE_CHECKING:
     from .architectures.custom import load_network

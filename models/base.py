@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from .architectures.live import LiveCues
     from .layers.vit import PartlyFrozenVit
 
-Layout = dict[str, int]  # how many channels each input's letter has, in order
-Terms = dict[str, Tensor]  # of a loss, by name
+ChannelLayout = dict[str, int]  # how many channels each input's letter has, in order
+LossTerms = dict[str, Tensor]  # of a loss, by name
 
 NEAREST = 1 / 256  # metres; a prediction of 0 would read as "no measurement"
 _SMALLEST_SIDE = 64  # leaves batch normalisation more than one value at stride 32
@@ -45,20 +45,20 @@ class Prediction(NamedTuple):
     """Depth is float32 metres, B x 1 x H x W. The rest is for the losses."""
 
     depth: Tensor
-    earlier: tuple[Tensor, ...] = ()  # depth after earlier layers
+    intermediate: tuple[Tensor, ...] = ()  # depth after intermediate layers
     centres: Tensor | None = None  # of each image's bins
     scene_logits: tuple[Tensor, ...] = ()
     sky: Tensor | None = None  # each pixel's logit. A network that gives it learns no depth there
 
-    def mapped(self, change: Callable[[Tensor], Tensor]) -> Prediction:
+    def map_depth(self, change: Callable[[Tensor], Tensor]) -> Prediction:
         """With every depth in it changed."""
         centres = None if self.centres is None else change(self.centres)
-        earlier = tuple(map(change, self.earlier))
-        return self._replace(depth=change(self.depth), earlier=earlier, centres=centres)
+        intermediate = tuple(map(change, self.intermediate))
+        return self._replace(depth=change(self.depth), intermediate=intermediate, centres=centres)
 
     def scaled(self, factors: Tensor) -> Prediction:
         """By one factor for each image."""
-        return self.mapped(lambda depth: depth * factors.view(-1, *[1] * (depth.ndim - 1)))
+        return self.map_depth(lambda depth: depth * factors.view(-1, *[1] * (depth.ndim - 1)))
 
 
 class Target(NamedTuple):
@@ -69,7 +69,7 @@ class Target(NamedTuple):
     farthest: Tensor  # B x 1 x 1 x 1
     image: Tensor  # 0 to 255
     scenes: Sequence[str]
-    pool: Callable[[Tensor], Tensor]  # adds up sums over the processes that share the batch
+    all_reduce: Callable[[Tensor], Tensor]  # adds up sums over the processes that share the batch
 
     def within_range(self, predicted: Tensor) -> tuple[Tensor, Tensor]:
         """Both depths. Sky is "at least this far"; elsewhere, too far must still be pulled back."""
@@ -95,8 +95,8 @@ class Architecture:
 
     name: ClassVar[str]
     has_unused_parameters: ClassVar[bool] = False  # or may have, being another's code
-    has_ceiling: ClassVar[bool] = True  # its predictions are clamped to the training range
-    gives_sky: ClassVar[bool] = False  # as a map of its own, which only the loss "sky" teaches
+    clamps_depth: ClassVar[bool] = True  # its predictions are clamped to the training range
+    predicts_sky: ClassVar[bool] = False  # as a map of its own, which only the loss "sky" teaches
     exports_any_size: ClassVar[bool] = False  # otherwise its ONNX graph is for one size of image
 
     def resolved(self) -> Self:
@@ -104,15 +104,15 @@ class Architecture:
         return self
 
     @property
-    def resizing(self) -> dict[str, Any]:
+    def preprocessing_overrides(self) -> dict[str, Any]:
         """The fields of `Preprocessing` that it sets in place of the recipe's height."""
         return {}
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         """From B x channels x H x W, of any size, to a Prediction. Its weights are random."""
         raise NotImplementedError(f"{self.name} is no depth network.")
 
-    def encoder_of(self, body: nn.Module) -> nn.Module | None:
+    def get_encoder(self, body: nn.Module) -> nn.Module | None:
         """The part of what `build` made that learns at the encoder's rate."""
         encoder = getattr(body, "encoder", None)
         return encoder if isinstance(encoder, nn.Module) else None
@@ -121,14 +121,14 @@ class Architecture:
         """Load any published weights, and give the mean and deviation of their images."""
         return None
 
-    def start_on(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
+    def initialise_from_data(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
         """Whatever else a new network takes from the training frames."""
 
-    def frozen_part(self, body: nn.Module) -> PartlyFrozenVit | None:
+    def frozen_encoder(self, body: nn.Module) -> PartlyFrozenVit | None:
         """An encoder whose frozen blocks' output can be stored, and handed to the body."""
         return None
 
-    def finished(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
+    def postprocess(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
         """The depth at the size of the image, B x 3 x H x W. `farthest` ends the training range."""
         return F.interpolate(found.depth, image.shape[2:], mode="bilinear")
 
@@ -136,7 +136,7 @@ class Architecture:
     def default_loss(self) -> str:
         return "silog"
 
-    def own_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
+    def extra_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
         """Terms that only this model has, for training on those scenes."""
         return {}
 
@@ -152,13 +152,13 @@ class Normaliser(nn.Module):
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("deviation", torch.ones_like(self.mean))
 
-    def normalise_by(self, mean: Tensor, deviation: Tensor) -> None:
+    def set_statistics(self, mean: Tensor, deviation: Tensor) -> None:
         self.mean.copy_(mean[:, None, None])
         # A constant channel, such as N, has no scale; dividing would blow up its rounding errors.
         constant = deviation <= 1e-5 * mean.abs()
         self.deviation.copy_(torch.where(constant, 1, deviation)[:, None, None])
 
-    def normalised(self, inputs: Tensor) -> Tensor:
+    def normalise(self, inputs: Tensor) -> Tensor:
         scaled = torch.addcmul(-self.mean / self.deviation, inputs, 1 / self.deviation)
         return scaled.contiguous(memory_format=torch.channels_last)
 
@@ -167,7 +167,7 @@ class DepthNetwork(Normaliser):
     def __init__(
         self,
         architecture: Architecture,
-        layout: Layout,
+        layout: ChannelLayout,
         depth: DepthRange,
         live: LiveCues | None = None,
     ) -> None:
@@ -185,18 +185,20 @@ class DepthNetwork(Normaliser):
         """`focal_ratio` is each image's focal length over the training camera's.
 
         Through a longer lens, the same picture shows things that are that much farther away.
-        `features` are what the architecture's `frozen_part` gave for these inputs.
+        `features` are what the architecture's `frozen_encoder` gave for these inputs.
         """
         stored = () if features is None else (features,)
-        found: Prediction = self.body(self.prepared(inputs), *stored)
+        found: Prediction = self.body(self.prepare_inputs(inputs), *stored)
         if self.stretch is not None:
-            found = found.mapped(self._stretched)
+            found = found.map_depth(self._stretched)
         if (self._factor, self._power) != (1, 1):
-            found = found.mapped(lambda depth: self._factor * depth.clamp(min=1e-6) ** self._power)
+            found = found.map_depth(
+                lambda depth: self._factor * depth.clamp(min=1e-6) ** self._power
+            )
         return found if focal_ratio is None else found.scaled(focal_ratio)
 
-    def prepared(self, inputs: Tensor) -> Tensor:
-        return self.normalised(with_live(inputs, self.live))
+    def prepare_inputs(self, inputs: Tensor) -> Tensor:
+        return self.normalise(append_live_cues(inputs, self.live))
 
     def _stretched(self, depth: Tensor) -> Tensor:
         """Lets a fine-tuned network learn to pass its parent's ceiling. It starts as no change."""
@@ -206,20 +208,20 @@ class DepthNetwork(Normaliser):
         )
 
 
-def by_letter(maps: Tensor, layout: Layout) -> dict[str, Tensor]:
+def split_channels(maps: Tensor, layout: ChannelLayout) -> dict[str, Tensor]:
     return dict(zip(layout, maps.split(list(layout.values()), dim=1), strict=True))
 
 
-def with_live(inputs: Tensor, live: LiveCues | None) -> Tensor:
+def append_live_cues(inputs: Tensor, live: LiveCues | None) -> Tensor:
     return torch.cat([inputs, live(inputs[:, :3])], 1) if live else inputs
 
 
-def in_float32(like: Tensor) -> torch.autocast:
+def disable_autocast(like: Tensor) -> torch.autocast:
     """For the layers that give metres: bfloat16 steps by 25 cm at 40 m."""
     return torch.autocast(like.device.type, enabled=False)
 
 
-def padded(inputs: Tensor, multiple: int, smallest: int = _SMALLEST_SIDE) -> Tensor:
+def pad_to_multiple(inputs: Tensor, multiple: int, smallest: int = _SMALLEST_SIDE) -> Tensor:
     """With its edge repeated below and to the right, to a size that an encoder can halve."""
     below, right = (
         (cast(int, torch.sym_max(n, smallest)) + multiple - 1) // multiple * multiple - n
@@ -235,5 +237,5 @@ def depth_factor(change: Tensor, log_depth: bool) -> Tensor:
     return change.clamp(max=10).exp() if log_depth else F.relu(1 + change)
 
 
-def resized_like(x: Tensor, other: Tensor) -> Tensor:
+def resize_like(x: Tensor, other: Tensor) -> Tensor:
     return F.interpolate(x, other.shape[2:], mode="bilinear", align_corners=True)

@@ -1,6 +1,6 @@
 """The models by name. A new model needs one line in `MODELS`."""
 
-from .architectures import adabins, binsformer, bts, custom, dino, dpt, pix2pix, released
+from .architectures import adabins, binsformer, bts, custom, dino, dpt, pix2pix, transformers
 from .architectures.presets import Preset
 from .base import Architecture
 
@@ -15,7 +15,7 @@ MODELS: dict[str, tuple[Architecture, dict[str, Preset]]] = {
     "bfn": (binsformer.BinsFormer(), binsformer.FROM_SCRATCH),
     "auty": (adabins.AUTY, adabins.AUTY_PRESETS),
     "auty-plain": (adabins.AUTY, adabins.PLAIN_PRESETS),
-    "transformers": (released.Released(), released.PRESETS),
+    "transformers": (transformers.TransformersArchitecture(), transformers.PRESETS),
     "custom": (custom.Custom(), custom.PRESETS),
 }
 ARCHITECTURES = {each.name: type(each) for each, _ in MODELS.values()}

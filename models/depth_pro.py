@@ -8,7 +8,7 @@ from PIL import Image
 
 from ..core.arrays import Depth, Size
 from ..core.errors import DepthcueError
-from .interface import ModelCard, Shot
+from .interface import ModelCard, ModelInput
 from .preprocessing import Preprocessing
 
 
@@ -23,10 +23,10 @@ CARD = ModelCard("metres", 10_000, _AnyCamera(0, None, {}, (0, 0)))
 
 
 @torch.inference_mode()
-def metres(pipeline: Any, shot: Shot) -> Depth:
+def metres(pipeline: Any, shot: ModelInput) -> Depth:
     """Of the shot's window, by its focal length, or else by the model's estimate of that."""
-    processor, size = pipeline.image_processor, shot.seen.shape[:2]
-    inputs = processor(Image.fromarray(shot.seen), return_tensors="pt").to(pipeline.device)
+    processor, size = pipeline.image_processor, shot.cropped.shape[:2]
+    inputs = processor(Image.fromarray(shot.cropped), return_tensors="pt").to(pipeline.device)
     outputs = pipeline.model(**inputs)
     if shot.focal:
         degrees = math.degrees(2 * math.atan(size[1] / 2 / shot.focal))

@@ -57,7 +57,7 @@ class ModelCard:
         return depth >= AT_LIMIT * max(self.farthest * max(1, focal_ratio), float(depth.max()))
 
 
-class Shot(NamedTuple):
+class ModelInput(NamedTuple):
     """An image to predict from."""
 
     rgb: Rgb
@@ -66,7 +66,7 @@ class Shot(NamedTuple):
     window: Window | None = None  # if the network is to see no more than that
 
     @property
-    def seen(self) -> Rgb:
+    def cropped(self) -> Rgb:
         return self.window.extract(self.rgb) if self.window else self.rgb
 
 
@@ -76,11 +76,11 @@ class DepthModel(ABC):
     def card(self) -> ModelCard: ...
 
     @abstractmethod
-    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+    def estimate(self, shots: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
         """Depth for each shot, or for its window. With `flip`, averaged with its mirror image's."""
 
     @abstractmethod
-    def history(self) -> tuple[UsedFrames, UsedFrames]:
+    def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
         """The frames that it is known to have learned from, and those that chose its checkpoint."""
 
     @property
@@ -93,7 +93,9 @@ class DepthModel(ABC):
         """How many shots are best given at once."""
         return 1
 
-    def stream(self, shots: Iterable[Shot], flip: bool = False) -> Iterator[tuple[Shot, Estimate]]:
+    def stream(
+        self, shots: Iterable[ModelInput], flip: bool = False
+    ) -> Iterator[tuple[ModelInput, Estimate]]:
         """Each of any number of shots with its estimate, computed in batches."""
         for batch in batched(shots, self.batch_size, strict=False):
             yield from zip(batch, self.estimate(batch, flip), strict=True)
@@ -110,7 +112,7 @@ class DepthModel(ABC):
                 "The image is not a uint8 array of height x width x 3.",
                 "Read it with depthcue.core.images.read_rgb, or convert it.",
             )
-        return self.estimate([Shot(rgb, focal)], flip)[0].depth
+        return self.estimate([ModelInput(rgb, focal)], flip)[0].depth
 
 
 def mirror_averaged(depth: Depth, of_mirrored: Depth) -> Depth:

@@ -11,10 +11,10 @@ from ..core.arrays import Estimate
 from ..core.devices import batch_size_on
 from ..core.geometry import Window
 from ..cues.base import Cue, encode_cues
-from ..cues.inputs import Inputs, Sampler, window_view
+from ..cues.inputs import AffineSampler, Inputs, window_view
 from ..datasets.splitting.leaks import UsedFrames
 from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
-from .interface import DepthModel, ModelCard, Shot
+from .interface import DepthModel, ModelCard, ModelInput
 from .preprocessing import Preprocessing
 
 # Of the images in one batch. Enlarging their depth holds some twenty float32 maps of that size.
@@ -42,7 +42,7 @@ class Model(DepthModel):
             self.unfinished_at,
         )
 
-    def history(self) -> tuple[UsedFrames, UsedFrames]:
+    def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
         return self.learned_from, self.chosen_on
 
     @property
@@ -54,16 +54,16 @@ class Model(DepthModel):
         return batch_size_on(self.network.mean.device)
 
     @torch.inference_mode()
-    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+    def estimate(self, shots: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
         device, estimates = self.network.mean.device, list[Estimate]()
         for alike in _batches(shots):
             size = alike[0].rgb.shape[:2]
             inputs = torch.stack([self._inputs_for(shot) for shot in alike]).permute(0, 3, 1, 2)
-            planes = [torch.from_numpy(shot.seen.transpose(2, 0, 1).copy()) for shot in alike]
+            planes = [torch.from_numpy(shot.cropped.transpose(2, 0, 1).copy()) for shot in alike]
             focal_ratio = torch.tensor(
                 [self.preprocessing.focal_ratio(size, each.focal) for each in alike]
             ).to(device)
-            depths, peaks = self.depth_of(
+            depths, peaks = self.predict_tensors(
                 self.inputs.select(inputs),
                 torch.stack(planes).to(device).float(),
                 focal_ratio,
@@ -72,7 +72,7 @@ class Model(DepthModel):
             estimates += map(Estimate, depths[:, 0].cpu().numpy(), peaks.tolist(), strict=True)
         return estimates
 
-    def depth_of(
+    def predict_tensors(
         self, inputs: Tensor, image: Tensor, focal_ratio: Tensor, flip: bool = False
     ) -> tuple[Tensor, Tensor]:
         """From the network's inputs to depth at the images' size, and its peaks before clamping.
@@ -87,23 +87,25 @@ class Model(DepthModel):
         focal_ratio = focal_ratio.view(-1, 1, 1, 1)
         depth, farthest = found.depth * focal_ratio, self.depth.maximum * focal_ratio.clamp(min=1)
         # Limits in metres do not apply to relative depth.
-        has_ceiling = self.architecture.has_ceiling and self.depth.is_metric
-        clamped = (depth.minimum(farthest) if has_ceiling else depth).clamp(min=NEAREST)
-        finished = self.architecture.finished(Prediction(clamped, sky=found.sky), image, farthest)
+        clamps_depth = self.architecture.clamps_depth and self.depth.is_metric
+        clamped = (depth.minimum(farthest) if clamps_depth else depth).clamp(min=NEAREST)
+        finished = self.architecture.postprocess(
+            Prediction(clamped, sky=found.sky), image, farthest
+        )
         return finished, depth.amax((1, 2, 3))
 
-    def _inputs_for(self, shot: Shot) -> Tensor:
+    def _inputs_for(self, shot: ModelInput) -> Tensor:
         """The image and the cues at the network's size: height x width x channels."""
         frame = shot.rgb.shape[0], shot.rgb.shape[1]
         window, size = shot.window or Window.whole(frame), self.preprocessing.size_for(frame)
         rows, columns = (max(1, round(n * size[k] / frame[k])) for k, n in enumerate(window[2:]))
         view = window_view(frame, *window[:2], window[2:])
         cues = encode_cues(self.inputs.cues, shot.rgb) if shot.cues is None else shot.cues
-        layers = self.inputs.layers(self.preprocessing.resized(shot.rgb, size), cues, frame)
-        return Sampler(view, (rows, columns), self.network.mean.device).expand(layers)
+        layers = self.inputs.decode_maps(self.preprocessing.resized(shot.rgb, size), cues, frame)
+        return AffineSampler(view, (rows, columns), self.network.mean.device).sample(layers)
 
 
-def _batches(shots: Sequence[Shot]) -> Iterator[Sequence[Shot]]:
+def _batches(shots: Sequence[ModelInput]) -> Iterator[Sequence[ModelInput]]:
     """Neighbours of one size and window, but no more large photos than a GPU has room for."""
     for (size, _), alike in groupby(shots, lambda shot: (shot.rgb.shape[:2], shot.window)):
         yield from batched(alike, max(1, _MOST_PIXELS // (size[0] * size[1])), strict=False)

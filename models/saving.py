@@ -25,12 +25,12 @@ from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
 from ..datasets.splitting.leaks import UsedFrames
 from .architectures.live import Live, LiveCues, LiveNetwork
-from .authors import load_checkpoint
 from .base import Architecture, DepthNetwork, DepthRange
 from .catalogue import ARCHITECTURES
+from .formats import SETTINGS_FILE as SETTINGS_FILE
+from .formats import checkpoint_file_of, is_transformers_model, onnx_file_of
 from .model import Model
-from .opening import SETTINGS_FILE as SETTINGS_FILE
-from .opening import checkpoint_file_of, is_transformers_model, onnx_file_of
+from .official import load_checkpoint
 from .preprocessing import Preprocessing
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))

@@ -13,8 +13,8 @@ from ..core.images import resize
 from ..core.pretrained import load_weights, using_transformers
 from ..datasets.splitting.leaks import UsedFrames
 from . import depth_pro
-from .architectures.released import depth_config, gives_metres
-from .interface import DepthModel, ModelCard, Shot, mirror_averaged
+from .architectures.transformers import depth_config, gives_metres
+from .interface import DepthModel, ModelCard, ModelInput, mirror_averaged
 from .preprocessing import Preprocessing
 
 _SPAN = 100  # relative depth runs from 1 to this
@@ -42,26 +42,26 @@ class TransformersModel(DepthModel):
             return ModelCard("metres", getattr(self._config, "max_depth", 10_000), no_camera)
         return ModelCard("relative disparity", _SPAN, no_camera)
 
-    def history(self) -> tuple[UsedFrames, UsedFrames]:
+    def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
         return UsedFrames(), UsedFrames()
 
     @property
     def batch_size(self) -> int:
         return batch_size_on(self._device)
 
-    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+    def estimate(self, shots: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
         maps = self._maps(shots)
         if flip:
-            mirrored = self._maps([Shot(shot.seen[:, ::-1], shot.focal) for shot in shots])
+            mirrored = self._maps([ModelInput(shot.cropped[:, ::-1], shot.focal) for shot in shots])
             maps = list(map(mirror_averaged, maps, mirrored, strict=True))
         depths = maps if self.card.is_metric else map(_relative_depth, maps)
         return [Estimate(depth, float(depth.max())) for depth in depths]
 
-    def _maps(self, shots: Sequence[Shot]) -> list[Depth]:
+    def _maps(self, shots: Sequence[ModelInput]) -> list[Depth]:
         if self._config.model_type == "depth_pro":
             return [depth_pro.metres(self._pipeline, shot) for shot in shots]
         maps = []
-        for size, alike in groupby((shot.seen for shot in shots), lambda rgb: rgb.shape[:2]):
+        for size, alike in groupby((shot.cropped for shot in shots), lambda rgb: rgb.shape[:2]):
             batch = [Image.fromarray(rgb) for rgb in alike]
             for found in self._pipeline(batch, batch_size=len(batch)):
                 maps.append(resize(found["predicted_depth"].squeeze().float().cpu().numpy(), size))

@@ -19,7 +19,7 @@ from depthcue.datasets.importers.cameras.transforms import read_transforms
 from depthcue.datasets.importers.folders.pairing import pair_by_list
 from depthcue.datasets.splitting.lists import read_list
 from depthcue.training import make_recipe
-from depthcue.training.choosing import _read_settings
+from depthcue.training.recipe_selection import _read_settings
 from depthcue.workflows.experiments import load_grid
 
 NPY = b"\x93NUMPY\x01\x00\x38\x00{'descr': '<f4', 'fortran_order': False, 'shape': (2,2)}" + bytes(

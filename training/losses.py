@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ..core.errors import DepthcueError, first_line
 from ..core.user_code import is_code_reference, read_user_code
-from ..models.base import NEAREST, LossTerm, Prediction, Target, Terms, in_float32
+from ..models.base import NEAREST, LossTerm, LossTerms, Prediction, Target, disable_autocast
 
 _LAYER_OFFSET = 0.001  # metres that BinsFormer adds before it takes logarithms
 _GRADIENT_STRIDES = 1, 2, 4, 8
@@ -33,7 +33,7 @@ class WeightedLoss(nn.Module):
             if isinstance(term, nn.Module):
                 self.add_module(name, term)
 
-    def forward(self, prediction: Prediction, target: Target) -> Terms:
+    def forward(self, prediction: Prediction, target: Target) -> LossTerms:
         terms, summands, others = {}, [], []
         for name, (weight, term) in self._terms.items():
             found = term(prediction, target)
@@ -64,7 +64,7 @@ def check_loss(formula: str, own: Collection[str]) -> None:
             )
 
 
-def teaches_scale(formula: str) -> bool:
+def supervises_scale(formula: str) -> bool:
     counted = {name for name, weight in parse_loss(formula).items() if weight}
     return not counted <= {"scale-invariant", "gradient", "sky"}
 
@@ -76,7 +76,7 @@ def _users_term(name: str) -> LossTerm:
     def term(prediction: Prediction, target: Target) -> Tensor:
         depth, truth = target.within_range(prediction.depth)
         try:
-            with in_float32(depth):
+            with disable_autocast(depth):
                 # Holes hold 1, so that a logarithm or a ratio stays finite until it is masked.
                 loss = function(depth, truth.where(target.valid, 1), target.valid)
         except Exception as error:
@@ -98,7 +98,7 @@ def log_errors(prediction: Prediction, target: Target, offset: float = 0) -> Ten
     return (depth.log() - truth.log()) * target.valid
 
 
-def mean_of_each(values: Tensor, valid: Tensor) -> Tensor:
+def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
     """Over each image's valid pixels: B x 1 x 1 x 1, and 0 for an image that has none."""
     total, count = (each.sum((1, 2, 3), keepdim=True) for each in (values * valid, valid))
     return total / count.clamp(min=1)
@@ -107,12 +107,12 @@ def mean_of_each(values: Tensor, valid: Tensor) -> Tensor:
 def scale_invariant(prediction: Prediction, target: Target) -> Tensor:
     """The mean size of the log error, after each image's own mean is taken from it."""
     errors = log_errors(prediction, target)
-    return mean_of_each((errors - mean_of_each(errors, target.valid)).abs(), target.valid).mean()
+    return masked_mean((errors - masked_mean(errors, target.valid)).abs(), target.valid).mean()
 
 
 def scale(prediction: Prediction, target: Target) -> Tensor:
     """What `scale_invariant` leaves out: the size of each image's mean log error."""
-    return mean_of_each(log_errors(prediction, target), target.valid).abs().mean()
+    return masked_mean(log_errors(prediction, target), target.valid).abs().mean()
 
 
 def gradient_matching(prediction: Prediction, target: Target) -> Tensor:
@@ -123,7 +123,7 @@ def gradient_matching(prediction: Prediction, target: Target) -> Tensor:
         across = some.diff(dim=3).abs() * (valid[..., 1:] & valid[..., :-1])
         down = some.diff(dim=2).abs() * (valid[..., 1:, :] & valid[..., :-1, :])
         losses.append(torch.stack([across.sum() + down.sum(), valid.sum()]))
-    totals, counts = target.pool(torch.stack(losses)).T
+    totals, counts = target.all_reduce(torch.stack(losses)).T
     return (totals / counts.clamp(min=1)).sum()
 
 
@@ -132,7 +132,7 @@ def silog(
 ) -> Tensor:
     """Over the pixels of the whole batch. It is next to 0 if none counts."""
     errors = log_errors(prediction, target, offset)
-    count, total, squares = target.pool(
+    count, total, squares = target.all_reduce(
         torch.stack([target.valid.sum(), errors.sum(), errors.square().sum()])
     )
     mean = total / count.clamp(min=1)
@@ -142,7 +142,7 @@ def silog(
 
 def layered_silog(prediction: Prediction, target: Target) -> Tensor:
     """Each earlier layer's depth counts half as much as the next one's."""
-    layers = prediction.depth, *prediction.earlier[::-1]
+    layers = prediction.depth, *prediction.intermediate[::-1]
     losses = [silog(Prediction(each), target, True, _LAYER_OFFSET) for each in layers]
     return torch.stack([loss / 2**k for k, loss in enumerate(losses)]).sum()
 
@@ -153,7 +153,7 @@ def sky(prediction: Prediction, target: Target) -> Tensor:
         raise DepthcueError("The sky loss needs the model dino.", "Leave it out of the loss.")
     is_sky = target.depth.isinf().float()
     errors = F.binary_cross_entropy_with_logits(prediction.sky, is_sky, reduction="none")
-    return mean_of_each(errors, target.depth > 0).mean()
+    return masked_mean(errors, target.depth > 0).mean()
 
 
 def l1(prediction: Prediction, target: Target, in_logs: bool = False) -> Tensor:
@@ -161,7 +161,7 @@ def l1(prediction: Prediction, target: Target, in_logs: bool = False) -> Tensor:
     if in_logs:
         depth, truth = depth.clamp(min=NEAREST).log(), truth.clamp(min=NEAREST).log()
     errors = (depth - truth).abs() * target.valid
-    total, count = target.pool(torch.stack([errors.sum(), target.valid.sum()]))
+    total, count = target.all_reduce(torch.stack([errors.sum(), target.valid.sum()]))
     return total / count.clamp(min=1)
 
 

@@ -91,7 +91,9 @@ class Recipe:
     objective: Objective = field(default=Objective(), kw_only=True)
     optimiser: Optimiser = field(default=Optimiser(), kw_only=True)
     augmentation: Augmentation = field(default=Augmentation(), kw_only=True)
-    asked: frozenset[str] = field(default=frozenset(), kw_only=True)  # set by the user, no preset
+    explicit: frozenset[str] = field(
+        default=frozenset(), kw_only=True
+    )  # set by the user, no preset
 
     batch_size: Annotated[int, Field(ge=1, le=4096)] = setting(4, "Over all processes.")
     steps: PositiveInt | None = setting(None, "The length of training. Without it, epochs decides.")
@@ -108,38 +110,38 @@ class Recipe:
     encoder_from: str | None = setting(None, "The folder of `pretrain`, to take its encoder.")
 
     @property
-    def parts(self) -> dict[str, Any]:
+    def sections(self) -> dict[str, Any]:
         return {name: part for name, part in vars(self).items() if is_dataclass(part)}
 
     @property
     def loss(self) -> str:
         formula = self.objective.loss or self.architecture.default_loss
         return formula + " + sky" * (
-            self.architecture.gives_sky and "sky" not in parse_loss(formula)
+            self.architecture.predicts_sky and "sky" not in parse_loss(formula)
         )
 
     @property
-    def declared(self) -> dict[DataclassField[Any], Any]:
+    def declarations(self) -> dict[DataclassField[Any], Any]:
         """Every setting's declaration, which has its name, default and help, and its value."""
-        parts = self, *self.parts.values()
+        parts = self, *self.sections.values()
         return {f: getattr(part, f.name) for part in parts for f in fields(part) if not f.kw_only}
 
     @property
     def settings(self) -> dict[str, Any]:
         """By the flat names that `--set` takes."""
-        return {each.name: value for each, value in self.declared.items()}
+        return {each.name: value for each, value in self.declarations.items()}
 
-    def changed(self, changes: Mapping[str, Any] | None) -> Recipe:
+    def with_settings(self, changes: Mapping[str, Any] | None) -> Recipe:
         settings = self.settings
         for name in changes or {}:
             look_up(settings, name, "setting")
-        settings |= outranking(changes or {})
+        settings |= as_overrides(changes or {})
 
         def rebuilt(part: Any) -> Any:
             return build_settings(type(part), {name: settings[name] for name in settings_of(part)})
 
-        parts = {name: rebuilt(part) for name, part in self.parts.items()}
-        return replace(rebuilt(self), asked=self.asked.union(changes or {}), **parts)
+        parts = {name: rebuilt(part) for name, part in self.sections.items()}
+        return replace(rebuilt(self), explicit=self.explicit.union(changes or {}), **parts)
 
 
 def make_recipe(
@@ -154,8 +156,8 @@ def make_recipe(
     architecture, presets = look_up(MODELS, model, "model")
     paper = presets.get(source) or presets.get("kitti", {}) | {"window": "whole", "nearest": 0}
     preset = look_up({"paper": paper} | presets, name, f"{model} recipe")
-    unasked = replace(Recipe(architecture=architecture).changed(preset), asked=frozenset())
-    return unasked.changed(changes)
+    unasked = replace(Recipe(architecture=architecture).with_settings(preset), explicit=frozenset())
+    return unasked.with_settings(changes)
 
 
 def live_recipe(
@@ -164,7 +166,7 @@ def live_recipe(
     """By default "large" on CUDA, and otherwise "small"."""
     name = name or ("large" if pick_device(device).type == "cuda" else "small")
     preset = look_up(live.PRESETS, name, "live recipe")
-    return Recipe(architecture=live.Live()).changed(preset).changed(changes)
+    return Recipe(architecture=live.Live()).with_settings(preset).with_settings(changes)
 
 
 def pretraining_recipe(
@@ -172,9 +174,9 @@ def pretraining_recipe(
 ) -> Recipe:
     """For the encoder and the crops of that model's recipe."""
     preset = masked.PRESETS["small" if name.lower() == "small" else "large"]
-    return make_recipe(model, name, preset, source).changed(changes)
+    return make_recipe(model, name, preset, source).with_settings(changes)
 
 
-def outranking(changes: Mapping[str, Any]) -> dict[str, Any]:
+def as_overrides(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Changes that can be laid over other settings: asking for epochs clears their steps."""
     return ({"steps": None} if "epochs" in changes else {}) | dict(changes)

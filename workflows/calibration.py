@@ -17,23 +17,23 @@ from ..cues.inputs import Inputs
 from ..datasets import Frames
 from ..datasets.splitting.leaks import UsedFrames
 from ..datasets.store import Location
-from ..evaluation.calibration import Calibration, Pairs, fit_calibration
+from ..evaluation.calibration import Calibration, DepthPairs, fit_calibration
 from ..models import DepthModel, Model, open_model
-from ..models.architectures.released import describe_released
+from ..models.architectures.transformers import transformers_architecture
 from ..models.base import DepthNetwork
-from ..models.interface import Shot
+from ..models.formats import ONNX_FILE, SETTINGS_FILE, is_transformers_model
+from ..models.interface import ModelInput
 from ..models.onnx import editing
 from ..models.onnx.runtime import OnnxModel
-from ..models.opening import ONNX_FILE, SETTINGS_FILE, is_transformers_model
 from ..models.preprocessing import Preprocessing
 from ..models.saving import MODEL_FILE, save_model
 from ..training import make_recipe
-from ..training.data.batches import Batches
 from ..training.data.cameras import with_cameras
-from ..training.data.ranges import metric_part
-from ..training.data.sources import Source, open_sources, record_frames
+from ..training.data.loader import BatchLoader
+from ..training.data.ranges import metric_frames
+from ..training.data.sources import DataSource, open_sources, record_frames
 from ..training.engine.run_folder import read_run_settings
-from ..training.tasks.initialisation import Start, new_model
+from ..training.tasks.initialisation import StartingPoint, new_model
 
 _PIXELS = 5000  # of each frame
 
@@ -53,7 +53,7 @@ def calibrate(
     """
     run, (whole,) = Path(out), open_sources(dataset, split)
     _refuse_used(run)
-    if not (measured := metric_part(whole.frames)):
+    if not (measured := metric_frames(whole.frames)):
         raise DepthcueError(
             f"The split {split!r} of {whole.name} has no depth in metres to calibrate on.",
             "Import frames whose depth has a known unit, with --depth-scale.",
@@ -62,7 +62,7 @@ def calibrate(
     opened = _with_cameras_of(source, model, device)
     if note := opened.card.unfinished_note(model):
         report(Status(note))
-    learned_from, chosen_on = opened.history()
+    learned_from, chosen_on = opened.seen_frames()
     history = record_frames([source], [], learned_from, report=report), chosen_on
     fit = fit_calibration(_pairs(opened, source.frames, report), opened.card.is_metric)
     origin = {"calibrated": os.fspath(model), "dataset": source.dataset.location, "split": split}
@@ -85,13 +85,15 @@ def _refuse_used(run: Path) -> None:
         raise DepthcueError(f"{run} holds a run already.", "Choose another --out.")
 
 
-def _with_cameras_of(source: Source, name: str | PathLike[str], device: str | None) -> DepthModel:
+def _with_cameras_of(
+    source: DataSource, name: str | PathLike[str], device: str | None
+) -> DepthModel:
     """The model, which from now on assumes these frames' camera where it is told of no other."""
     if is_transformers_model(name):  # it becomes a run, as at the first step of fine-tuning
-        start = Start(released=describe_released(os.fspath(name)))
+        start = StartingPoint(released=transformers_architecture(os.fspath(name)))
         plain = {"mirror": False, "crop_width": None}
-        recipe = start.continuing(make_recipe("transformers", "small", plain))
-        data = Batches([source], Inputs(True, []), lambda _: [], recipe)
+        recipe = start.adapt_recipe(make_recipe("transformers", "small", plain))
+        data = BatchLoader([source], Inputs(True, []), lambda _: [], recipe)
         released = new_model(data, start, UsedFrames(), UsedFrames())
         released.network.to(pick_device(device))
         is_metric = start.released is not None and start.released.output == "metres"
@@ -102,7 +104,7 @@ def _with_cameras_of(source: Source, name: str | PathLike[str], device: str | No
             model.card, preprocessing=_graph_preprocessing(model.card.preprocessing, source.frames)
         )
     elif isinstance(model, Model):
-        uses_focal = "focal" not in model.architecture.resizing
+        uses_focal = "focal" not in model.architecture.preprocessing_overrides
         model = replace(
             model, preprocessing=with_cameras(model.preprocessing, source.frames, uses_focal)
         )
@@ -124,9 +126,9 @@ def _graph_preprocessing(own: Preprocessing, frames: Frames) -> Preprocessing:
     )
 
 
-def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[Pairs]:
+def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[DepthPairs]:
     card, random, pairs = model.card, np.random.default_rng(0), []
-    estimates = model.stream(Shot(frame.rgb, frame.focal) for frame in frames)
+    estimates = model.stream(ModelInput(frame.rgb, frame.focal) for frame in frames)
     for done, (frame, (_, (depth, _))) in enumerate(zip(frames, estimates, strict=True), start=1):
         truth = frame.valid_depth
         usable = (truth > 0) & np.isfinite(truth) & (depth > 0) & np.isfinite(depth)
@@ -135,7 +137,7 @@ def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[Pairs]:
         )[:_PIXELS].tolist():
             focal_ratio = card.preprocessing.focal_ratio(frame.sequence.info.size, frame.focal)
             pairs.append(
-                Pairs(
+                DepthPairs(
                     depth.flat[places] / focal_ratio, truth.flat[places] / focal_ratio, frame.scene
                 )
             )

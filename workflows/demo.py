@@ -12,7 +12,7 @@ from ..core.progress import Report, Status, silent
 from ..cues import configure_cues, extract_cues
 from ..datasets import Frame, open_dataset
 from ..evaluation import evaluate
-from ..evaluation.reports.pictures import colour_cue, scale_for, sheet
+from ..evaluation.reports.pictures import colour_cue, colour_scale_for, image_grid
 from ..evaluation.result import Evaluation
 from ..models import Model, load_model
 from ..models.catalogue import DEFAULT_MODEL
@@ -62,7 +62,7 @@ def run_demo(out: Path, steps: int | None, spacing: float, report: Report = sile
 
 
 def _gallery(frames: list[Frame], models: list[Model], default: Model) -> Rgb:
-    cues, scale = models[-1].inputs.cues, scale_for(frames)
+    cues, scale = models[-1].inputs.cues, colour_scale_for(frames)
     titles = [cue.title for cue in cues]
     titles += [f"predicted from {model.inputs.letters}" for model in models]
     rows = [
@@ -74,4 +74,4 @@ def _gallery(frames: list[Frame], models: list[Model], default: Model) -> Rgb:
         ]
         for frame in frames
     ]
-    return scale.with_legend(sheet(["image", *titles, "the default model", "truth"], rows))
+    return scale.with_legend(image_grid(["image", *titles, "the default model", "truth"], rows))

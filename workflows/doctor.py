@@ -52,7 +52,7 @@ def _models() -> dict[str, str]:
     from ..cues.objects.class_labels import SceneLabels
     from ..cues.relative_size import RelativeSize
     from ..cues.segmenters import DETECTOR, SAM
-    from ..models.layers.encoders import WithEncoder
+    from ..models.layers.encoders import EncoderArchitecture
     from ..models.layers.vit import SMALL_DINO
 
     return {
@@ -62,7 +62,7 @@ def _models() -> dict[str, str]:
         "S": SceneLabels.segmenter,
         "class names": SceneLabels.text_encoder,
         "the default model": f"timm/{SMALL_DINO}",
-        "other small models": f"timm/{WithEncoder.encoder}",
+        "other small models": f"timm/{EncoderArchitecture.encoder}",
     }
 
 

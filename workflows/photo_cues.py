@@ -13,7 +13,7 @@ from ..core.progress import Report, Status, silent
 from ..cues.base import Cue, encode_cues
 from ..datasets import open_dataset
 from ..datasets.importers import import_folder
-from ..evaluation.reports.pictures import colour_cue, sheet
+from ..evaluation.reports.pictures import colour_cue, image_grid
 
 _TILE_WIDTH = 512
 _COLUMNS = 3
@@ -41,12 +41,12 @@ def show_cues(
     shown = max(1, round(_TILE_WIDTH * size[0] / size[1])), _TILE_WIDTH
     tiles = {"image": resize(rgb, shown)}
     for cue, stored in zip(ready, encode_cues(ready, rgb), strict=True):
-        tiles[cue.title] = colour_cue(cue.spread(stored, size, shown))
+        tiles[cue.title] = colour_cue(cue.to_map(stored, size, shown))
     named = [*tiles.items(), *[("", np.full_like(tiles["image"], 255))] * (-len(tiles) % _COLUMNS)]
     rows = [named[k : k + _COLUMNS] for k in range(0, len(named), _COLUMNS)]
     write_png(
         out,
-        np.vstack([sheet([t for t, _ in r], [[p for _, p in r]], _TILE_WIDTH) for r in rows]),
+        np.vstack([image_grid([t for t, _ in r], [[p for _, p in r]], _TILE_WIDTH) for r in rows]),
     )
 
 

@@ -12,7 +12,7 @@ from ..core.progress import Report, silent
 from ..datasets.store import Location
 from ..evaluation import predictors
 from ..evaluation.comparison import (
-    Compared,
+    ComparisonRow,
     compare,
     comparison_table,
     load_evaluation,
@@ -23,15 +23,15 @@ from ..evaluation.reports.tables import Table
 from ..evaluation.result import Evaluation
 from ..evaluation.scoring import (
     ScoringOptions,
-    choose_frames,
     evaluate,
     evaluate_predictor,
-    model_predictor,
+    load_predictor,
+    open_split,
 )
-from ..models.opening import SETTINGS_FILE, checkpoint_file_of, is_transformers_model, onnx_file_of
+from ..models.formats import SETTINGS_FILE, checkpoint_file_of, is_transformers_model, onnx_file_of
 
 
-def score_any(
+def evaluate_datasets(
     datasets: Sequence[Location],
     options: ScoringOptions,
     *,
@@ -63,12 +63,12 @@ def score_any(
     tags = [f".{k + 1}.{Path(name).stem}" * (len(datasets) > 1) for k, name in enumerate(datasets)]
     files = [[path and path.with_stem(path.stem + tag) for path in (save, worst)] for tag in tags]
     refuse_existing(*(path for pair in files for path in pair if path), overwrite=overwrite)
-    chosen, results = [choose_frames(each, options) for each in datasets], []
+    chosen, results = [open_split(each, options) for each in datasets], []
     for (store, frames, protocol), (scores_file, picture_file) in zip(chosen, files, strict=True):
         if predictions:
-            predictor = predictors.of_folder(predictions, frames, protocol, depth_scale)
+            predictor = predictors.from_folder(predictions, frames, protocol, depth_scale)
         else:
-            predictor = model_predictor(str(model), store, frames, options, device, report)
+            predictor = load_predictor(str(model), store, frames, options, device, report)
         results.append(
             result := evaluate_predictor(predictor, store, frames, protocol, options, report)
         )
@@ -81,13 +81,13 @@ def score_any(
     return results
 
 
-def compare_any(
+def compare_models(
     names: Sequence[str],
     dataset: Location | None,
     options: ScoringOptions,
     device: str | None = None,
     report: Report = silent,
-) -> tuple[Table, list[Compared]]:
+) -> tuple[Table, list[ComparisonRow]]:
     """Compare models and saved scores with the first. By default, on the first run's data set."""
     saved = {name for name in names if _is_saved_score(Path(name))}
     if dataset is None and (models := [name for name in names if name not in saved]):

@@ -8,11 +8,17 @@ from ..core.files import refuse_existing
 from ..core.images import write_png
 from ..core.progress import Report, Status, silent
 from ..core.video import write_video
-from ..cues.catalogue import cue_kinds
+from ..cues.catalogue import cue_classes
 from ..cues.storage import CueReader, default_variant
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.store import Location
-from ..evaluation.reports.pictures import colour_cue, colour_depth, scale_for, sheet, shown_truth
+from ..evaluation.reports.pictures import (
+    colour_cue,
+    colour_depth,
+    colour_scale_for,
+    display_depth,
+    image_grid,
+)
 
 _TILE_WIDTH = 416
 _VIDEO_RATE = 10
@@ -38,29 +44,29 @@ def show_dataset(
     dataset = open_dataset(location)
     is_video = out.suffix.lower() == ".mp4"
     frames = _chosen(dataset, split, sequence, only_one=is_video)
-    shown = [default_variant(dataset, kind) for kind in cue_kinds(cues)]
+    shown = [default_variant(dataset, kind) for kind in cue_classes(cues)]
     stored = CueReader(dataset, shown, frames)
     titles = ["image", "depth", *(cue.title for cue in shown)]
-    scale = scale_for(frames.evenly_spaced(count))
+    scale = colour_scale_for(frames.evenly_spaced(count))
 
     def row(frame: Frame) -> list[Rgb]:
         size = frame.sequence.info.size
-        maps = (cue.spread(form, size) for cue, form in zip(shown, stored(frame), strict=True))
+        maps = (cue.to_map(form, size) for cue, form in zip(shown, stored(frame), strict=True))
         return [
             frame.rgb,
-            colour_depth(shown_truth(frame), scale, _TILE_WIDTH),
+            colour_depth(display_depth(frame), scale, _TILE_WIDTH),
             *map(colour_cue, maps),
         ]
 
     def video_picture(number: int) -> Rgb:
         report(Status("Drawing", number + 1, len(frames)))
-        return scale.with_legend(sheet(titles, [row(frames[number])], _TILE_WIDTH))
+        return scale.with_legend(image_grid(titles, [row(frames[number])], _TILE_WIDTH))
 
     if is_video:
         write_video(out, map(video_picture, range(len(frames))), _VIDEO_RATE)
         return
     rows = list(map(row, frames.evenly_spaced(count)))
-    write_png(out, scale.with_legend(sheet(titles, rows, _TILE_WIDTH)))
+    write_png(out, scale.with_legend(image_grid(titles, rows, _TILE_WIDTH)))
 
 
 def _chosen(dataset: Dataset, split: str | None, name: str | None, only_one: bool) -> Frames:

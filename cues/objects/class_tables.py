@@ -14,7 +14,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import DepthcueError
 from ...core.text import read_text
-from ..base import Stored
+from ..base import CueArrays
 from ..segmentation import ObjectCue
 from ..segmenters import Objects
 
@@ -58,7 +58,7 @@ class TableCue(ObjectCue):
     def knows(self, name: str) -> bool:
         return any(spelling in self._rows for spelling in spellings(name))
 
-    def values(self, objects: Objects, stored: Stored) -> Array:
+    def values(self, objects: Objects, stored: CueArrays) -> Array:
         rows = self._rows
         known = ([s for s in spellings(name) if s in rows] for name in [BACKGROUND, *objects.names])
         return np.array([rows[found[0] if found else BACKGROUND] for found in known])

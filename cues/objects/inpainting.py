@@ -10,8 +10,8 @@ from ...core.arrays import Array, Rgb
 from ...core.errors import DepthcueError
 from ...core.images import resize, resize_nearest
 from ...core.pretrained import file_digest, load_once
-from ..base import Subject
-from ..places import find_again, places
+from ..base import CueInput
+from ..model_paths import candidate_paths, load_matching
 from ..segmenters import Objects, Segmenter
 
 _SAME_OBJECT = 0.85  # the share of the old mask that the new one must cover
@@ -30,7 +30,7 @@ def growth_order(
     # Each object is painted out once, however many pairs it is in.
     for removed in np.unique(pairs):
         hole = cv2.dilate((objects.labels == removed + 1).astype(np.uint8), _MARGIN)
-        (after,) = segment([Subject(inpaint(rgb, hole))])
+        (after,) = segment([CueInput(inpaint(rgb, hole))])
         shared = shared_pixels(objects, after)
         if shared.size:
             is_found = shared.max(axis=1) >= _SAME_OBJECT * areas
@@ -55,7 +55,9 @@ def load_inpainter(path: str | None, digest: str | None) -> Inpaint:
 
     fix = "Give a network with two inputs, 1x3xHxW for the image and 1x1xHxW for the mask."
     if digest:
-        path = find_again(path, places(path), str, lambda at: file_digest(Path(at)) == digest)
+        path = load_matching(
+            path, candidate_paths(path), str, lambda at: file_digest(Path(at)) == digest
+        )
     try:
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         mask, image = sorted(session.get_inputs(), key=lambda each: each.shape[1] == 3)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...core.arrays import Array
-from ..base import Stored
+from ..base import CueArrays
 from ..segmentation import ObjectCue
 from ..segmenters import Objects
 from .class_tables import BACKGROUND, Sizes, TableCue, read_sizes, shipped_sizes
@@ -48,7 +48,7 @@ class ApparentSize(ObjectCue):
 
     area: Literal["mask", "box"] = "mask"
 
-    def values(self, objects: Objects, stored: Stored) -> Array:
+    def values(self, objects: Objects, stored: CueArrays) -> Array:
         if self.area == "mask":
             return np.append(0, objects.areas) / objects.labels.size
         top, left, bottom, right = objects.boxes.T

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array, Size
 from ...core.pretrained import absolute_if_path, file_digest
-from ..base import Stored, Subject
+from ..base import CueArrays, CueInput
 from ..segmentation import ObjectCue, read_objects
 from ..segmenters import Objects
 from ..segmenters.base import MOST_OBJECTS
@@ -48,16 +48,16 @@ class Overlap(ObjectCue):
         digest = file_digest(Path(self.inpainter)) if self.inpainter else None
         return {"inpainter": np.frombuffer(digest.encode(), np.uint8)} if digest else {}
 
-    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
+    def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
         return [{"ranks": self._ranks(subject)} for subject in subjects]
 
-    def empty(self, size: Size) -> Stored:
+    def empty(self, size: Size) -> CueArrays:
         return {"ranks": np.zeros(MOST_OBJECTS, np.uint8)}
 
-    def values(self, objects: Objects, stored: Stored) -> Array:
+    def values(self, objects: Objects, stored: CueArrays) -> Array:
         return np.append(0, stored["ranks"][: len(objects.names)])
 
-    def _ranks(self, subject: Subject) -> Array:
+    def _ranks(self, subject: CueInput) -> Array:
         objects = read_objects(subject.source)
         pairs = overlapping_pairs(objects)
         first, second = pairs.T

@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from ...core.pretrained import absolute_if_path, load_once, using_transformers
-from ..places import is_local, last_name, places
+from ..model_paths import base_name, candidate_paths, is_local
 from .base import Objects, Segmenter
 from .supplied import FolderMasks, RecordedMasks
 
@@ -22,7 +22,7 @@ __all__ = [
     "load_segmenter",
     "pinned_segmenter",
     "portable_name",
-    "segmenter_places",
+    "segmenter_paths",
     "split_task",
 ]
 
@@ -57,13 +57,13 @@ def portable_name(name: str) -> str:
     """
     if name.startswith(_FOLDER) or not any(map(is_local, parts := split_task(name)[1].split("+"))):
         return name
-    return f"{_task_of(name) or 'local'}:{'+'.join(map(last_name, parts))}"
+    return f"{_task_of(name) or 'local'}:{'+'.join(map(base_name, parts))}"
 
 
-def segmenter_places(name: str) -> list[str]:
+def segmenter_paths(name: str) -> list[str]:
     """A plus joins a detector and a SAM, or is part of one folder's path."""
-    pairs = ["+".join(pair) for pair in product(*map(places, name.split("+", 1)))]
-    return list(dict.fromkeys(pairs + (places(name) if is_local(name) else [])))
+    pairs = ["+".join(pair) for pair in product(*map(candidate_paths, name.split("+", 1)))]
+    return list(dict.fromkeys(pairs + (candidate_paths(name) if is_local(name) else [])))
 
 
 def load_segmenter(

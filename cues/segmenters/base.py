@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from ...core.arrays import Array, Size
-from ..base import Subject
+from ..base import CueInput
 
 MOST_OBJECTS = 255  # a label is a byte
 
@@ -60,4 +60,4 @@ class Segmenter(Protocol):
     def classes(self) -> list[str]:
         """As far as they are known beforehand."""
 
-    def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]: ...
+    def __call__(self, subjects: Sequence[CueInput]) -> Iterator[Objects]: ...

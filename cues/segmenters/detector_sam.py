@@ -16,7 +16,7 @@ from ...core.devices import batches_for, half_on_cuda, imagenet_batch, mixed_pre
 from ...core.geometry import Window
 from ...core.images import resize
 from ...core.pretrained import load_weights, weights_digest
-from ..base import Subject
+from ..base import CueInput
 from .base import Objects
 
 _DETECTOR_ZOOM, _SAM_ZOOM = 2, 3  # a small frame gains little from being enlarged more
@@ -52,7 +52,7 @@ class DetectorWithSam:
         for network in (self._detector, self._sam):
             network.to(self._device, memory_format=torch.channels_last)
 
-    def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:
+    def __call__(self, subjects: Sequence[CueInput]) -> Iterator[Objects]:
         for batch in batches_for(self._device, subjects, _GPU_BATCH):
             images, size = [subject.rgb for subject in batch], batch[0].size
             for rgb, (boxes, names) in zip(images, self._detect(images, size), strict=True):

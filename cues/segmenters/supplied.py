@@ -14,7 +14,7 @@ from ...core.files import files_under, fingerprint
 from ...core.images import read_header
 from ...core.text import read_text
 from ...datasets import Frame, read_instances
-from ..base import Subject
+from ..base import CueInput
 from .base import Objects
 
 _FLAT = 0.3  # metres of height, below which a wide thing is ground, not an object
@@ -27,7 +27,7 @@ class RecordedMasks:
     def __init__(self) -> None:
         self.classes: list[str] = []
 
-    def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:
+    def __call__(self, subjects: Sequence[CueInput]) -> Iterator[Objects]:
         return (recorded_objects(_frame_of(subject))[0] for subject in subjects)
 
 
@@ -63,7 +63,7 @@ class FolderMasks:
         lists = sorted(path for path in files_under(self._folder) if path.suffix == ".json")
         return list(dict.fromkeys(name for path in lists for name in _read_names(path).values()))
 
-    def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:
+    def __call__(self, subjects: Sequence[CueInput]) -> Iterator[Objects]:
         for subject in subjects:
             path = self._folder / f"{_frame_of(subject).id}.png"
             size = read_header(path).size
@@ -92,7 +92,7 @@ def _read_names(path: Path) -> dict[int, str]:
         ) from None
 
 
-def _frame_of(subject: Subject) -> Frame:
+def _frame_of(subject: CueInput) -> Frame:
     if subject.frame is None:
         raise DepthcueError(
             "These cues use masks that came with a data set, and this image has none.",

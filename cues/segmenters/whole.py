@@ -11,7 +11,7 @@ from torchvision.models import detection
 from ...core.devices import batches_for, half_on_cuda
 from ...core.errors import DepthcueError
 from ...core.pretrained import load_weights, weights_digest
-from ..base import Subject
+from ..base import CueInput
 from .base import Objects
 
 _GPU_BATCH = 8
@@ -37,7 +37,7 @@ class MaskRcnn:
         self._device = device
         self._network.to(self._device)
 
-    def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:
+    def __call__(self, subjects: Sequence[CueInput]) -> Iterator[Objects]:
         for batch in batches_for(self._device, subjects, _GPU_BATCH):
             images = [
                 torch.tensor(s.rgb.copy()).to(self._device).permute(2, 0, 1) / 255 for s in batch
@@ -79,7 +79,7 @@ class TransformersSegmenter:
         self._pipeline = library.pipeline("image-segmentation", network, device=device, **parts)
         self._options = {"subtask": task, "threshold": confidence}
 
-    def __call__(self, subjects: Sequence[Subject]) -> Iterator[Objects]:
+    def __call__(self, subjects: Sequence[CueInput]) -> Iterator[Objects]:
         for batch in batches_for(self._device, subjects, _GPU_BATCH):
             images = [Image.fromarray(subject.rgb) for subject in batch]
             for found in self._pipeline(images, batch_size=len(batch), **self._options):

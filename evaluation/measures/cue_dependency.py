@@ -17,7 +17,7 @@ def cue_dependency(model: Model, frames: Iterable[Frame], cues: CueReader) -> fl
 
     None where that layer does not take the inputs themselves.
     """
-    part = model.architecture.encoder_of(model.network.body) or model.network.body
+    part = model.architecture.get_encoder(model.network.body) or model.network.body
     if not any(isinstance(each, nn.Conv2d) for each in part.modules()):
         return None
     weights = first_convolution(part)[1].weight.detach().abs().cpu().numpy()
@@ -27,7 +27,7 @@ def cue_dependency(model: Model, frames: Iterable[Frame], cues: CueReader) -> fl
     for frame in frames:
         size = frame.sequence.info.size
         maps = [
-            cue.spread(form, size) for cue, form in zip(model.inputs.cues, cues(frame), strict=True)
+            cue.to_map(form, size) for cue, form in zip(model.inputs.cues, cues(frame), strict=True)
         ]
         values = np.abs(np.dstack([frame.rgb] * model.inputs.image + maps)[::4, ::4])
         totals += values.sum(axis=(0, 1), dtype=float), np.count_nonzero(values, axis=(0, 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array, Depth
 from ...datasets import Frame
-from ..metrics import counted_mask
+from ..metrics import valid_mask
 from ..protocols import Protocol
 from .boundaries import boundary_f1
 
@@ -18,7 +18,7 @@ def dense_boundary_f1(aligned: Array, truth: Depth, protocol: Protocol) -> float
     """None where the truth is sparse. `aligned` are the prediction's values that count."""
     if np.mean(protocol.crop((truth.shape[0], truth.shape[1])).extract(truth) > 0) <= _DENSE:
         return None
-    fitted, counted = np.zeros_like(truth), counted_mask(truth, protocol)
+    fitted, counted = np.zeros_like(truth), valid_mask(truth, protocol)
     fitted[counted] = aligned.clip(protocol.nearest, protocol.farthest)
     return boundary_f1(fitted, truth, counted)
 
@@ -31,4 +31,4 @@ def posed_maps(
     is_posed = info.intrinsics and frame.pose is not None
     if not (is_posed and protocol.is_metric and truth.shape == info.size):
         return None
-    return prediction, np.where(counted_mask(truth, protocol), truth, 0)
+    return prediction, np.where(valid_mask(truth, protocol), truth, 0)

@@ -11,7 +11,14 @@ from ...datasets import Frame
 from ..alignment import ALIGNMENTS
 from ..predictors import Predictor
 from ..protocols import Protocol
-from .pictures import colour_cue, colour_depth, colour_error, scale_for, sheet, shown_truth
+from .pictures import (
+    colour_cue,
+    colour_depth,
+    colour_error,
+    colour_scale_for,
+    display_depth,
+    image_grid,
+)
 
 _TILE_WIDTH = 256
 
@@ -24,12 +31,12 @@ def gallery(
     cues: Sequence[Cue] = (),
     stored: CueReader | None = None,
 ) -> Rgb:
-    rows, scale, predictor = [], scale_for(frames), predictor.in_form_for(alignment)
+    rows, scale, predictor = [], colour_scale_for(frames), predictor.for_alignment(alignment)
     for frame in frames:
         size = frame.sequence.info.size
         window, depth = protocol.window(size), predictor.estimate(frame).depth
         depth = window.extract(depth) if depth.shape == size else depth
-        truth = window.extract(shown_truth(frame))
+        truth = window.extract(display_depth(frame))
         known = (truth > 0) & np.isfinite(truth)
         if alignment != "none":  # it is fitted where there is truth, and shown there
             depth, fitted = np.zeros_like(truth), ALIGNMENTS[alignment](depth[known], truth[known])
@@ -38,7 +45,7 @@ def gallery(
         rows.append(
             [
                 window.extract(frame.rgb),
-                *(colour_cue(window.extract(cue.spread(form, size))) for cue, form in forms),
+                *(colour_cue(window.extract(cue.to_map(form, size))) for cue, form in forms),
                 *(colour_depth(each, scale, _TILE_WIDTH) for each in (depth, truth)),
                 colour_error(depth, truth, _TILE_WIDTH),
             ]
@@ -50,4 +57,4 @@ def gallery(
         "truth",
         "too near (red), too far (blue)",
     ]
-    return scale.with_legend(sheet(titles, rows, _TILE_WIDTH))
+    return scale.with_legend(image_grid(titles, rows, _TILE_WIDTH))

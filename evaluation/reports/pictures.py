@@ -18,14 +18,14 @@ def colour_depth(depth: Depth, scale: ColourScale, shown_width: int | None = Non
     return scale.colour(_grown(depth, shown_width))
 
 
-def shown_truth(frame: Frame) -> Depth:
+def display_depth(frame: Frame) -> Depth:
     """Depth of unknown scale gets a common median, so that one colour scale serves all frames."""
     return frame.depth if frame.sequence.info.is_metric else scale_to_median(frame.depth, 10)
 
 
-def scale_for(frames: Sequence[Frame]) -> ColourScale:
+def colour_scale_for(frames: Sequence[Frame]) -> ColourScale:
     is_metric = all(frame.sequence.info.is_metric for frame in frames)
-    return ColourScale.spanning(map(shown_truth, frames), is_metric)
+    return ColourScale.spanning(map(display_depth, frames), is_metric)
 
 
 def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None) -> Rgb:
@@ -55,7 +55,7 @@ def colour_cue(cue: Array) -> Rgb:
     return np.asarray(np.rint(stretched.clip(0, 1) * 255), np.uint8)
 
 
-def sheet(titles: list[str], rows: list[list[Rgb]], tile_width: int = 256) -> Rgb:
+def image_grid(titles: list[str], rows: list[list[Rgb]], tile_width: int = 256) -> Rgb:
     """Rows of pictures under their columns' titles."""
     lines = [[text_strip([(title, 0.5)], tile_width) for title in titles]]
     for row in rows:

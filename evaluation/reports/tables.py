@@ -16,14 +16,14 @@ _LATEX |= {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$"}
 
 
 @dataclass(frozen=True)
-class Spread:
+class MeanStd:
     """A mean and a standard deviation over seeds."""
 
     mean: float
     deviation: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float | None]) -> Spread | None:
+    def of(cls, values: Sequence[float | None]) -> MeanStd | None:
         known = [each for each in values if each is not None]
         deviation = float(np.std(known, ddof=1)) if len(known) > 1 else None
         return cls(float(np.mean(known)), deviation) if known else None
@@ -81,8 +81,8 @@ class Table:
 
     def is_best(self, key: str, cell: object) -> bool:
         """Those that are equal as printed share the honour."""
-        rivals = [each for row in self.rows if isinstance(each := row[key], Spread)]
-        if not (key in SCORES and isinstance(cell, Spread) and len(rivals) > 1):
+        rivals = [each for row in self.rows if isinstance(each := row[key], MeanStd)]
+        if not (key in SCORES and isinstance(cell, MeanStd) and len(rivals) > 1):
             return False
         best = (max if SCORES[key].arrow == "↑" else min)(rivals, key=lambda each: each.mean)
         return cell.rounded == best.rounded
@@ -101,13 +101,13 @@ def _csv(table: Table) -> str:
     """Numbers stay numbers, so deviations get columns of their own."""
 
     def safe(cell: object) -> object:
-        if isinstance(cell, Spread):
+        if isinstance(cell, MeanStd):
             return cell.mean
         is_formula = isinstance(cell, str) and re.match(r"\s*[=+@-]", cell)
         return f"'{cell}" if is_formula else cell
 
     keys, file = list(table.rows[0]), io.StringIO()
-    spread = [key for key in keys if any(isinstance(row[key], Spread) for row in table.rows)]
+    spread = [key for key in keys if any(isinstance(row[key], MeanStd) for row in table.rows)]
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow([*keys, *(f"{key}_deviation" for key in spread), "best_in", "unit", "method"])
     for row in table.rows:

@@ -13,17 +13,17 @@ from ...core.arrays import Size
 from ...core.devices import IMAGENET_MEAN, IMAGENET_STD
 from ...core.settings import setting
 from ..base import (
+    ChannelLayout,
     DepthRange,
-    Layout,
     Prediction,
-    by_letter,
     depth_factor,
-    in_float32,
-    padded,
-    resized_like,
+    disable_autocast,
+    pad_to_multiple,
+    resize_like,
+    split_channels,
 )
-from ..layers.bins import bin_centres, blend, perceptron
-from ..layers.encoders import Pyramid, WithPyramid
+from ..layers.bins import bin_centres, depth_from_bins, mlp
+from ..layers.encoders import PyramidArchitecture, PyramidEncoder
 from .presets import RESNET, SMALL, Preset, published
 
 _MOST_TOKENS = 500
@@ -33,7 +33,7 @@ _B1, _B5 = "tf_efficientnet_b1.ap_in1k", "tf_efficientnet_b5.ap_in1k"
 
 
 @dataclass(frozen=True)
-class AdaBins(WithPyramid):
+class AdaBins(PyramidArchitecture):
     name = "adabins"
 
     encoder: str = setting(_B5, "The name of a timm model.")
@@ -51,7 +51,7 @@ class AdaBins(WithPyramid):
     stacks: bool = setting(False, "Learn ten channels from each of the cues A and F.")
     original_decoder: bool = setting(False, "Pad the decoder's first map, as the authors' does.")
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return AdaBinsNetwork(self, layout, depth)
 
     def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor] | None:
@@ -90,21 +90,21 @@ PLAIN_PRESETS = _presets(9, 0, _B5)  # as in their paper; their code builds it w
 
 
 class AdaBinsNetwork(nn.Module):
-    def __init__(self, settings: AdaBins, layout: Layout, depth: DepthRange) -> None:
+    def __init__(self, settings: AdaBins, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         self.layout, self.depth, self.log_depth = layout, depth, settings.log_depth
         stacked = [letter for letter in layout if settings.stacks and letter in _STACKED]
         self.stacks = nn.ModuleDict({letter: _stack(layout[letter]) for letter in stacked})
-        self.encoder = Pyramid(settings, layout | dict.fromkeys(stacked, _STACK_WIDTH))
+        self.encoder = PyramidEncoder(settings, layout | dict.fromkeys(stacked, _STACK_WIDTH))
         width = settings.width or self.encoder.widths[-1]
         outputs = settings.embedding if settings.bins else 1
         self.decoder = Decoder(self.encoder.widths, width, outputs, int(settings.original_decoder))
         self.bins = AdaptiveBins(settings, depth.maximum) if settings.bins else None
 
     def forward(self, inputs: Tensor) -> Prediction:
-        x = padded(inputs, 8)
+        x = pad_to_multiple(inputs, 8)
         if self.stacks:
-            parts = by_letter(x, self.layout).items()
+            parts = split_channels(x, self.layout).items()
             x = torch.cat(
                 [self.stacks[k](part) if k in self.stacks else part for k, part in parts], 1
             )
@@ -112,11 +112,11 @@ class AdaBinsNetwork(nn.Module):
         if self.bins is not None:
             depth, centres = self.bins(self.decoder.head(features))
         else:
-            with in_float32(x):
+            with disable_autocast(x):
                 # Counted from the mean depth. From zero, half the pixels would start dead.
                 change, centres = self.decoder.head(features.float()), None
                 depth = self.depth.mean * depth_factor(change, self.log_depth) + 1e-4
-        whole = resized_like(depth, x)[..., : inputs.shape[2], : inputs.shape[3]]
+        whole = resize_like(depth, x)[..., : inputs.shape[2], : inputs.shape[3]]
         return Prediction(whole, centres=centres)
 
 
@@ -138,7 +138,7 @@ class Decoder(nn.Module):
     def forward(self, maps: list[Tensor]) -> Tensor:
         x: Tensor = self.bottom(maps[-1])
         for block, skip in zip(self.blocks, reversed(maps[:-1]), strict=True):
-            x = block(torch.cat([resized_like(x, skip), skip], 1))
+            x = block(torch.cat([resize_like(x, skip), skip], 1))
         return x
 
 
@@ -153,7 +153,7 @@ class AdaptiveBins(nn.Module):
         self.positions = nn.Parameter(torch.rand(_MOST_TOKENS, n))
         layers = (nn.TransformerEncoderLayer(n, 4, 8 * n, batch_first=True) for _ in range(4))
         self.transformer = nn.Sequential(*layers)
-        self.widths = perceptron(n, 2 * n, settings.bins, leak=0.01)
+        self.widths = mlp(n, 2 * n, settings.bins, leak=0.01)
         self.pixels = nn.Conv2d(n, n, 3, padding=1)
         self.to_bins = nn.Linear(n, settings.bins)
 
@@ -169,14 +169,14 @@ class AdaptiveBins(nn.Module):
         tokens = self.embed(seen).flatten(2).mT
         tokens = self.transformer(tokens + self.positions[: tokens.shape[1]])
         pixels = self.pixels(features)
-        with in_float32(features):
+        with disable_autocast(features):
             widths = self.widths(tokens[:, 0].float()).relu() + 0.1
             centres = bin_centres(
                 widths / widths.sum(-1, keepdim=True), self.farthest, self.in_logs
             )
             # Both maps are linear, so the queries become bins first, and not at every pixel.
             keys = self.to_bins.weight @ tokens[:, 1 : self.queries + 1].float()
-            return blend(pixels.float(), keys, centres, self.to_bins.bias), centres
+            return depth_from_bins(pixels.float(), keys, centres, self.to_bins.bias), centres
 
     def _grid_like(self, size: Size) -> Size:
         """A grid of about that shape with enough tokens, and no more than there are positions."""

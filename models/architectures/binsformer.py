@@ -12,18 +12,18 @@ from torch.nn import functional as F
 from ...core.errors import DepthcueError
 from ...core.settings import newer_setting, setting
 from ..base import (
+    ChannelLayout,
     DepthRange,
-    Layout,
     LossTerm,
     Prediction,
     Target,
-    in_float32,
-    padded,
-    resized_like,
+    disable_autocast,
+    pad_to_multiple,
+    resize_like,
 )
-from ..layers.bins import bin_centres, blend, perceptron
-from ..layers.deformable import DeformableLayer, sine_code
-from ..layers.encoders import Pyramid, WithPyramid
+from ..layers.bins import bin_centres, depth_from_bins, mlp
+from ..layers.deformable import DeformableLayer, sinusoidal_encoding
+from ..layers.encoders import PyramidArchitecture, PyramidEncoder
 from .presets import RESNET, SMALL, published
 
 PRESETS = published(
@@ -70,7 +70,7 @@ Count = Annotated[int, Field(ge=1, le=16)]
 
 
 @dataclass(frozen=True)
-class BinsFormer(WithPyramid):
+class BinsFormer(PyramidArchitecture):
     name = "binsformer"
 
     encoder: str = setting("swin_tiny_patch4_window7_224.ms_in1k", "The name of a timm model.")
@@ -92,7 +92,7 @@ class BinsFormer(WithPyramid):
         False, "Code each cell's position by its centre, and not by its far corner.", before=True
     )
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         if self.width % self.heads:
             raise DepthcueError(
                 f"{self.heads} heads cannot share a width of {self.width}.", "Change one."
@@ -103,7 +103,7 @@ class BinsFormer(WithPyramid):
     def default_loss(self) -> str:
         return "layered-silog + 0.01*scene" if self.scenes else "layered-silog"
 
-    def own_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
+    def extra_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
         kinds = sorted(set(map(_kind_of_room, scenes)))[: self.scenes]
         return {"scene": partial(_scene_loss, kinds)} if self.scenes else {}
 
@@ -120,9 +120,9 @@ def _kind_of_room(scene: str) -> str:
 
 
 class BinsFormerNetwork(nn.Module):
-    def __init__(self, settings: BinsFormer, layout: Layout, farthest: float) -> None:
+    def __init__(self, settings: BinsFormer, layout: ChannelLayout, farthest: float) -> None:
         super().__init__()
-        self.encoder = Pyramid(settings, layout)
+        self.encoder = PyramidEncoder(settings, layout)
         widths, n = self.encoder.widths[1:], settings.width
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in widths)
         self.neck = Neck(settings, widths[1:])
@@ -134,10 +134,10 @@ class BinsFormerNetwork(nn.Module):
                 nn.init.xavier_uniform_(parameter)
         for layer in self.neck.modules():
             if isinstance(layer, DeformableLayer):
-                layer.spread_points()
+                layer.reset_sampling_offsets()
 
     def forward(self, inputs: Tensor) -> Prediction:
-        x = padded(inputs, 8)
+        x = pad_to_multiple(inputs, 8)
         maps = [
             norm(each.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
             for norm, each in zip(self.norms, self.encoder(x)[1:], strict=True)
@@ -145,12 +145,12 @@ class BinsFormerNetwork(nn.Module):
         levels = self.neck(maps[1:])
         pixels = levels[0]
         for lateral, smoother, skip in zip(self.laterals, self.smoothers, maps[2::-1], strict=True):
-            pixels = smoother(resized_like(pixels, skip) + lateral(skip))
+            pixels = smoother(resize_like(pixels, skip) + lateral(skip))
         depths, scene_logits = self.decoder(levels, pixels)
-        *earlier, last = (
-            resized_like(d, x)[..., : inputs.shape[2], : inputs.shape[3]] for d in depths
+        *intermediate, last = (
+            resize_like(d, x)[..., : inputs.shape[2], : inputs.shape[3]] for d in depths
         )
-        return Prediction(last, tuple(earlier), scene_logits=tuple(scene_logits))
+        return Prediction(last, tuple(intermediate), scene_logits=tuple(scene_logits))
 
 
 class Neck(nn.Module):
@@ -189,8 +189,8 @@ class BinsDecoder(nn.Module):
             QueryLayer(n, 2 * settings.hidden, settings.heads)
             for _ in range(_LEVELS * settings.layers_per_level)
         )
-        self.norm, self.widths, self.keys = nn.LayerNorm(n), nn.Linear(n, 1), perceptron(n, n, n)
-        self.scene = perceptron(n, n, settings.scenes) if settings.scenes else None
+        self.norm, self.widths, self.keys = nn.LayerNorm(n), nn.Linear(n, 1), mlp(n, n, n)
+        self.scene = mlp(n, n, settings.scenes) if settings.scenes else None
 
     def forward(self, levels: list[Tensor], pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         values = [each.flatten(2).mT for each in levels]
@@ -202,7 +202,7 @@ class BinsDecoder(nn.Module):
             level = -1 - (number % _LEVELS if self.settings.cycle_levels else number // each)
             queries = layer(queries, self.positions, keys[level], values[level])
             if (number + 1) % (each if self.training else len(self.layers)) == 0:
-                with in_float32(pixels):
+                with disable_autocast(pixels):
                     normal = self.norm(queries.float())
                     depths.append(self._depth(normal[:, -self.settings.bins :], pixels.float()))
                     scene_logits += [] if self.scene is None else [self.scene(normal[:, 0])]
@@ -211,7 +211,7 @@ class BinsDecoder(nn.Module):
     def _depth(self, bins: Tensor, pixels: Tensor) -> Tensor:
         widths = self.widths(bins)[..., 0].softmax(-1)
         centres = bin_centres(widths, self.farthest, self.settings.log_depth)
-        return blend(pixels, self.keys(bins), centres)
+        return depth_from_bins(pixels, self.keys(bins), centres)
 
 
 class QueryLayer(nn.Module):
@@ -236,7 +236,10 @@ class QueryLayer(nn.Module):
 def _positions(maps: list[Tensor], levels: Tensor, settings: BinsFormer) -> list[Tensor]:
     """For each map, cells x width: the sine code plus its level's learned vector."""
     return [
-        sine_code((m.shape[2], m.shape[3]), settings.width, m.device, settings.centred_code) + level
+        sinusoidal_encoding(
+            (m.shape[2], m.shape[3]), settings.width, m.device, settings.centred_code
+        )
+        + level
         for m, level in zip(maps, levels, strict=True)
     ]
 

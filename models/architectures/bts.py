@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.settings import setting
-from ..base import DepthRange, Layout, Prediction, in_float32, padded
-from ..layers.encoders import Pyramid, WithPyramid
+from ..base import ChannelLayout, DepthRange, Prediction, disable_autocast, pad_to_multiple
+from ..layers.encoders import PyramidArchitecture, PyramidEncoder
 from .presets import RESNET, SMALL, published
 
 _PAPER = published(
@@ -35,7 +35,7 @@ _LEAST_SLANT = 1e-2  # a plane may be seen edge on, and its depth would then cha
 
 
 @dataclass(frozen=True)
-class Bts(WithPyramid):
+class Bts(PyramidArchitecture):
     name = "bts"
 
     encoder: str = setting("densenet161.tv_in1k", "The name of a timm model.")
@@ -46,14 +46,14 @@ class Bts(WithPyramid):
         False, "As the authors': it starts at half the range, and its planes may turn edge-on."
     )
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return BtsNetwork(self, layout, depth)
 
 
 class BtsNetwork(nn.Module):
-    def __init__(self, settings: Bts, layout: Layout, depth: DepthRange) -> None:
+    def __init__(self, settings: Bts, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
-        self.encoder = Pyramid(settings, layout)
+        self.encoder = PyramidEncoder(settings, layout)
         self.decoder = Decoder(
             self.encoder.widths, settings.width, depth, settings.original_decoder
         )
@@ -62,7 +62,7 @@ class BtsNetwork(nn.Module):
                 nn.init.xavier_uniform_(layer.weight)
 
     def forward(self, inputs: Tensor) -> Prediction:
-        depth = self.decoder(self.encoder(padded(inputs, 32)))
+        depth = self.decoder(self.encoder(pad_to_multiple(inputs, 32)))
         return Prediction(depth[..., : inputs.shape[2], : inputs.shape[3]])
 
 
@@ -110,13 +110,13 @@ class Decoder(nn.Module):
         guide2 = planar_guidance(self.planes2(x), 2)
         x = self.up1(x)
         x = self.join1(torch.cat([x, self.direct1(x).sigmoid(), guide2, guide4, guide8], 1))
-        with in_float32(x):
+        with disable_autocast(x):
             return torch.sigmoid(self.head(x.float()) + self.start) * self.maximum
 
 
 def planar_guidance(planes: Tensor, k: int, least_slant: float = _LEAST_SLANT) -> Tensor:
     """Each cell's plane, given as three logits, at its k x k pixels; as a share of the range."""
-    with in_float32(planes):
+    with disable_autocast(planes):
         tilt, turn, distance = planes.float().sigmoid().split(1, dim=1)
         tilt, turn = tilt * (math.pi / 3), turn * math.tau
         offsets = (torch.arange(k, device=planes.device) - (k - 1) / 2) / k

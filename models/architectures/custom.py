@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ...core.errors import DepthcueError, first_line
 from ...core.settings import setting
 from ...core.user_code import UserCode, read_user_code
-from ..base import Architecture, DepthNetwork, DepthRange, Example, Layout, Prediction
+from ..base import Architecture, ChannelLayout, DepthNetwork, DepthRange, Example, Prediction
 from .presets import SMALL, published
 
 PRESETS = published(
@@ -36,7 +36,7 @@ class Custom(Architecture):
     def resolved(self) -> Self:
         return replace(self, digest=load_network(self.code).digest) if self.code else self
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         """A stored run says which code it needs, but only code that the user named is taken."""
         alike = [code for code in NAMED.values() if self.code.endswith(f":{code.name}")]
         fitting = [code for code in alike if code.digest == self.digest][:1] or alike
@@ -51,11 +51,11 @@ class Custom(Architecture):
         except TypeError as error:
             raise DepthcueError(f"{self.code} cannot be built: {error}.", _FORM) from error
 
-    def encoder_of(self, body: nn.Module) -> nn.Module | None:
-        return super().encoder_of(body.get_submodule("network"))
+    def get_encoder(self, body: nn.Module) -> nn.Module | None:
+        return super().get_encoder(body.get_submodule("network"))
 
     @torch.no_grad()
-    def start_on(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
+    def initialise_from_data(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
         network.eval()(next(iter(examples)).inputs)  # a mistake shows before anything is written
 
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.settings import setting
-from ..base import DepthRange, Layout, Prediction, in_float32, padded
+from ..base import ChannelLayout, DepthRange, Prediction, disable_autocast, pad_to_multiple
 from ..layers.edges import guided_upsampling
 from ..layers.fusion import zero_conv
-from ..layers.vit import BASE_DINO, PartlyFrozenVit, WithVit
+from ..layers.vit import BASE_DINO, PartlyFrozenVit, VitArchitecture
 from .presets import Preset
 
 _SMALL: Preset = {
@@ -49,10 +49,10 @@ _CELLS = 8  # of the decoder's last map, along a side of a patch
 
 
 @dataclass(frozen=True)
-class Dino(WithVit):
+class Dino(VitArchitecture):
     name = "dino"
-    has_ceiling = False
-    gives_sky = True
+    clamps_depth = False
+    predicts_sky = True
     exports_any_size = True
 
     patches: Annotated[int, Field(ge=4, le=10_000)] = setting(
@@ -62,21 +62,21 @@ class Dino(WithVit):
         128, "The decoder's channels."
     )
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return DinoNetwork(self, layout, depth)
 
     @property
-    def resizing(self) -> dict[str, Any]:
+    def preprocessing_overrides(self) -> dict[str, Any]:
         return {"patches": self.patches, "patch": self.patch}
 
     @property
     def default_loss(self) -> str:
         return "scale-invariant + 0.5*scale + 2*gradient + sky"
 
-    def frozen_part(self, body: Any) -> PartlyFrozenVit | None:
+    def frozen_encoder(self, body: Any) -> PartlyFrozenVit | None:
         return body.encoder if body.encoder.frozen_taps else None
 
-    def finished(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
+    def postprocess(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
         """Sky lies at the end of the range, and behind all else. No pixel is a blend of the two."""
         assert found.sky is not None
         sky = found.depth.amax((1, 2, 3), keepdim=True).maximum(farthest)
@@ -84,7 +84,7 @@ class Dino(WithVit):
 
 
 class DinoNetwork(nn.Module):
-    def __init__(self, settings: Dino, layout: Layout, depth: DepthRange) -> None:
+    def __init__(self, settings: Dino, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         # Cues join after the encoder, which so stays frozen. Without an image, it takes them.
         seen = {"I": 3} if "I" in layout else layout
@@ -109,7 +109,7 @@ class DinoNetwork(nn.Module):
 
     def forward(self, inputs: Tensor, frozen: Tensor | None = None) -> Prediction:
         """`frozen` is what the encoder's frozen part gave for these inputs, if that was stored."""
-        x, patch = padded(inputs, self.encoder.patch, smallest=1), self.encoder.patch
+        x, patch = pad_to_multiple(inputs, self.encoder.patch, smallest=1), self.encoder.patch
         rows, columns = (side // patch for side in x.shape[2:])
         tokens = self.encoder(x[:, : self._seen], frozen)
         merged = self.patches(torch.cat(tokens, -1))[:, -rows * columns :]
@@ -122,7 +122,7 @@ class DinoNetwork(nn.Module):
         maps = self.middle(_doubled(self.coarse(maps)) + self.detail_halved(F.silu(detail)))
         maps = _doubled(maps) + detail
         maps = maps + self.fine(F.silu(maps))
-        with in_float32(x):
+        with disable_autocast(x):
             found = self.head(maps.float()).contiguous()
             # Losses take the decoder's own cells: three times the pixels would teach no more.
             if not (self.training and x.shape == inputs.shape):

@@ -9,8 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.settings import setting
-from ..base import DepthRange, Layout, Prediction, depth_factor, in_float32, padded
-from ..layers.encoders import Encoder, WithEncoder, from_timm
+from ..base import (
+    ChannelLayout,
+    DepthRange,
+    Prediction,
+    depth_factor,
+    disable_autocast,
+    pad_to_multiple,
+)
+from ..layers.encoders import Encoder, EncoderArchitecture, from_timm
 from ..layers.fusion import Fusion, zero_conv
 from ..layers.vit import BASE_DINO, SMALL_DINO
 from .presets import SMALL, published
@@ -42,7 +49,7 @@ PRESETS["small"] = SMALL | {
 
 
 @dataclass(frozen=True)
-class Dpt(WithEncoder):
+class Dpt(EncoderArchitecture):
     name = "dpt"
 
     encoder: str = setting(BASE_DINO, "A plain ViT from timm.")
@@ -52,12 +59,12 @@ class Dpt(WithEncoder):
     blocks: Annotated[int, Field(ge=1)] | None = setting(None, "Use only this many blocks.")
     frozen_blocks: Annotated[int, Field(ge=0)] = setting(0, "This many blocks do not learn.")
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return DptNetwork(self, layout, depth)
 
 
 class DptNetwork(nn.Module):
-    def __init__(self, settings: Dpt, layout: Layout, depth: DepthRange) -> None:
+    def __init__(self, settings: Dpt, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         # Cues join after the encoder, which so needs no gradient. Without an image, it takes them.
         seen = {"I": 3} if "I" in layout else layout
@@ -87,7 +94,7 @@ class DptNetwork(nn.Module):
         self.head = nn.Conv2d(n // 2, 1, 1)
 
     def forward(self, inputs: Tensor) -> Prediction:
-        x = padded(inputs, self.encoder.patch)
+        x = pad_to_multiple(inputs, self.encoder.patch)
         maps = self.encoder(x[:, : self._seen])
         if self.entries:
             cues = F.avg_pool2d(x[:, self._seen :], self.encoder.patch)
@@ -96,7 +103,7 @@ class DptNetwork(nn.Module):
         detail = self.detail(F.avg_pool2d(x, 2))
         coarse = F.interpolate(self.narrow(self.fusion(maps)), detail.shape[2:], mode="bilinear")
         features = self.finish(torch.cat([coarse, detail], 1))
-        with in_float32(x):
+        with disable_autocast(x):
             change = F.interpolate(self.head(features.float()), x.shape[2:], mode="bilinear")
             change = change[..., : inputs.shape[2], : inputs.shape[3]]
             return Prediction(self.mean_depth * depth_factor(change, log_depth=True))
@@ -111,7 +118,7 @@ class Transformer(Encoder):
 
     settings: Dpt
 
-    def __init__(self, settings: Dpt, layout: Layout) -> None:
+    def __init__(self, settings: Dpt, layout: ChannelLayout) -> None:
         super().__init__(settings, layout)
         blocks = self.network.blocks
         self._taps = [(len(blocks) * quarter - 1) // 4 for quarter in (1, 2, 3, 4)]

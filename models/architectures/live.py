@@ -14,8 +14,8 @@ from ...core.settings import setting
 from ...cues.objects.object_sizes import FamiliarSize
 from ...cues.objects.overlap import Overlap
 from ...cues.relative_size import RelativeSize
-from ..base import Normaliser, by_letter, padded
-from ..layers.encoders import Pyramid, WithPyramid
+from ..base import Normaliser, pad_to_multiple, split_channels
+from ..layers.encoders import PyramidArchitecture, PyramidEncoder
 from ..layers.fusion import Fusion, zero_conv
 from .presets import SMALL
 
@@ -27,7 +27,7 @@ STRIDE = 4  # of its maps
 
 
 @dataclass(frozen=True)
-class Live(WithPyramid):
+class Live(PyramidArchitecture):
     name = "live"
 
     width: Annotated[int, Field(ge=8, le=512)] = setting(48, "The decoder's channels.")
@@ -40,14 +40,14 @@ class LiveNetwork(Normaliser):
     def __init__(self, settings: Live, height: int) -> None:
         super().__init__(channels=3)
         self.settings, self.height = settings, height
-        self.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD]))
-        self.encoder = Pyramid(settings, {"I": 3})
+        self.set_statistics(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD]))
+        self.encoder = PyramidEncoder(settings, {"I": 3})
         self.fusion = Fusion(self.encoder.widths[-4:], settings.width)
         self.head = zero_conv(settings.width, sum(LIVE_LAYOUT.values()))
 
     def forward(self, image: Tensor) -> Tensor:
         """From values of 0 to 255, at a quarter of the size: R, then log(1 + x) of F and O."""
-        x = padded(self.normalised(image), STRIDE)
+        x = pad_to_multiple(self.normalise(image), STRIDE)
         found: Tensor = self.head(self.fusion(self.encoder(x)[-4:]))
         rows, columns = ((side + STRIDE - 1) // STRIDE for side in image.shape[2:])
         return found[..., :rows, :columns].float()
@@ -72,13 +72,13 @@ class LiveCues(nn.Module):
             STRIDE * cast(int, torch.sym_max(1, _rounded(n * height, STRIDE * self._frame_height)))
             for n in image.shape[2:]
         )
-        maps = in_own_units(self.network(rescaled(image, (rows, columns))))
+        maps = decode_live_cues(self.network(rescaled(image, (rows, columns))))
         wanted = torch.cat([maps[letter] for letter in self.layout], 1)
         return F.interpolate(wanted, image.shape[2:], mode="bilinear")
 
 
-def in_own_units(found: Tensor) -> dict[str, Tensor]:
-    maps = by_letter(found, LIVE_LAYOUT)
+def decode_live_cues(found: Tensor) -> dict[str, Tensor]:
+    maps = split_channels(found, LIVE_LAYOUT)
     return {k: x if k == "R" else x.relu().exp() - 1 for k, x in maps.items()}
 
 

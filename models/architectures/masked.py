@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..base import Layout, Normaliser, padded
-from ..layers.encoders import Pyramid, WithPyramid
+from ..base import ChannelLayout, Normaliser, pad_to_multiple
+from ..layers.encoders import PyramidArchitecture, PyramidEncoder
 from ..layers.fusion import Fusion, zero_conv
 from .presets import Preset
 
@@ -29,15 +29,15 @@ _WIDTH = 48  # a light decoder leaves the work to the encoder
 
 
 class MaskedNetwork(Normaliser):
-    def __init__(self, settings: WithPyramid, layout: Layout) -> None:
+    def __init__(self, settings: PyramidArchitecture, layout: ChannelLayout) -> None:
         super().__init__(sum(layout.values()))
-        self.encoder = Pyramid(settings, layout)
+        self.encoder = PyramidEncoder(settings, layout)
         self.fusion = Fusion(self.encoder.widths[-4:], _WIDTH)
         self.head = zero_conv(_WIDTH, sum(layout.values()))
 
     def forward(self, normalised: Tensor, hidden: Tensor) -> Tensor:
         """Its guess of every channel. Where `hidden` holds, it sees that channel's mean."""
-        x = padded(normalised * ~hidden, 4)
+        x = pad_to_multiple(normalised * ~hidden, 4)
         guess = self.head(self.fusion(self.encoder(x)[-4:])).float()
         whole = F.interpolate(guess, x.shape[2:], mode="bilinear")
         return whole[..., : normalised.shape[2], : normalised.shape[3]]

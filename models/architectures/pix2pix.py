@@ -14,13 +14,13 @@ from ...core.settings import setting
 from ..base import (
     NEAREST,
     Architecture,
+    ChannelLayout,
     DepthRange,
-    Layout,
     LossTerm,
     Prediction,
     Target,
     depth_factor,
-    in_float32,
+    disable_autocast,
 )
 from .presets import Preset
 
@@ -58,14 +58,14 @@ class Pix2pix(Architecture):
     levels: Annotated[int, Field(ge=2, le=10)] = setting(8, "How often the image is halved.")
     log_depth: bool = setting(False, "Predict log depth, and take the L1 loss on it.")
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return Generator(self, sum(layout.values()), depth.mean)
 
     @property
     def default_loss(self) -> str:
         return f"100*{'log-l1' if self.log_depth else 'l1'} + discriminator"
 
-    def own_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
+    def extra_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
         return {"discriminator": AdversarialLoss(self, depth.mean)}
 
 
@@ -112,7 +112,7 @@ class Generator(nn.Module):
         for up in self.up:
             skip = skips.pop()
             x = torch.cat([up(F.relu(x))[..., : skip.shape[2], : skip.shape[3]], skip], dim=1)
-        with in_float32(x):
+        with disable_autocast(x):
             change: Tensor = self.head(F.relu(x).float())[..., :height, :width]
             return Prediction(self.mean_depth * depth_factor(change, self.log_depth))
 

@@ -17,7 +17,9 @@ def bin_centres(widths: Tensor, farthest: float, in_logs: bool = False) -> Tenso
     return _NEAREST + (farthest - _NEAREST) * shares
 
 
-def blend(features: Tensor, keys: Tensor, centres: Tensor, bias: Tensor | None = None) -> Tensor:
+def depth_from_bins(
+    features: Tensor, keys: Tensor, centres: Tensor, bias: Tensor | None = None
+) -> Tensor:
     """Each pixel weighs the centres by how well its features match each bin's key.
 
     From B x C x H x W features and B x bins x C keys, to B x 1 x H x W metres.
@@ -27,7 +29,7 @@ def blend(features: Tensor, keys: Tensor, centres: Tensor, bias: Tensor | None =
     return (weights @ centres[..., None]).mT.unflatten(2, features.shape[2:])
 
 
-def perceptron(inputs: int, hidden: int, outputs: int, leak: float = 0) -> torch.nn.Module:
+def mlp(inputs: int, hidden: int, outputs: int, leak: float = 0) -> torch.nn.Module:
     linear, activation = torch.nn.Linear, torch.nn.LeakyReLU(leak)
     layers = linear(inputs, hidden), activation, linear(hidden, hidden), activation
     return torch.nn.Sequential(*layers, linear(hidden, outputs))

@@ -27,7 +27,7 @@ class DeformableLayer(nn.Module):
         self.dropout = nn.Dropout(DROPOUT)
 
     @torch.no_grad()
-    def spread_points(self) -> None:
+    def reset_sampling_offsets(self) -> None:
         """The start: each head looks one way, and its points lie a cell apart."""
         heads, levels, points = self.shape
         for parameter in (self.offsets.weight, *self.weights.parameters()):
@@ -51,7 +51,7 @@ class DeformableLayer(nn.Module):
         queries = tokens + positions
         offsets = by_head(self.offsets(queries)).float().unflatten(2, (levels, points, 2))
         weights = by_head(self.weights(queries)).float().softmax(-1).unflatten(2, (levels, points))
-        centres = torch.cat([cell_places(size, tokens.device) for size in sizes])[:, None]
+        centres = torch.cat([cell_coordinates(size, tokens.device) for size in sizes])[:, None]
         values = by_head(self.values(tokens)).float().split([h * w for h, w in sizes], dim=1)
         read = values[0].new_zeros(())
         for level, (size, value) in enumerate(zip(sizes, values, strict=True)):
@@ -64,15 +64,17 @@ class DeformableLayer(nn.Module):
         return joined
 
 
-def cell_places(size: Size, device: torch.device, within: float = 0.5) -> Tensor:
+def cell_coordinates(size: Size, device: torch.device, within: float = 0.5) -> Tensor:
     """Each cell's x and y, from 0 to 1, row by row. By default those of its centre."""
     rows, columns = ((torch.arange(n, device=device) + within) / n for n in size)
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1)
 
 
-def sine_code(size: Size, width: int, device: torch.device, centred: bool = False) -> Tensor:
+def sinusoidal_encoding(
+    size: Size, width: int, device: torch.device, centred: bool = False
+) -> Tensor:
     """Cells x width: half for y, and half for x. Unless `centred`, cells count from 1."""
     frequencies = 10_000 ** -(torch.arange(width // 4, device=device) / (width // 4))
-    places = cell_places(size, device, 0.5 if centred else 1)
+    places = cell_coordinates(size, device, 0.5 if centred else 1)
     angles = math.tau * places.flip(-1)[..., None] * frequencies
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)

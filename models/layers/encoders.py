@@ -13,7 +13,7 @@ from ...core.errors import DepthcueError, first_line
 from ...core.files import require_file
 from ...core.settings import newer_setting, setting
 from ..architectures.presets import RESNET
-from ..base import Architecture, Layout
+from ..base import Architecture, ChannelLayout
 from .swin import pad_before_shifting
 
 STRIDES = (2, 4, 8, 16, 32)
@@ -27,7 +27,7 @@ _TAPS = {
 
 
 @dataclass(frozen=True)
-class WithEncoder(Architecture):
+class EncoderArchitecture(Architecture):
     encoder: str = setting(RESNET, "The name of a timm model.")
     pretrained: bool = setting(True, "Start from the encoder's published weights.")
     weights: str | None = setting(None, "A file that holds those weights, in place of the hub.")
@@ -42,7 +42,7 @@ class WithEncoder(Architecture):
 
 
 @dataclass(frozen=True)
-class WithPyramid(WithEncoder):
+class PyramidArchitecture(EncoderArchitecture):
     swin_pads_first: bool = newer_setting(
         True, "A Swin pads its maps before it shifts them, as the original does.", before=False
     )
@@ -53,7 +53,7 @@ class Encoder(nn.Module):
 
     widths: list[int]
 
-    def __init__(self, settings: WithEncoder, layout: Layout) -> None:
+    def __init__(self, settings: EncoderArchitecture, layout: ChannelLayout) -> None:
         super().__init__()
         self.settings, self._has_image = settings, "I" in layout
         self.network = self._create(sum(layout.values()), pretrained=False)
@@ -87,7 +87,9 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
 
-def from_timm(settings: WithEncoder, channels: int, pretrained: bool, **options: Any) -> Any:
+def from_timm(
+    settings: EncoderArchitecture, channels: int, pretrained: bool, **options: Any
+) -> Any:
     import timm
 
     name = settings.encoder.removeprefix("timm/")
@@ -112,14 +114,14 @@ def from_timm(settings: WithEncoder, channels: int, pretrained: bool, **options:
         ) from None
 
 
-def _unfit_file(settings: WithEncoder, why: str) -> DepthcueError:
+def _unfit_file(settings: EncoderArchitecture, why: str) -> DepthcueError:
     return DepthcueError(
         f"{settings.weights} cannot be read, or its keys do not fit {settings.encoder}: {why}",
         "Give the weights of that network, or name theirs with --set encoder=NAME.",
     )
 
 
-def unsuitable(settings: WithEncoder, why: str) -> DepthcueError:
+def unsuitable(settings: EncoderArchitecture, why: str) -> DepthcueError:
     return DepthcueError(
         f"{settings.encoder} cannot be the encoder: {why}.",
         "From timm, choose a plain ViT such as DINOv2 for dino and dpt, and a ResNet, DenseNet, "
@@ -127,10 +129,10 @@ def unsuitable(settings: WithEncoder, why: str) -> DepthcueError:
     )
 
 
-class Pyramid(Encoder):
+class PyramidEncoder(Encoder):
     """Gives a map for each of STRIDES. One that starts at stride 4 gives no channels at 2."""
 
-    def __init__(self, settings: WithPyramid, layout: Layout) -> None:
+    def __init__(self, settings: PyramidArchitecture, layout: ChannelLayout) -> None:
         super().__init__(settings, layout)
         if settings.swin_pads_first:
             pad_before_shifting(self.network)

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core.settings import setting
-from ..base import Layout
-from .encoders import Encoder, WithEncoder, from_timm, unsuitable
+from ..base import ChannelLayout
+from .encoders import Encoder, EncoderArchitecture, from_timm, unsuitable
 
 SMALL_DINO, BASE_DINO = (f"vit_{size}_patch14_dinov2.lvd142m" for size in ("small", "base"))
 _TAPS = 4  # the decoder reads the tokens after each of the last so many blocks
@@ -31,7 +31,7 @@ class VitShape(NamedTuple):
 
 
 @dataclass(frozen=True)
-class WithVit(WithEncoder):
+class VitArchitecture(EncoderArchitecture):
     encoder: str = setting(SMALL_DINO, "A plain ViT from timm.")
     tuned_blocks: Annotated[int, Field(ge=0)] | None = setting(
         3, "This many of the encoder's last blocks learn. With none, all of it does."
@@ -56,9 +56,9 @@ class WithVit(WithEncoder):
 class PartlyFrozenVit(Encoder):
     """Gives B x tokens x width, normalised, after some of its blocks. The class token is first."""
 
-    settings: WithVit
+    settings: VitArchitecture
 
-    def __init__(self, settings: WithVit, layout: Layout) -> None:
+    def __init__(self, settings: VitArchitecture, layout: ChannelLayout) -> None:
         super().__init__(settings, layout)
         blocks, self.patch = self.network.blocks, self.network.shape.patch
         self._taps = list(range(1, len(blocks) + 1))[-_TAPS:]
@@ -167,7 +167,7 @@ class _Linear(nn.Linear):
         return F.conv2d(pixels, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1)[:, 0]
 
 
-def _shape_in_timm(settings: WithVit) -> VitShape:
+def _shape_in_timm(settings: VitArchitecture) -> VitShape:
     with torch.device("meta"):
         theirs = from_timm(settings, 3, pretrained=False, num_classes=0)
         if type(theirs).__name__ == "VisionTransformer":

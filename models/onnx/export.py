@@ -23,7 +23,7 @@ _CHECKED_SIZES = (480, 640), (375, 1242), (721, 405), (61, 97)
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportResult:
     image: str  # "any size", or the one that it takes
     output: str
     megabytes: float
@@ -37,7 +37,7 @@ def export_onnx(
     size: Size | None = None,
     overwrite: bool = False,
     int8: bool = False,
-) -> Exported:
+) -> ExportResult:
     """Write the graph of a model that is on the CPU, for images of any size or of `size` only.
 
     A network that cannot be traced for any size gets that of its training frames.
@@ -64,7 +64,7 @@ def export_onnx(
             "Use the run itself to predict, or leave that operation out of the network.",
         ) from None
     assume_cameras(graph, model.preprocessing)
-    describe(graph, model.card, model.history())
+    describe(graph, model.card, model.seen_frames())
     sizes = [size] if size else list(dict.fromkeys([model.preprocessing.frame, *_CHECKED_SIZES]))
     with atomic_write(path) as scratch:
         save_quantised(graph, scratch) if int8 else onnx.save(graph, scratch, "protobuf")
@@ -76,7 +76,7 @@ def export_onnx(
             )
     names = [f"{columns}x{rows}" for rows, columns in sizes]
     image, megabytes = names[0] if size else "any size", path.stat().st_size / 1e6
-    return Exported(image, graph.graph.output[0].name, megabytes, names, difference)
+    return ExportResult(image, graph.graph.output[0].name, megabytes, names, difference)
 
 
 def _largest_difference(model: Model, exported: OnnxModel, sizes: list[Size]) -> float:

@@ -12,7 +12,7 @@ import onnxruntime
 from ...core.arrays import Depth, Estimate, Rgb
 from ...core.errors import DepthcueError, first_line
 from ...core.files import require_file
-from ..interface import DepthModel, ModelCard, Shot, mirror_averaged
+from ..interface import DepthModel, ModelCard, ModelInput, mirror_averaged
 
 if TYPE_CHECKING:
     from ...datasets.splitting.leaks import UsedFrames
@@ -58,19 +58,19 @@ class OnnxModel(DepthModel):
     def card(self, card: ModelCard) -> None:
         self._card = card
 
-    def history(self) -> tuple[UsedFrames, UsedFrames]:
+    def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
         from ...datasets.splitting.leaks import UsedFrames
 
         learned_from, chosen_on = json.loads(self._history)
         return UsedFrames.from_plain(learned_from), UsedFrames.from_plain(chosen_on)
 
-    def estimate(self, shots: Sequence[Shot], flip: bool = False) -> list[Estimate]:
+    def estimate(self, shots: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
         estimates = []
         for shot in shots:
             focal = shot.focal or self.card.preprocessing.assumed_focal(shot.rgb.shape[:2]) or 0
-            depth = self._run(shot.seen, focal)
+            depth = self._run(shot.cropped, focal)
             if flip:
-                depth = mirror_averaged(depth, self._run(shot.seen[:, ::-1], focal))
+                depth = mirror_averaged(depth, self._run(shot.cropped[:, ::-1], focal))
             estimates.append(Estimate(depth, float(depth.max())))
         return estimates
 

@@ -90,7 +90,7 @@ class _Depth(nn.Module):
         preprocessing, planes = self.model.preprocessing, image.permute(2, 0, 1)[None].float()
         size = preprocessing.patch * rows.shape[0], preprocessing.patch * columns.shape[0]
         inputs = _resized(planes, size, preprocessing).round().clamp(0, 255)
-        return self.model.depth_of(inputs, planes, focal_ratio)[0][0, 0]
+        return self.model.predict_tensors(inputs, planes, focal_ratio)[0][0, 0]
 
 
 def _resized(planes: Tensor, size: Size, preprocessing: Preprocessing) -> Tensor:

@@ -12,7 +12,7 @@ from torch._subclasses import fake_tensor as fake
 from depthcue.core.images import write_png
 from depthcue.core.progress import silent
 from depthcue.cues import backbone, configure_cues
-from depthcue.cues.base import Subject
+from depthcue.cues.base import CueInput
 from depthcue.cues.catalogue import describe_cue
 from depthcue.cues.relative_size import RelativeSize
 from depthcue.cues.segmenters import load_segmenter
@@ -83,7 +83,7 @@ def test_the_option_beats_the_default_and_sets_nothing(
 def test_r_on_a_fake_gpu(fake_gpu, fitted):
     cue = fitted.on("cuda:1")
     with fake_gpu():
-        stored = cue.encode_many([Subject(RGB)] * 3)
+        stored = cue.encode_many([CueInput(RGB)] * 3)
         layer = next(m for m in cue.load_backbone().network.modules() if type(m) is torch.nn.Linear)
     assert (str(layer.weight.device), layer.weight.dtype) == ("cuda:1", torch.float16)
     assert [each["features"].shape for each in stored] == [fitted.encode(RGB)["features"].shape] * 3
@@ -101,7 +101,7 @@ def test_the_detector_and_sam_on_a_fake_gpu(fake_gpu, detector_and_sam):
         outputs = []
         segmenter._detector.register_forward_hook(lambda *call: outputs.append(call[-1].logits))
         with pytest.raises(fake.DynamicOutputShapeException):  # choosing boxes needs values
-            list(segmenter([Subject(RGB)] * 3))
+            list(segmenter([CueInput(RGB)] * 3))
         masks = segmenter._masks(RGB, torch.zeros(2, 4, device="cuda:1"))
     (logits,) = outputs
     assert (len(logits), str(logits.device), logits.dtype) == (3, "cuda:1", torch.float16)
@@ -117,7 +117,7 @@ def test_r_is_the_same_on_a_gpu(fitted):
 def test_masks_are_the_same_on_a_gpu(detector_and_sam, semantic_model):
     for name in detector_and_sam, str(semantic_model):
         (cpu,), (gpu,) = (
-            load_segmenter(name, None, False, d)([Subject(RGB)]) for d in ("cpu", "cuda")
+            load_segmenter(name, None, False, d)([CueInput(RGB)]) for d in ("cpu", "cuda")
         )
         assert set(gpu.names) == set(cpu.names)
         assert np.mean((gpu.labels > 0) == (cpu.labels > 0)) > 0.9

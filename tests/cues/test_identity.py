@@ -14,7 +14,7 @@ from depthcue.cues import catalogue, configure_cues, extract_cues, load_cue, seg
 from depthcue.cues.base import Cue
 from depthcue.cues.catalogue import describe_cue, restore_cue
 from depthcue.cues.objects.inpainting import load_inpainter
-from depthcue.cues.segmenters import portable_name, segmenter_places
+from depthcue.cues.segmenters import portable_name, segmenter_paths
 from depthcue.datasets import open_dataset
 
 HERE = Cluster(workers=1)
@@ -120,8 +120,8 @@ def test_both_networks_of_a_pair_are_found_also_from_windows(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     for name in "detr", "sam":
         (tmp_path / name).mkdir()
-    assert segmenter_places(r"C:\nets\detr+C:\nets\sam")[0] == f"{tmp_path}/detr+{tmp_path}/sam"
-    assert segmenter_places("/gone/detr+facebook/sam2") == [f"{tmp_path}/detr+facebook/sam2"]
+    assert segmenter_paths(r"C:\nets\detr+C:\nets\sam")[0] == f"{tmp_path}/detr+{tmp_path}/sam"
+    assert segmenter_paths("/gone/detr+facebook/sam2") == [f"{tmp_path}/detr+facebook/sam2"]
     assert portable_name(r"C:\nets\detr+C:\nets\sam") == portable_name("/a/detr+/b/sam")
     assert portable_name("/instance/net") != portable_name("/panoptic/net")
 

@@ -8,7 +8,7 @@ from torchvision.models.detection import MaskRCNN_ResNet50_FPN_V2_Weights
 from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import configure_cues, extract_cues, load_cue
-from depthcue.cues.base import Subject, encode_cues
+from depthcue.cues.base import CueInput, encode_cues
 from depthcue.cues.objects.class_tables import read_sizes, shipped_sizes
 from depthcue.cues.objects.inpainting import growth_order, load_inpainter
 from depthcue.cues.objects.overlap import layer_ranks
@@ -31,7 +31,7 @@ def cue_map(streets, street_masks):
             letter, {f"{letter}.{k}": v for k, v in {"segmenter": street_masks, **settings}.items()}
         )
         cue = cue.prepared()
-        return cue.spread(encode_cues([cue], frame.rgb, frame)[0], (40, 96))
+        return cue.to_map(encode_cues([cue], frame.rgb, frame)[0], (40, 96))
 
     return computed
 
@@ -48,7 +48,7 @@ def test_a_frame_is_segmented_once_for_all_its_cues(streets, street_masks, monke
     assert len(seen) == later.computed == 116 and done.unknown_classes == {"F": ["Gizmo"]}
     dataset, cue = open_dataset(streets), load_cue("O", streets)
     (stored,) = CueReader(dataset, [cue], dataset.frames())(dataset.frames()[0])
-    ranks = cue.spread(stored, (40, 96))[..., 0]
+    ranks = cue.to_map(stored, (40, 96))[..., 0]
     assert [ranks[at] for at in (CAR, BUS, GIZMO, NOTHING)] == [1, 2, 1, 0]
     with pytest.raises(DepthcueError, match="this image has none"):
         cue(dataset.frames()[0].rgb)
@@ -154,7 +154,7 @@ def test_the_object_that_grows_when_the_other_is_painted_out_is_behind():
         masks = [wall & (subject.rgb[..., 0] > 128), box & (subject.rgb[..., 1] > 128)]
         return [Objects.of_masks(masks, ["wall", "box"], (60, 90))]
 
-    (objects,) = segment([Subject(rgb)])
+    (objects,) = segment([CueInput(rgb)])
     (growth,) = growth_order(rgb, objects, np.array([[1, 0]]), segment, load_inpainter(None, None))
     assert objects.names == ["wall", "box"] and growth == pytest.approx(600 / 2200)
 

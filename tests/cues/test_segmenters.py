@@ -11,7 +11,7 @@ from torchvision.models import detection
 from depthcue.core.errors import DepthcueError
 from depthcue.core.images import read_rgb
 from depthcue.cues import configure_cues, load_cue, segmenters
-from depthcue.cues.base import Subject, encode_cues
+from depthcue.cues.base import CueInput, encode_cues
 from depthcue.cues.segmentation import Segmentation, read_objects
 from depthcue.cues.segmenters import load_segmenter
 from depthcue.datasets import open_dataset
@@ -35,7 +35,7 @@ def test_real_cars_are_found_and_ordered_as_the_lidar_orders_them(sample_data, t
     metres = (
         (bottom - top) * np.median(frame.depth[(objects.labels == 1) & (frame.depth > 0)]) / 707
     )
-    assert sizes.spread(stored, frame.depth.shape)[objects.labels == 1][0, 0] == pytest.approx(
+    assert sizes.to_map(stored, frame.depth.shape)[objects.labels == 1][0, 0] == pytest.approx(
         metres, rel=0.3
     )
 
@@ -62,7 +62,7 @@ def test_mask_rcnn_names_its_classes_by_their_ids_with_gaps(tmp_path, monkeypatc
     segmenter = load_segmenter("mask-rcnn", None, False)
     segmenter._network.transform.min_size = (64,)  # for speed
     segmenter._network.rpn._post_nms_top_n["testing"] = 4
-    (found,) = segmenter([Subject(RGB)])
+    (found,) = segmenter([CueInput(RGB)])
     assert set(found.names) == {"stop sign"}
 
 
@@ -102,7 +102,7 @@ def test_a_panoptic_model_from_a_folder(tmp_path):
     transformers.Mask2FormerImageProcessor(size={"height": 64, "width": 64}).save_pretrained(
         tmp_path
     )
-    (found,) = load_segmenter(str(tmp_path), None, False)([Subject(RGB)])
+    (found,) = load_segmenter(str(tmp_path), None, False)([CueInput(RGB)])
     assert found.names == ["chair"] and found.labels.shape == (40, 96)
 
 
@@ -156,7 +156,7 @@ def test_oneformer_is_told_its_task_as_its_own_processor_tells_it(tmp_path):
     segmenter._pipeline.model.register_forward_pre_hook(
         lambda _, __, named: told.append(named["task_inputs"]), with_kwargs=True
     )
-    (found,) = segmenter([Subject(RGB)])
+    (found,) = segmenter([CueInput(RGB)])
     assert set(found.names) == {"chair"} and found.labels.shape == (40, 96)
     assert told[0].tolist() == processor([RGB], ["instance"])["task_inputs"].tolist()
 

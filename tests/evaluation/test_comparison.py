@@ -15,7 +15,7 @@ from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.evaluation import evaluate
 from depthcue.evaluation.measures.cue_dependency import cue_dependency, normalised_dependency
 from depthcue.evaluation.measures.thesis import THESIS_METRICS, best_five, exp, flu
-from depthcue.evaluation.reports.tables import FORMATS, Spread, Table
+from depthcue.evaluation.reports.tables import FORMATS, MeanStd, Table
 from depthcue.models import load_model
 from depthcue.models.layers.encoders import first_convolution
 from depthcue.training import train
@@ -131,7 +131,7 @@ def test_a_table_has_units_arrows_deviations_and_the_best_in_bold():
     scores = {"a": ([0.1, 0.2, 0.3], [0.9], [3]), "b": ([0.1], [0.8], [4])}
     keys = "abs_rel", "delta1", "rmse"
     rows = [
-        {"run": name} | dict(zip(keys, map(Spread.of, each), strict=True))
+        {"run": name} | dict(zip(keys, map(MeanStd.of, each), strict=True))
         for name, each in scores.items()
     ]
     assert FORMATS["markdown"](Table("", rows)).splitlines()[:4] == [

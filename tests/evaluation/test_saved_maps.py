@@ -7,14 +7,14 @@ from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
 from depthcue.evaluation import ScoringOptions, score
 from depthcue.evaluation.protocols import PROTOCOLS
-from depthcue.evaluation.saved_maps import over_frame
-from depthcue.workflows.scores import score_any
+from depthcue.evaluation.saved_maps import fit_to_frame
+from depthcue.workflows.scores import evaluate_datasets
 
 NYU, KITTI = (480, 640), (375, 1242)
 
 
 def placed(depth, size, protocol):
-    return over_frame(depth, size, PROTOCOLS[protocol], Path("map.npy"))
+    return fit_to_frame(depth, size, PROTOCOLS[protocol], Path("map.npy"))
 
 
 @pytest.mark.parametrize(
@@ -78,5 +78,5 @@ def test_a_networks_own_size_stands_for_the_whole_frame(size, shape):
 def test_real_truth_cut_to_eigens_crop(nyu_rooms, tmp_path):
     for frame in open_dataset(nyu_rooms).frames("half-test"):
         np.save(tmp_path / frame.id[-5:], frame.depth[45:471, 41:601])
-    (result,) = score_any([nyu_rooms], ScoringOptions("half-test"), predictions=tmp_path)
+    (result,) = evaluate_datasets([nyu_rooms], ScoringOptions("half-test"), predictions=tmp_path)
     assert result.metrics["abs_rel"] == 0 and result.standard_list is None

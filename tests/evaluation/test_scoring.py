@@ -12,9 +12,9 @@ from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
 from depthcue.evaluation import ScoringOptions, evaluate, score
-from depthcue.evaluation.predictors import of_model
+from depthcue.evaluation.predictors import from_model
 from depthcue.evaluation.protocols import named_protocol
-from depthcue.evaluation.scoring import tally_frames
+from depthcue.evaluation.scoring import accumulate_metrics
 from depthcue.models import load_model
 from depthcue.training import train
 
@@ -39,8 +39,8 @@ def test_btss_protocol_shows_a_network_the_crop_and_scores_on_the_frame(
     monkeypatch.setattr("depthcue.models.Model.estimate", estimate)
     frames = open_dataset(folder_set(tmp_path, {"test/a": [truth]})).frames("test")
     protocol = named_protocol("kitti-bts")
-    predictor = of_model("bts", load_model(trained.run), lambda _: [], protocol)
-    assert tally_frames(predictor, frames, protocol).metrics["abs_rel"] == 0
+    predictor = from_model("bts", load_model(trained.run), lambda _: [], protocol)
+    assert accumulate_metrics(predictor, frames, protocol).metrics["abs_rel"] == 0
 
 
 def test_another_data_set_gets_the_runs_own_cues(trained, streets):

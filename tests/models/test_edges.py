@@ -33,7 +33,7 @@ def test_a_slope_stays_smooth_whatever_is_painted_on_it():
 def test_sky_lies_at_the_end_of_the_range_and_is_not_blended_into_a_tree():
     tree = torch.full((1, 1, 40, 50), 12.0)
     sky = 10 - 20 * blurred(DISC.float())
-    found = Dino().finished(Prediction(tree, sky=sky), IMAGE, torch.tensor(256.0))
+    found = Dino().postprocess(Prediction(tree, sky=sky), IMAGE, torch.tensor(256.0))
     assert found[DISC].max() == pytest.approx(12, rel=0.05)
     assert (found[~DISC] > 250).float().mean() > 0.98
     assert not ((found > 13) & (found < 250)).any()

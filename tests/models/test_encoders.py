@@ -11,8 +11,8 @@ from depthcue.models.architectures.bts import Bts
 from depthcue.models.architectures.dino import Dino
 from depthcue.models.architectures.dpt import Dpt, Transformer
 from depthcue.models.base import DepthNetwork, DepthRange
-from depthcue.models.layers.encoders import Pyramid, first_convolution
-from depthcue.models.layers.vit import PartlyFrozenVit, WithVit
+from depthcue.models.layers.encoders import PyramidEncoder, first_convolution
+from depthcue.models.layers.vit import PartlyFrozenVit, VitArchitecture
 
 IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
 
@@ -20,7 +20,9 @@ IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
 @pytest.fixture(scope="module")
 def swin():
     """By whether it pads before it shifts."""
-    return {k: Pyramid(BinsFormer(swin_pads_first=k), WITH_CUES).eval() for k in (True, False)}
+    return {
+        k: PyramidEncoder(BinsFormer(swin_pads_first=k), WITH_CUES).eval() for k in (True, False)
+    }
 
 
 def test_swin_takes_any_size(swin):
@@ -70,7 +72,7 @@ def test_an_unsuitable_encoder_is_named(settings):
 
 def test_with_cues_a_pretrained_encoder_starts_as_it_was_and_then_heeds_them():
     original = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
-    encoder = Pyramid(Bts("resnet18.a1_in1k"), WITH_CUES).eval()
+    encoder = PyramidEncoder(Bts("resnet18.a1_in1k"), WITH_CUES).eval()
     mean, _ = encoder.load_pretrained()
     inputs = torch.randn(1, 39, 64, 64, requires_grad=True)
     assert torch.allclose(encoder(inputs)[-1], original(inputs[:, :3])[-1], atol=1e-4)
@@ -88,20 +90,22 @@ def test_weights_from_a_file_repeated_or_with_random_ones(tmp_path, name):
     save_file(original.state_dict(), file)
     rgb, starts = first_convolution(original)[1].weight, {}
     for start in "repeat", "random":
-        encoder = Pyramid(Bts(name, weights=file, first_layer=start), {"I": 3, "F": 3})
+        encoder = PyramidEncoder(Bts(name, weights=file, first_layer=start), {"I": 3, "F": 3})
         encoder.load_pretrained()
         starts[start] = first_convolution(encoder)[1].weight
     assert torch.equal(starts["repeat"], rgb.repeat(1, 2, 1, 1))
     assert torch.equal(starts["random"][:, :3], rgb)
     assert starts["random"][:, 3:].all() and not torch.equal(starts["random"], starts["repeat"])
     with pytest.raises(DepthcueError, match=r"There is no file .*typo"):
-        Pyramid(Bts(name, weights=str(tmp_path / "typo")), IMAGE).load_pretrained()
+        PyramidEncoder(Bts(name, weights=str(tmp_path / "typo")), IMAGE).load_pretrained()
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "test_vit"])
 def test_a_file_of_another_network_is_refused_by_its_keys(tmp_path, name):
     def load(file):
-        kind, settings = (PartlyFrozenVit, WithVit) if "vit" in name else (Pyramid, Bts)
+        kind, settings = (
+            (PartlyFrozenVit, VitArchitecture) if "vit" in name else (PyramidEncoder, Bts)
+        )
         kind(settings(name, weights=str(tmp_path / file)), IMAGE).load_pretrained()
 
     save_file(timm.create_model(name).state_dict(), tmp_path / "own.safetensors")

@@ -7,8 +7,8 @@ import torch
 from depthcue.models.architectures.binsformer import BinsFormer
 from depthcue.models.architectures.bts import Bts, planar_guidance
 from depthcue.models.base import DepthNetwork, DepthRange
-from depthcue.models.layers.bins import bin_centres, blend
-from depthcue.models.layers.deformable import DeformableLayer, sine_code
+from depthcue.models.layers.bins import bin_centres, depth_from_bins
+from depthcue.models.layers.deformable import DeformableLayer, sinusoidal_encoding
 from depthcue.models.layers.encoders import first_convolution
 from depthcue.training import make_recipe
 
@@ -74,11 +74,11 @@ def test_bins_by_hand():
     centres = bin_centres(torch.tensor([[0.1, 0.3, 0.6]]), 10.001)
     assert centres[0].tolist() == pytest.approx([0.501, 2.501, 7.001])
     keys = torch.tensor([[[1.0], [2], [1]]]).log()
-    assert blend(torch.ones(1, 1, 1, 1), keys, centres).item() == pytest.approx(3.126)
+    assert depth_from_bins(torch.ones(1, 1, 1, 1), keys, centres).item() == pytest.approx(3.126)
 
 
 def test_the_sine_code_counts_cells_from_one_as_detrs_does():
-    code = sine_code((4, 8), 8, torch.device("cpu"))
+    code = sinusoidal_encoding((4, 8), 8, torch.device("cpu"))
     y, x = 2 * pi * 1 / 4, 2 * pi * 3 / 8  # of the first row's third cell
     expected = [
         wave(angle / slower) for angle in (y, x) for slower in (1, 100) for wave in (sin, cos)
@@ -94,7 +94,7 @@ def test_autys_baseline_without_bins_has_the_encoder_of_its_published_score():
 
 def test_deformable_attention_reads_where_it_points():
     layer = DeformableLayer(width=1, hidden=1, heads=1, levels=1, points=1)
-    layer.spread_points()  # its one point lies a cell to the right
+    layer.reset_sampling_offsets()  # its one point lies a cell to the right
     for linear in layer.values, layer.output:
         linear.weight.data.fill_(1), linear.bias.data.zero_()
     read = layer.attend(torch.arange(1.0, 7).view(1, 6, 1), torch.zeros(6, 1), [(2, 3)])

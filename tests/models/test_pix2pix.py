@@ -47,7 +47,7 @@ def test_any_size_starts_near_the_mean_depth(height, width, channels, log_depth)
 
 def test_a_constant_channel_becomes_zero():
     network = DepthNetwork(Pix2pix(width=2), {"I": 3}, DEPTH)
-    network.normalise_by(torch.tensor([100, 0, 50.0]), torch.tensor([1e-5, 0, 10]))
+    network.set_statistics(torch.tensor([100, 0, 50.0]), torch.tensor([1e-5, 0, 10]))
     network.body = nn.Identity()
     normalised = network(torch.tensor([100.00001, 0, 70])[None, :, None, None])
     assert normalised.flatten().tolist() == pytest.approx([0, 0, 2], abs=1e-4)

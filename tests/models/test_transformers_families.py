@@ -7,7 +7,7 @@ import transformers
 
 from depthcue.core.errors import DepthcueError
 from depthcue.models import open_model
-from depthcue.models.architectures.released import gives_metres
+from depthcue.models.architectures.transformers import gives_metres
 
 RGB = np.random.default_rng(0).integers(0, 256, (40, 96, 3), np.uint8)
 

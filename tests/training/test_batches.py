@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from depthcue.core.geometry import Intrinsics, Window
 from depthcue.cues import load_cue
-from depthcue.cues.inputs import Inputs, Layer, Sampler, window_view
+from depthcue.cues.inputs import AffineSampler, FrameMap, Inputs, window_view
 from depthcue.training import make_recipe
 from depthcue.training.data.augmentation import random_view, scaled_window
-from depthcue.training.data.batches import Batches
-from depthcue.training.data.samples import Sample, assemble
+from depthcue.training.data.loader import BatchLoader
+from depthcue.training.data.samples import Sample, collate
 from depthcue.training.data.sources import open_sources, stored_cues
 
 CPU = torch.device("cpu")
@@ -24,13 +24,15 @@ def batches_of(location, letters, **changes):
         Inputs.of_dataset(letters, sources[0].dataset),
         make_recipe("pix2pix", "small", changes),
     )
-    return Batches(sources, inputs, stored_cues(sources, inputs.cues), recipe)
+    return BatchLoader(sources, inputs, stored_cues(sources, inputs.cues), recipe)
 
 
 @given(st.integers(0, 14), st.integers(0, 24), st.sampled_from([1, 32]))
 def test_a_window_is_the_same_as_enlarging_and_then_cropping(top, left, channels):
     cue = torch.rand(3, 5, channels, generator=torch.Generator().manual_seed(0))
-    found = Sampler(window_view((24, 40), top, left, (10, 16)), (10, 16), CPU).expand([Layer(cue)])
+    found = AffineSampler(window_view((24, 40), top, left, (10, 16)), (10, 16), CPU).sample(
+        [FrameMap(cue)]
+    )
     whole = torch.nn.functional.interpolate(cue.permute(2, 0, 1)[None], (24, 40), mode="bilinear")
     assert torch.allclose(
         found, whole[0].permute(1, 2, 0)[top : top + 10, left : left + 16], atol=1e-4
@@ -43,16 +45,16 @@ def test_a_marker_stays_together_in_image_depth_cues_and_intrinsics(camera_in_vi
     marker = torch.zeros(size)
     marker[28:32, 40:44] = 1  # around the principal point
     layers = [
-        Layer((255 * marker[..., None].expand(-1, -1, 3)).byte()),
-        Layer(marker[::2, ::2, None].expand(-1, -1, 32).contiguous()),
-        Layer(marker.byte(), torch.tensor([[-1.0], [7]])),
+        FrameMap((255 * marker[..., None].expand(-1, -1, 3)).byte()),
+        FrameMap(marker[::2, ::2, None].expand(-1, -1, 32).contiguous()),
+        FrameMap(marker.byte(), torch.tensor([[-1.0], [7]])),
     ]
     recipe = make_recipe("bts", "kitti", {"rotation": 20})
     view = random_view(
         recipe.augmentation, size, Window.whole(size), crop, np.random.default_rng(seed)
     )
     sample = Sample(None, layers, 5 * marker, view, crop, None, 1)
-    batch = assemble([sample], SimpleNamespace(channels=36, image=True, select=lambda x: x), CPU)
+    batch = collate([sample], SimpleNamespace(channels=36, image=True, select=lambda x: x), CPU)
 
     seen = camera_in_view(camera, size, view, crop)
     assert (seen.fx, seen.fy) == pytest.approx((50, 50))
@@ -78,14 +80,14 @@ def test_a_zoom_is_a_longer_lens_that_keeps_the_horizon_and_the_frames_sharpness
         camera = camera_in_view(sample.frame.intrinsics, (144, 256), sample.view, sample.size)
         assert camera.fy == pytest.approx(128 / 3 * sample.focal_ratio)
         assert camera.cy == pytest.approx(23.5)
-        assert len(sample.layers[0].values) == round(48 * sample.focal_ratio)
+        assert len(sample.maps[0].values) == round(48 * sample.focal_ratio)
         assert np.abs(sample.view[0] @ [[-1, 1], [0, 0], [1, 1]]).max() <= 1
     assert 2.5 < max(sample.focal_ratio for sample in samples) <= 3
 
 
 def test_what_a_turn_brings_in_from_outside_is_background_and_has_no_depth():
-    sampler = Sampler(np.array([[1, -0.5, 0], [0.5, 1, 0]]), (20, 20), CPU)
-    labels = sampler.expand([Layer(torch.ones(20, 20).byte(), torch.tensor([[-1.0], [7]]))])
+    sampler = AffineSampler(np.array([[1, -0.5, 0], [0.5, 1, 0]]), (20, 20), CPU)
+    labels = sampler.sample([FrameMap(torch.ones(20, 20).byte(), torch.tensor([[-1.0], [7]]))])
     assert (labels[0, 0], labels[10, 10], sampler.nearest(torch.ones(20, 20))[0, 0]) == (-1, 7, 0)
 
 
@@ -117,7 +119,7 @@ def test_colour_changes_touch_the_image_only(trained):
 def test_training_sees_the_cues_that_users_get(trained):
     batches = batches_of(trained.dataset, "rbl", mirror=False)
     frame = batches.frames[3]
-    batch = assemble([batches.sample(frame, np.random.default_rng(0))], batches.inputs, CPU)
+    batch = collate([batches.sample(frame, np.random.default_rng(0))], batches.inputs, CPU)
     cues = np.dstack([load_cue(letter, trained.dataset)(frame.rgb) for letter in "RLB"])
     assert np.allclose(batch.inputs[0].permute(1, 2, 0), cues, atol=1e-3)
 
@@ -125,7 +127,7 @@ def test_training_sees_the_cues_that_users_get(trained):
 def test_shrinking_never_blends_depth(trained):
     batches = batches_of(trained.dataset, "I", height=17)
     sample = batches.draw(0)
-    depth = assemble([sample], batches.inputs, CPU).depth
+    depth = collate([sample], batches.inputs, CPU).depth
     assert depth.shape == (1, 1, 17, 41) and torch.isin(depth, sample.depth).all()
 
 

@@ -6,14 +6,14 @@ import torch
 from depthcue.core.devices import mixed_precision
 from depthcue.cues.inputs import Inputs
 from depthcue.models.catalogue import MODELS
-from depthcue.training.data.batches import Batches
-from depthcue.training.data.samples import assemble, by_size
+from depthcue.training.data.loader import BatchLoader
+from depthcue.training.data.samples import collate, group_by_size
 from depthcue.training.data.sources import open_sources, stored_cues
-from depthcue.training.data.whole_frames import WholeFrames
+from depthcue.training.data.whole_frames import WholeFrameLoader
 from depthcue.training.losses import LOSSES
 from depthcue.training.tasks import initialisation
 from depthcue.training.tasks.depth import DepthTask
-from depthcue.training.tasks.validation import Validation
+from depthcue.training.tasks.validation import Validator
 
 OURS = [name for name in MODELS if name not in ("transformers", "custom")]
 CASES = [*((model, None) for model in OURS), ("adabins", "+".join(LOSSES.keys() - {"sky"}))]
@@ -34,15 +34,15 @@ def task(request, sources, small_recipe, monkeypatch):
     model, loss = request.param
     recipe = small_recipe(model, loss=loss, rotation=2, brightness=0.2)
     inputs = Inputs.of_dataset("IB", sources[0].dataset)
-    data = (WholeFrames if model == "dino" else Batches)(
+    data = (WholeFrameLoader if model == "dino" else BatchLoader)(
         sources, inputs, stored_cues(sources, inputs.cues), recipe
     )
-    model = initialisation.new_model(data, initialisation.Start(), [], [])
-    return DepthTask(model, data, Validation(model, sources, [], None))
+    model = initialisation.new_model(data, initialisation.StartingPoint(), [], [])
+    return DepthTask(model, data, Validator(model, sources, [], None))
 
 
 def samples_of(task):
-    return by_size(task.data.draw(number) for number in range(4))[0]
+    return group_by_size(task.data.draw(number) for number in range(4))[0]
 
 
 def test_a_batch_and_its_loss_stay_on_the_gpu(task, fake_gpu):
@@ -50,7 +50,7 @@ def test_a_batch_and_its_loss_stay_on_the_gpu(task, fake_gpu):
     with fake_gpu():
         task.to(gpu)
         with mixed_precision(gpu), torch.no_grad():
-            terms = task(assemble(samples, task.data.inputs, gpu))
+            terms = task(collate(samples, task.data.inputs, gpu))
     assert {(each.device.type, each.dtype) for each in terms.values()} == {("cuda", torch.float32)}
 
 
@@ -64,7 +64,7 @@ def test_the_gpu_gives_the_loss_and_gradient_of_the_cpu(task):
     found = []
     for device in map(torch.device, ("cpu", "cuda")):
         task.eval().to(device).zero_grad()
-        loss = task(assemble(samples_of(task), task.data.inputs, device))["total"]
+        loss = task(collate(samples_of(task), task.data.inputs, device))["total"]
         loss.backward()
         gradients = [p.grad.flatten() for p in task.parameters() if p.grad is not None]
         found.append((loss.item(), torch.cat(gradients).cpu()))

@@ -20,9 +20,9 @@ from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.models import load_model
 from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.training import make_recipe, train
-from depthcue.training.data.packing import pack, unpack
+from depthcue.training.data.quantisation import dequantise, quantise
 from depthcue.training.data.sources import open_sources
-from depthcue.training.data.whole_frames import WholeFrames
+from depthcue.training.data.whole_frames import WholeFrameLoader
 from depthcue.training.engine.run_folder import read_log
 
 
@@ -30,12 +30,12 @@ from depthcue.training.engine.run_folder import read_log
 def test_a_byte_a_value_keeps_small_channels_beside_huge_ones(seed):
     scales = torch.logspace(-2, 2, 16)
     features = torch.randn(2, 30, 16, generator=torch.Generator().manual_seed(seed)) * scales
-    assert ((unpack(pack(features)) - features).abs() < 0.02 * scales).all()
+    assert ((dequantise(quantise(features)) - features).abs() < 0.02 * scales).all()
 
 
 def test_every_view_says_the_focal_length_that_it_has(camera_in_view, city):
     recipe = make_recipe("dino", "small", {"patches": 40})
-    batches = WholeFrames(open_sources(city, "train"), Inputs(True, []), lambda _: [], recipe)
+    batches = WholeFrameLoader(open_sources(city, "train"), Inputs(True, []), lambda _: [], recipe)
     samples = [batches.draw(number) for number in range(60)]
     for sample in samples:
         camera = camera_in_view(sample.frame.intrinsics, (144, 256), sample.view, sample.size)
@@ -53,10 +53,10 @@ def test_stored_features_train_as_the_encoder_does_and_serve_other_seeds(
     train(dataset, tmp_path / "stored", tiny_dino, cluster=Cluster(workers=2))
     (variant,) = stored_variants(open_dataset(dataset))
     assert variant.description["settings"]["views"] == 2  # 30 samples of six frames
-    train(dataset, tmp_path / "seed", tiny_dino.changed({"seed": 1}), report=statuses.append)
+    train(dataset, tmp_path / "seed", tiny_dino.with_settings({"seed": 1}), report=statuses.append)
     assert not any("Extracting" in status.text for status in statuses)
 
-    monkeypatch.setattr("depthcue.training.data.samples.unpack", lambda *_: None)
+    monkeypatch.setattr("depthcue.training.data.samples.dequantise", lambda *_: None)
     train(dataset, tmp_path / "live", tiny_dino)
     stored, live = (read_log(tmp_path / run)[-2]["loss"] for run in ("stored", "live"))
     assert stored == pytest.approx(live, rel=0.01) and stored != live
@@ -64,7 +64,9 @@ def test_stored_features_train_as_the_encoder_does_and_serve_other_seeds(
 
 def test_a_short_run_stores_nothing_and_the_whole_encoder_can_learn(streets, tiny_dino, tmp_path):
     for run, blocks in ("last", 1), ("whole", None):
-        train(streets, tmp_path / run, tiny_dino.changed({"steps": 1, "tuned_blocks": blocks}))
+        train(
+            streets, tmp_path / run, tiny_dino.with_settings({"steps": 1, "tuned_blocks": blocks})
+        )
     assert not (streets / "cues").exists()
     published = timm.models.load_state_dict(tiny_dino.architecture.weights)[
         "blocks.0.mlp.fc1.weight"
@@ -83,12 +85,14 @@ def test_a_read_only_data_set_trains_and_sky_is_taught_with_any_loss(
         raise PermissionError("read-only")
 
     monkeypatch.setattr("depthcue.cues.storage.add_variant", refuse)
-    train(folder_set(tmp_path, rooms()), tmp_path / "run", tiny_dino.changed({"loss": "silog"}))
+    train(
+        folder_set(tmp_path, rooms()), tmp_path / "run", tiny_dino.with_settings({"loss": "silog"})
+    )
     assert read_log(tmp_path / "run")[-2]["sky"] > 0
 
 
 def test_it_has_no_ceiling_and_takes_any_size(streets, tiny_dino, tmp_path):
-    train(streets, tmp_path / "run", tiny_dino.changed({"steps": 1}))
+    train(streets, tmp_path / "run", tiny_dino.with_settings({"steps": 1}))
     model = load_model(tmp_path / "run")
     model.network.body.head.bias.data[0] = 5
     for size in (1, 1), (7, 99), (900, 31):

@@ -54,7 +54,7 @@ def test_a_ceiling_below_the_new_frames_can_be_passed(folder_set, rooms, small_r
     train(folder_set(tmp_path / "a", rooms()), tmp_path / "parent", recipe)
     far = folder_set(tmp_path / "b", {"train/a": [depth + 20 for depth in rooms()["train/a"]]})
     changes = {"steps": 12, "learning_rate": 0.01, "snapshot_every": 12}
-    train(far, tmp_path / "tuned", recipe.changed(changes), start_from=tmp_path / "parent")
+    train(far, tmp_path / "tuned", recipe.with_settings(changes), start_from=tmp_path / "parent")
     assert load_model(tmp_path / "tuned").predict(open_dataset(far).frames()[0].rgb).max() > 10
 
 

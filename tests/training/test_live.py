@@ -15,10 +15,14 @@ from depthcue.datasets import open_dataset, read_instances
 from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.models import load_model
 from depthcue.models.architectures.live import LiveCues
-from depthcue.models.parts import load_live
+from depthcue.models.pretrained_encoder import load_live
 from depthcue.training import fit_live, live_recipe, train
 from depthcue.training.data.sources import open_sources
-from depthcue.training.tasks.teachers import Teachers, recorded_sequences, true_values
+from depthcue.training.tasks.live_targets import (
+    LiveCueTargets,
+    recorded_object_values,
+    recorded_sequences,
+)
 
 TINY = {"encoder": "test_resnet", "pretrained": False, "width": 16, "batch_size": 4}
 SETTINGS = [f"--set={name}={value}" for name, value in TINY.items()]
@@ -89,7 +93,7 @@ def test_its_scenes_cannot_become_test_scenes(live, streets, small_recipe, tmp_p
 def test_recorded_objects_teach_their_own_size_and_order(city):
     pairs = 0
     for frame in open_dataset(city).frames("train"):
-        (labels, table), (instances, things) = true_values(frame), read_instances(frame)
+        (labels, table), (instances, things) = recorded_object_values(frame), read_instances(frame)
         sizes = np.array([[0, 0, 0], *(thing.size for thing in things)])[instances]
         assert np.allclose(table[labels, 0][labels > 0], sizes[..., 2][labels > 0])
         assert not table[labels[-1, 128]].any()  # the road
@@ -109,7 +113,7 @@ def test_a_capture_and_other_frames_teach_together(depthcue, live, city):
     assert [each.name for each in Path("city/cues").iterdir() if each.is_dir()] == ["R"]
     sources = open_sources([live.dataset, capture], "train")
     assert load_live("live")[1].scenes == sources[0].frames.scenes | {"BuiltInCity_0/avenue"}
-    teachers = Teachers(
+    teachers = LiveCueTargets(
         sources, [load_cue(k, live.dataset) for k in "RFO"], recorded_sequences(sources), print
     )
     detected, recorded = (teachers(each.frames[0])[1]["table"][:, 4] for each in sources)

@@ -40,7 +40,7 @@ def test_an_unfinished_run_can_be_scored_and_started_from(trained, recipe, tmp_p
     killed_at(3, trained.dataset, tmp_path / "run", recipe, "IR")
     assert torch.equal(weights(tmp_path / "run"), weights(tmp_path / "short"))
     assert evaluate(tmp_path / "run", trained.dataset).name == "run (unfinished, step 3)"
-    still = recipe.changed({"steps": 1, "learning_rate": 1e-12})
+    still = recipe.with_settings({"steps": 1, "learning_rate": 1e-12})
     train(trained.dataset, tmp_path / "tuned", still, start_from=tmp_path / "run")
     assert torch.allclose(weights(tmp_path / "tuned"), weights(tmp_path / "short"))
     train(trained.dataset, tmp_path / "run", recipe, "IR")  # the parent moves on

@@ -15,7 +15,7 @@ def target_of(truth, farthest=256, scenes=()):
 
 
 def own_loss(architecture, scenes=()):
-    own = architecture.own_losses(DepthRange(mean=10, maximum=256), scenes)
+    own = architecture.extra_losses(DepthRange(mean=10, maximum=256), scenes)
     return WeightedLoss(architecture.default_loss, own)
 
 

@@ -17,15 +17,15 @@ from depthcue.datasets import open_dataset
 from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.models import load_model
 from depthcue.training import DepthDataset, make_recipe, train
-from depthcue.training.choosing import choose_recipe
-from depthcue.training.data.batches import Batches
-from depthcue.training.data.mixing import Mixture
+from depthcue.training.data.loader import BatchLoader
+from depthcue.training.data.mixing import MixtureSampler
 from depthcue.training.data.sources import open_sources
+from depthcue.training.recipe_selection import choose_recipe
 from depthcue.workflows.maintenance import merge_datasets
 
 
 def batches_of(datasets, recipe):
-    return Batches(open_sources(datasets, "train"), Inputs(True, []), lambda _: [], recipe)
+    return BatchLoader(open_sources(datasets, "train"), Inputs(True, []), lambda _: [], recipe)
 
 
 def first_batch(batches):
@@ -41,7 +41,7 @@ def unscaled(folder_set, rooms, tmp_path):
 
 @pytest.mark.parametrize(("weights", "share"), [([1, 3], 3 / 4), (None, 4 / 76)])
 def test_weights_are_shares_of_the_samples_in_every_stretch(streets, unscaled, weights, share):
-    mixture = Mixture(open_sources([streets, unscaled], "train", weights), seed=0)
+    mixture = MixtureSampler(open_sources([streets, unscaled], "train", weights), seed=0)
     frames = [mixture[number][0] for number in range(2000)]
     is_room = np.array([not frame.sequence.info.is_metric for frame in frames])
     assert np.abs(is_room.reshape(-1, 40).sum(1) - 40 * share).max() <= 1

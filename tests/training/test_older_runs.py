@@ -23,7 +23,7 @@ def without_newer_settings(data):
 def test_an_older_binsformer_predicts_and_goes_on_as_it_began(streets, small_recipe, tmp_path):
     recipe = small_recipe("binsformer", steps=1, batch_size=2, keep="last", snapshot_every=9)
     run = tmp_path / "run"
-    train(streets, run, recipe.changed(FORMER), device="cpu")
+    train(streets, run, recipe.with_settings(FORMER), device="cpu")
     rgb = open_dataset(streets).frames()[0].rgb
     then = load_model(run).predict(rgb)
     settings = json.loads((run / "run.json").read_text())
@@ -34,8 +34,10 @@ def test_an_older_binsformer_predicts_and_goes_on_as_it_began(streets, small_rec
 
     assert np.array_equal(load_model(run).predict(rgb), then)
     for steps in 2, 3:
-        assert train(streets, run, recipe.changed({"steps": steps}), device="cpu").steps == steps
+        assert (
+            train(streets, run, recipe.with_settings({"steps": steps}), device="cpu").steps == steps
+        )
     architecture = load_model(run).architecture
     assert (architecture.swin_pads_first, architecture.centred_code) == (False, True)
     with pytest.raises(DepthcueError, match="centred_code True, not False"):
-        train(streets, run, recipe.changed({"steps": 3, "centred_code": False}), device="cpu")
+        train(streets, run, recipe.with_settings({"steps": 3, "centred_code": False}), device="cpu")

@@ -10,8 +10,8 @@ from depthcue.datasets import open_dataset
 from depthcue.models import load_model
 from depthcue.models.architectures.bts import Bts
 from depthcue.models.architectures.masked import MaskedNetwork
-from depthcue.models.parts import load_pretrained
-from depthcue.training.tasks.pretraining import Masking, draw_hidden
+from depthcue.models.pretrained_encoder import load_pretrained_encoder
+from depthcue.training.tasks.pretraining import MaskedPretrainingTask, random_mask
 
 LAYOUT = {"I": 3, "R": 32, "O": 1}
 
@@ -19,14 +19,14 @@ LAYOUT = {"I": 3, "R": 32, "O": 1}
 def test_what_is_hidden_cannot_be_seen_and_alone_counts():
     network = MaskedNetwork(Bts("test_resnet", first_layer="zero"), LAYOUT).eval()
     masking, inputs = SimpleNamespace(network=network, layout=LAYOUT), torch.randn(64, 36, 48, 96)
-    hidden = draw_hidden(inputs, LAYOUT)
+    hidden = random_mask(inputs, LAYOUT)
     assert hidden[1::2, 3:].all() and not hidden[1::2, :3].any()
     hidden = hidden[::2]
     assert hidden.float().mean().item() == pytest.approx(0.6, abs=0.03)
     assert (hidden[:, 0] == hidden[:, 2]).all() and (hidden[:, 3] == hidden[:, 35]).all()
     assert (hidden[:, 0] & hidden[:, 3]).float().mean().item() == pytest.approx(0.36, abs=0.03)
     # It starts by guessing 0, which errs by the mean magnitude of a standard normal value.
-    loss = Masking.forward(masking, SimpleNamespace(inputs=inputs))["loss"]
+    loss = MaskedPretrainingTask.forward(masking, SimpleNamespace(inputs=inputs))["loss"]
     assert loss.item() == pytest.approx((2 / torch.pi) ** 0.5, rel=0.02)
     torch.nn.init.normal_(network.head.weight)
     guess = network(inputs[:2], hidden[:2])
@@ -48,7 +48,7 @@ def test_photos_without_depth_pretrain_an_encoder_that_train_starts_from(depthcu
     for model in "dpt", "pix2pix", "auty":
         assert "does not fit" in depthcue(*command, "run", "--model", model).err
     assert "takes the inputs IB" in depthcue(*command, "run", "--inputs", "IL").err
-    theirs, inputs = load_pretrained("encoder"), torch.randn(1, 4, 64, 64)
+    theirs, inputs = load_pretrained_encoder("encoder"), torch.randn(1, 4, 64, 64)
     for letters, model in ("IB", "bts"), ("I", "adabins"):
         still = "--set=learning_rate=1e-12", "--set=frozen_norms=all"
         done = depthcue(*command, letters, "--inputs", letters, "--model", model, *still)

@@ -107,7 +107,7 @@ def test_a_scene_in_two_splits_is_refused(trained, streets, tmp_path):
 
 def test_a_loss_that_is_not_finite_names_its_frames(trained, tmp_path):
     with pytest.raises(DepthcueError, match="not finite on frames 2011_09_26"):
-        train(trained.dataset, tmp_path, trained.recipe.changed({"learning_rate": 1e38}))
+        train(trained.dataset, tmp_path, trained.recipe.with_settings({"learning_rate": 1e38}))
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_two_processes_take_the_step_of_one_with_their_joint_batch(
     }
     recipe = small_recipe(model, **changes)
     train(trained.dataset, tmp_path / "one", recipe)
-    train(trained.dataset, tmp_path / "start", recipe.changed({"learning_rate": 1e-20}))
+    train(trained.dataset, tmp_path / "start", recipe.with_settings({"learning_rate": 1e-20}))
     tiny = ["width=4"] if model == "pix2pix" else ["encoder=test_resnet", "pretrained=false"]
     settings = [f"--set={each}" for each in (*tiny, *(f"{k}={v}" for k, v in changes.items()))]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]

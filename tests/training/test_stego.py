@@ -11,7 +11,7 @@ from PIL import Image
 
 from depthcue.cues import load_cue
 from depthcue.cues.relative_size import RelativeSize
-from depthcue.cues.stego import code, read_checkpoint
+from depthcue.cues.stego import apply_head, read_checkpoint
 from depthcue.datasets import open_dataset
 from depthcue.training.tasks.stego import correspondence_loss, fit_stego
 
@@ -75,7 +75,7 @@ def test_a_published_checkpoint_gives_its_head_and_runs_nothing(depthcue, street
     }
     features = torch.randn(48, 3, 3)
     expected = (net["cluster1"](features) + net["cluster2"](features)).permute(1, 2, 0)
-    assert torch.allclose(code(head, features.permute(1, 2, 0)), expected, atol=1e-5)
+    assert torch.allclose(apply_head(head, features.permute(1, 2, 0)), expected, atol=1e-5)
     assert not Path("sprung").exists()
 
     changes = "--set", f"R.backbone={tiny_backbone}", "--set", "R.square=56", "--workers", 1

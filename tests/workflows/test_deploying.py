@@ -16,7 +16,7 @@ from PIL import Image
 from depthcue.core.images import resize, write_png
 from depthcue.datasets import open_dataset
 from depthcue.evaluation import evaluate
-from depthcue.evaluation.calibration import Pairs, fit_calibration
+from depthcue.evaluation.calibration import DepthPairs, fit_calibration
 from depthcue.models import load_model, open_model
 from depthcue.models.onnx import editing
 from depthcue.models.onnx.export import export_onnx
@@ -28,7 +28,7 @@ from depthcue.workflows.calibration import calibrate
 def exported(folder_set, rooms, tiny_dino, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
     dataset = folder_set(folder, rooms(), fov=60)
-    train(dataset, folder / "run", tiny_dino.changed({"patches": 60, "stored_views": 0}))
+    train(dataset, folder / "run", tiny_dino.with_settings({"patches": 60, "stored_views": 0}))
     export_onnx(load_model(folder / "run"), folder / "depth.onnx")
     return SimpleNamespace(dataset=dataset, run=folder / "run", onnx=folder / "depth.onnx")
 
@@ -90,7 +90,7 @@ def test_a_power_is_fitted_only_where_there_is_one(factor, power):
     predicted, noise = random.uniform(1, 9, (6, 4000)), np.exp(random.normal(0, 0.05, (6, 4000)))
     true = factor * predicted**power * noise
     fit = fit_calibration(
-        list(map(Pairs, predicted, true, "abcdef", strict=True)), was_metric=False
+        list(map(DepthPairs, predicted, true, "abcdef", strict=True)), was_metric=False
     )
     assert (fit.factor, fit.power) == pytest.approx((factor, power), rel=0.01)
     assert (fit.power == 1) == (power == 1)
@@ -101,7 +101,7 @@ def test_calibration_says_when_its_metres_are_doubtful():
     true, noise = np.random.default_rng(0).uniform(1, 9, (2, 3, 500))
     cases = [(2 * true, "abc"), (2 * true, "aaa"), (noise, "abc")]
     sound, (few,), (useless,) = (
-        fit_calibration(list(map(Pairs, predicted, true, scenes, strict=True)), False).doubts
+        fit_calibration(list(map(DepthPairs, predicted, true, scenes, strict=True)), False).warnings
         for predicted, scenes in cases
     )
     assert not sound and "fewer than 3 scenes" in few and "constant depth" in useless

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from depthcue.core.errors import DepthcueError
-from depthcue.evaluation.metrics import Tally, error_sums
+from depthcue.evaluation.metrics import MetricAccumulator, error_sums
 from depthcue.evaluation.protocols import PROTOCOLS
 from depthcue.workflows.experiments import load_grid, preset_names
 from depthcue.workflows.experiments.results import Results
@@ -90,7 +90,7 @@ def test_no_small_preset_looks_at_test_frames_while_it_trains(name):
 def test_the_interval_pairs_seeds_and_is_a_point_if_every_scene_gains_alike():
     def run(error, scenes=6):
         truth, protocol = np.full(4, 2.0), PROTOCOLS["full"]
-        tally = Tally(pooled=False)
+        tally = MetricAccumulator(pooled=False)
         tally.add(error_sums(truth * (1 + error), truth, protocol))
         totals = dict.fromkeys(range(scenes), tally.totals)
         return NS(evaluation=NS(scene_totals=totals, averaging="per image"))

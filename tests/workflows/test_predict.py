@@ -14,7 +14,7 @@ from depthcue.core.video import Video, write_video
 from depthcue.datasets import open_dataset
 from depthcue.evaluation import evaluate, score
 from depthcue.models import load_model
-from depthcue.models.interface import DepthModel, ModelCard, Shot
+from depthcue.models.interface import DepthModel, ModelCard, ModelInput
 from depthcue.models.preprocessing import Preprocessing
 from depthcue.training import train
 from depthcue.workflows.prediction import predict_files
@@ -116,7 +116,7 @@ def test_a_gpus_batch_is_divided_where_its_photos_are_large(run, photo, monkeypa
     monkeypatch.setattr("depthcue.models.model._MOST_PIXELS", 2 * photo[..., 0].size)
     model, sizes = load_model(run), []
     model.network.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
-    first, *others = model.estimate([Shot(photo, 200 * k) for k in (1, 2, 3)])
+    first, *others = model.estimate([ModelInput(photo, 200 * k) for k in (1, 2, 3)])
     assert sizes == [2, 1]
     assert [np.median(each.depth / first.depth) for each in others] == pytest.approx([2, 3], 1e-3)
 
@@ -166,7 +166,7 @@ def test_a_distance_keeps_its_colour_through_a_video(depthcue, monkeypatch):
     class Wall(DepthModel):
         """The left half stays at 5 m, and the right half is as far as the frame is bright."""
 
-        card, history = ModelCard("metres", 500, Preprocessing(0, None, {}, (0, 0))), None
+        card, seen_frames = ModelCard("metres", 500, Preprocessing(0, None, {}, (0, 0))), None
 
         def estimate(self, shots, flip=False):
             depth = np.full((64, 96), shots[0].rgb.mean(), np.float32)

@@ -21,13 +21,13 @@ def preprocessing_for(
     sizes = _sizes(frames)
     ((usual, _),) = sizes.most_common(1)
     tallest = recipe.height or round((_MOST_PIXELS * usual[0] / usual[1]) ** 0.5)
-    own = recipe.architecture.resizing
+    own = recipe.architecture.preprocessing_overrides
     preprocessing = parent or replace(Preprocessing(min(tallest, usual[0]), None, {}, usual), **own)
     if preprocessing.patches and not parent:  # enlarging small frames would show nothing new
         most = max(rows * columns for rows, columns in sizes) / preprocessing.patch**2
         preprocessing = replace(preprocessing, patches=min(preprocessing.patches, math.ceil(most)))
         preprocessing = replace(preprocessing, height=preprocessing.size_for(usual)[0])
-    if recipe.height and (parent or own) and "height" in recipe.asked:
+    if recipe.height and (parent or own) and "height" in recipe.explicit:
         before, preprocessing = (
             preprocessing,
             replace(preprocessing, height=recipe.height, processor=None, patches=None),

@@ -8,7 +8,7 @@ from torch.utils.data import Dataset
 
 from ...core.arrays import Size
 from ...core.images import resize
-from ...cues.inputs import Inputs, Sampler, window_view
+from ...cues.inputs import AffineSampler, Inputs, window_view
 from ...cues.storage import CueReader
 from ...datasets import open_dataset
 from ...datasets.store import Location
@@ -47,9 +47,9 @@ class DepthDataset(Dataset[dict[str, Any]]):
         frame = self.frames[index]
         original = frame.sequence.info.size
         size = self._size or original
-        sampler = Sampler(window_view(original, 0, 0, original), size, torch.device("cpu"))
-        image, *cues = self.inputs.layers(resize(frame.rgb, size), self._cues(frame), original)
-        channels = [image.values.float()] * self.inputs.image + [sampler.expand([c]) for c in cues]
+        sampler = AffineSampler(window_view(original, 0, 0, original), size, torch.device("cpu"))
+        image, *cues = self.inputs.decode_maps(resize(frame.rgb, size), self._cues(frame), original)
+        channels = [image.values.float()] * self.inputs.image + [sampler.sample([c]) for c in cues]
         depth = sampler.nearest(torch.from_numpy(frame.valid_depth))[None]
         sky = depth.isinf()
         return {

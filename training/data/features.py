@@ -17,14 +17,14 @@ from ...core.arrays import Array, Rgb, Size
 from ...core.devices import mixed_precision, pick_device
 from ...core.errors import DepthcueError
 from ...core.pretrained import load_once, weights_digest
-from ...cues.base import Cue, Stored, Subject
+from ...cues.base import Cue, CueArrays, CueInput
 from ...cues.inputs import Inputs
 from ...datasets import Frame
 from ...models.base import Normaliser
-from ...models.layers.vit import PartlyFrozenVit, WithVit
-from .packing import LIMIT_ROWS, pack
-from .samples import Sample, assemble, by_size
-from .views import Viewer
+from ...models.layers.vit import PartlyFrozenVit, VitArchitecture
+from .quantisation import HEADER_ROWS, quantise
+from .samples import Sample, collate, group_by_size
+from .views import RandomViews
 
 _IMAGE = Inputs(True, [])
 _AT_ONCE = {"cpu": 4}  # views; a GPU takes all that it is given
@@ -44,12 +44,12 @@ class EncoderFeatures(Cue):
     views: int
     shape: tuple[int, int, int]  # taps, tokens that are no patches, and width
     normalisation: tuple[float, ...]  # the image's means, then its deviations
-    viewer: Viewer = field(kw_only=True)
-    architecture: WithVit = field(kw_only=True)
+    viewer: RandomViews = field(kw_only=True)
+    architecture: VitArchitecture = field(kw_only=True)
 
     @classmethod
     def of(
-        cls, encoder: PartlyFrozenVit, network: Normaliser, viewer: Viewer, views: int
+        cls, encoder: PartlyFrozenVit, network: Normaliser, viewer: RandomViews, views: int
     ) -> EncoderFeatures:
         _OWN.clear()
         _OWN[weights := _digest(encoder)] = encoder
@@ -71,13 +71,13 @@ class EncoderFeatures(Cue):
         }
         return super().settings | resizing | asdict(self.viewer.settings)
 
-    def view(self, frame: Frame, number: int, inputs: Inputs, stored: list[Stored]) -> Sample:
+    def view(self, frame: Frame, number: int, inputs: Inputs, stored: list[CueArrays]) -> Sample:
         """It follows from the frame and the number alone, so runs of any seed share it."""
         name = zlib.crc32(frame.id.encode())
         random = np.random.default_rng([name, number])
         return self.viewer.sample(frame, inputs, stored, random, mirrored=(name + number) % 2 == 1)
 
-    def empty(self, size: Size) -> Stored:
+    def empty(self, size: Size) -> CueArrays:
         taps, _, width = self.shape
         rows = max(map(self.rows, self.viewer.sizes(size)))
         return {f"view_{k}": np.zeros((taps, rows, width), np.uint8) for k in range(self.views)}
@@ -85,9 +85,9 @@ class EncoderFeatures(Cue):
     def rows(self, view: Size) -> int:
         """That the packed features of such a view have."""
         patch = self.viewer.preprocessing.patch
-        return LIMIT_ROWS + self.shape[1] + view[0] * view[1] // patch**2
+        return HEADER_ROWS + self.shape[1] + view[0] * view[1] // patch**2
 
-    def encode_many(self, subjects: Sequence[Subject]) -> list[Stored]:
+    def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
         device = pick_device(self.device)
         encoder = _frozen_encoder(self.architecture, self.weights, device)
         mean, deviation = torch.tensor(self.normalisation, device=device).view(2, 3, 1, 1)
@@ -97,18 +97,18 @@ class EncoderFeatures(Cue):
             for number, place in enumerate(stored.values()):
                 views.append(self.view(subject.frame, number, _IMAGE, []))
                 places[id(views[-1])] = place
-        for some in by_size(views, _AT_ONCE.get(device.type)):
-            image = (assemble(some, _IMAGE, device).image - mean) / deviation
+        for some in group_by_size(views, _AT_ONCE.get(device.type)):
+            image = (collate(some, _IMAGE, device).image - mean) / deviation
             with mixed_precision(device):
                 features = encoder.frozen(image)
-            for view, packed in zip(some, pack(features).cpu().numpy(), strict=True):
+            for view, packed in zip(some, quantise(features).cpu().numpy(), strict=True):
                 places[id(view)][:, : packed.shape[1]] = packed
         return results
 
-    def encode(self, rgb: Rgb) -> Stored:
+    def encode(self, rgb: Rgb) -> CueArrays:
         raise TypeError("Views are made of a data set's frames.")
 
-    def decode(self, stored: Stored, size: Size) -> Array:
+    def decode(self, stored: CueArrays, size: Size) -> Array:
         raise TypeError("They are the encoder's own, and no input channels.")
 
 
@@ -118,7 +118,9 @@ def _digest(encoder: PartlyFrozenVit) -> str:
 
 
 @load_once
-def _frozen_encoder(architecture: WithVit, weights: str, device: torch.device) -> PartlyFrozenVit:
+def _frozen_encoder(
+    architecture: VitArchitecture, weights: str, device: torch.device
+) -> PartlyFrozenVit:
     """This process's own, or on a worker, the published one."""
     if weights in _OWN:
         encoder = copy.deepcopy(_OWN[weights])

@@ -7,15 +7,15 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...datasets import Frame
-from .sources import Source
+from .sources import DataSource
 
 _PERIOD = 1000  # samples, after which the order of the data sets repeats
 
 
-class Mixture:
+class MixtureSampler:
     """Data sets take evenly spaced turns, and each shows all its frames before it repeats one."""
 
-    def __init__(self, sources: Sequence[Source], seed: int) -> None:
+    def __init__(self, sources: Sequence[DataSource], seed: int) -> None:
         self._frames, self._seed = [source.frames for source in sources], seed
         self._counts = [max(1, round(_PERIOD * source.share)) for source in sources]
         self._turns = sorted(

@@ -15,7 +15,7 @@ _HEADROOM = 1.25
 _READERS = 8
 
 
-def metric_part(frames: Frames) -> Frames:
+def metric_frames(frames: Frames) -> Frames:
     """Those of the frames that have depth in metres."""
     kinds = frames.group_by(lambda info: info.is_metric and info.depth_type is not None)
     return kinds.get(True, Frames({}))
@@ -24,7 +24,7 @@ def metric_part(frames: Frames) -> Frames:
 def depth_range(frames: Frames, preprocessing: Preprocessing, sampled: Tensor) -> DepthRange:
     """`sampled` is measured depth from some of the frames that have it in metres."""
     if len(sampled):
-        farthest = _farthest_depth(metric_part(frames), preprocessing)
+        farthest = _farthest_depth(metric_frames(frames), preprocessing)
         return DepthRange(sampled.clamp(max=farthest).mean().item(), farthest)
     if not frames.is_metric:
         return UNSCALED

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from ...core.arrays import Array, Size
-from ...cues.inputs import Inputs, Layer, Sampler
+from ...cues.inputs import AffineSampler, FrameMap, Inputs
 from ...datasets import Frame
-from ..engine.processes import summed
+from ..engine.distributed import all_reduce_sum
 from . import augmentation
-from .packing import unpack
+from .quantisation import dequantise
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Sample:
     """A frame's maps, still small, and the part of it to train on."""
 
     frame: Frame
-    layers: list[Layer]
+    maps: list[FrameMap]
     depth: Tensor
     view: Array
     size: Size
@@ -40,16 +40,18 @@ class Batch:
     depth: Tensor
     focal_ratio: Tensor  # each frame's focal length over the model's
     features: Tensor | None = None
-    pool: Callable[[Tensor], Tensor] = summed  # adds sums over the processes that share the batch
+    all_reduce: Callable[[Tensor], Tensor] = (
+        all_reduce_sum  # adds sums over the processes that share the batch
+    )
 
 
-def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:
+def collate(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:
     size, channels = samples[0].size, inputs.channels + 3 * (not inputs.image)
     expanded = torch.empty(len(samples), *size, channels, device=device)
     depths = []
     for sample, target in zip(samples, expanded, strict=True):
-        sampler = Sampler(sample.view, size, device)
-        sampler.expand(sample.layers, out=target)
+        sampler = AffineSampler(sample.view, size, device)
+        sampler.sample(sample.maps, out=target)
         depths.append(sampler.nearest(sample.depth))
         if sample.colours is not None:
             target[..., :3] = augmentation.recoloured(target[..., :3].contiguous(), sample.colours)
@@ -57,12 +59,12 @@ def assemble(samples: Sequence[Sample], inputs: Inputs, device: torch.device) ->
     focal_ratio = torch.tensor([sample.focal_ratio for sample in samples], device=device)
     frames = [sample.frame for sample in samples]
     stored = [sample.features for sample in samples if sample.features is not None]
-    features = unpack(torch.stack(stored).to(device)) if stored else None
+    features = dequantise(torch.stack(stored).to(device)) if stored else None
     depth = torch.stack(depths)[:, None]
     return Batch(frames, planes[:, :3], inputs.select(planes), depth, focal_ratio, features)
 
 
-def by_size(samples: Iterable[Sample], most: int | None = None) -> list[Sequence[Sample]]:
+def group_by_size(samples: Iterable[Sample], most: int | None = None) -> list[Sequence[Sample]]:
     """In groups that can each be a batch."""
     groups = defaultdict[object, list[Sample]](list)
     for sample in samples:

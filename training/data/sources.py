@@ -8,18 +8,18 @@ from pathlib import PurePath
 
 from ...core.errors import DepthcueError
 from ...core.progress import Report, silent
-from ...cues.base import Cue, Stored
+from ...cues.base import Cue, CueArrays
 from ...cues.storage import CueReader
 from ...datasets import Dataset, Frame, Frames, open_dataset
 from ...datasets.splitting.leaks import UsedFrames, learn_from
 from ...datasets.splitting.splits import sibling_split
 from ...datasets.store import Location
 
-type ReadCues = Callable[[Frame], list[Stored]]
+type ReadCues = Callable[[Frame], list[CueArrays]]
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """A training split of one data set, with the `val` and `test` frames that go with it."""
 
     dataset: Dataset
@@ -31,7 +31,7 @@ class Source:
 
 def open_sources(
     locations: Location | Sequence[Location], split: str, weights: Sequence[float] | None = None
-) -> list[Source]:
+) -> list[DataSource]:
     """Without weights, every training frame is as likely as any other."""
     listed = [locations] if isinstance(locations, str | PathLike) else locations
     datasets = [open_dataset(each) for each in listed]
@@ -47,12 +47,12 @@ def open_sources(
         )
     names, sources = [PurePath(each.location).name for each in datasets], []
     for dataset, frames, name, weight in zip(datasets, splits, names, weights, strict=True):
-        require_whole(frames)
+        require_all_shards(frames)
         held_out = {
             role: _frames_if_any(dataset, sibling_split(split, role)) for role in ("val", "test")
         }
         name = name if names.count(name) == 1 else dataset.location
-        sources.append(Source(dataset, frames, held_out, name, weight / sum(weights)))
+        sources.append(DataSource(dataset, frames, held_out, name, weight / sum(weights)))
     return sources
 
 
@@ -60,7 +60,7 @@ def _frames_if_any(dataset: Dataset, split: str) -> Frames:
     return dataset.frames(split) if split in dataset.splits else Frames({})
 
 
-def held_out(sources: Sequence[Source], *roles: str) -> dict[str, Frames]:
+def held_out(sources: Sequence[DataSource], *roles: str) -> dict[str, Frames]:
     """The frames of those roles in every source, under names for messages."""
     return {
         f"the split {role!r} of {source.name}": source.held_out[role]
@@ -70,21 +70,24 @@ def held_out(sources: Sequence[Source], *roles: str) -> dict[str, Frames]:
 
 
 def record_frames(
-    sources: Sequence[Source], cues: Iterable[Cue], *earlier: UsedFrames, report: Report = silent
+    sources: Sequence[DataSource],
+    cues: Iterable[Cue],
+    *earlier: UsedFrames,
+    report: Report = silent,
 ) -> UsedFrames:
     """All that the run will have learned from. It refuses a frame that any source holds out."""
     frames, fitted = Frames.union(each.frames for each in sources), (cue.seen for cue in cues)
     return learn_from(frames, held_out(sources, "val", "test"), *fitted, *earlier, report=report)
 
 
-def require_whole(frames: Frames) -> None:
+def require_all_shards(frames: Frames) -> None:
     """Now, and not when a step hours from now meets the gap."""
     for sequence, rows in frames.rows.items():
         for shard in sequence.table.missing_shards(rows):
             sequence.table.check_shard(shard)
 
 
-def stored_cues(sources: Sequence[Source], cues: list[Cue]) -> ReadCues:
+def stored_cues(sources: Sequence[DataSource], cues: list[Cue]) -> ReadCues:
     """Reads the cues of any source's training frames."""
     readers: dict[object, CueReader] = {}
     for source in sources:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ...core.arrays import Size
-from ...cues.base import Stored
+from ...cues.base import CueArrays
 from ...cues.inputs import Inputs
 from ...datasets import Frame
 from ...models.preprocessing import Preprocessing
@@ -22,7 +22,7 @@ _TILT = 0.5  # of the room that a zoom leaves above and below, so that the horiz
 
 
 @dataclass(frozen=True)
-class Viewer:
+class RandomViews:
     preprocessing: Preprocessing
     settings: Augmentation
 
@@ -34,7 +34,7 @@ class Viewer:
         self,
         frame: Frame,
         inputs: Inputs,
-        stored: list[Stored],
+        stored: list[CueArrays],
         random: np.random.Generator,
         mirrored: bool,
     ) -> Sample:
@@ -61,7 +61,7 @@ class Viewer:
         lens = size[0] / shown[0] * original[0] / self.preprocessing.size_for(original)[0]
         return Sample(
             frame,
-            inputs.layers(image, stored, original),
+            inputs.decode_maps(image, stored, original),
             torch.from_numpy(frame.valid_depth),
             np.c_[linear, (across, down)],
             size,

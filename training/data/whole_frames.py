@@ -19,19 +19,19 @@ from ...models.base import Normaliser
 from ...models.layers.vit import PartlyFrozenVit
 from ...models.preprocessing import Preprocessing
 from ..recipe import Recipe
-from .batches import Batches
 from .features import EncoderFeatures
+from .loader import BatchLoader
 from .samples import Batch, Sample
-from .sources import ReadCues, Source
-from .views import Viewer
+from .sources import DataSource, ReadCues
+from .views import RandomViews
 
 
-class WholeFrames(Batches):
+class WholeFrameLoader(BatchLoader):
     """Views keep their own shape, so a step takes those of each shape in a pass of their own."""
 
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[DataSource],
         inputs: Inputs,
         cues: ReadCues,
         recipe: Recipe,
@@ -44,7 +44,7 @@ class WholeFrames(Batches):
                 "Change its size with --set patches=N, or choose another --model.",
             )
         super().__init__(sources, inputs, cues, recipe, parent)
-        self.viewer = Viewer(self.preprocessing, self.recipe.augmentation)
+        self.viewer = RandomViews(self.preprocessing, self.recipe.augmentation)
         self.crop = self.preprocessing.size_for(self.preprocessing.frame)
         self._features: dict[object, tuple[EncoderFeatures, Table | None]] = {}  # by sequence
 
@@ -77,7 +77,7 @@ class WholeFrames(Batches):
         view = (epoch + frame.row) % features.views
         sample = features.view(frame, view, self.inputs, self.cues(frame))
         packed = table.read(f"view_{view}", frame.row)[:, : features.rows(sample.size)]
-        # Arithmetic in torch would give this thread a pool of its own, and slow the training's.
+        # Torch arithmetic here would start a second thread pool, which slows down training.
         return replace(sample, features=torch.from_numpy(packed))
 
     def sample(self, frame: Frame, random: np.random.Generator) -> Sample:
@@ -86,4 +86,4 @@ class WholeFrames(Batches):
 
     def _batch(self, samples: Sequence[Sample], device: torch.device) -> Batch:
         """Processes take different numbers of passes, so none can wait for another's sums."""
-        return replace(super()._batch(samples, device), pool=torch.clone)
+        return replace(super()._batch(samples, device), all_reduce=torch.clone)

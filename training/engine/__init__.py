@@ -1,8 +1,8 @@
 """`fit(task)`: the loop, optimiser, checkpoints, processes and log. It knows nothing of depth."""
 
+from .distributed import Process, process_group
 from .loop import fit
-from .processes import Process, process_group
-from .run_folder import Trained
+from .run_folder import TrainingResult
 from .task import Task
 
-__all__ = ["Process", "Task", "Trained", "fit", "process_group"]
+__all__ = ["Process", "Task", "TrainingResult", "fit", "process_group"]

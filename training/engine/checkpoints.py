@@ -18,41 +18,41 @@ from ...core.tensor_files import (
     write_tensors,
 )
 from ...models.saving import CHECKPOINT_FILES
-from .run_folder import Entry, read_log
-from .step import Stepper
+from .run_folder import LogEntry, read_log
+from .trainer import Trainer
 
 
 @dataclass
-class State:
+class TrainingState:
     """All that the next step depends on."""
 
-    stepper: Stepper
+    trainer: Trainer
     step: int = 0
     skipped: int = 0  # steps that were not finite
-    log: list[Entry] = field(default_factory=list)
+    log: list[LogEntry] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)  # by validation score
 
     def keep_as_best(self) -> None:
-        network = self.stepper.task.network
+        network = self.trainer.task.network
         frozen = {name for name, each in network.named_parameters() if not each.requires_grad}
         weights = network.state_dict()
         self.best_weights = {k: weights[k].to("cpu", copy=True) for k in weights.keys() - frozen}
 
     def save(self, run: Path) -> None:
         """With the task's description, so that an unfinished run can be used."""
-        task, (last, before) = self.stepper.task, (run / name for name in CHECKPOINT_FILES)
+        task, (last, before) = self.trainer.task, (run / name for name in CHECKPOINT_FILES)
         if not all(each.isfinite().all() for each in task.parameters()):
             return  # the last checkpoint stays as it is
         extras, description = task.description()
         tensors = add_prefix("modules", task.state_dict()) | add_prefix("result", extras)
         tensors |= add_prefix("best", self.best_weights)
-        for number, moments in self.stepper.optimiser.state_dict()["state"].items():
+        for number, moments in self.trainer.optimiser.state_dict()["state"].items():
             tensors |= add_prefix(f"optimiser.{number}", moments)
         data = {
             "step": self.step,
             "skipped": self.skipped,
             "log": self.log,
-            "scaler": self.stepper.scaler.state_dict(),
+            "scaler": self.trainer.scaler.state_dict(),
             "result": description,
             "result_file": task.result_file,
             "weights_prefix": task.weights_prefix,
@@ -64,7 +64,7 @@ class State:
 
     def resume(self, run: Path, report: Report) -> None:
         """Go back to the last checkpoint that is whole; or without one, to the run's result."""
-        task = self.stepper.task
+        task = self.trainer.task
         for path in filter(Path.exists, (run / name for name in CHECKPOINT_FILES)):
             try:
                 self._restore(*read_tensors(path))
@@ -82,16 +82,16 @@ class State:
 
     def _restore(self, tensors: dict[str, Tensor], saved: dict[str, Any]) -> None:
         self.step, self.log, self.skipped = saved["step"], saved["log"], saved.get("skipped", 0)
-        self.best_weights, optimiser = strip_prefix("best", tensors), self.stepper.optimiser
+        self.best_weights, optimiser = strip_prefix("best", tensors), self.trainer.optimiser
         try:
-            self.stepper.task.load_state_dict(strip_prefix("modules", tensors))
+            self.trainer.task.load_state_dict(strip_prefix("modules", tensors))
         except RuntimeError as error:
             raise DepthcueError(
                 f"The run's checkpoint does not fit the network's code: {str(error)[:300]}",
                 "Restore that code, or train into a new --out.",
             ) from None
         if saved.get("scaler"):  # a device that needs none saves none
-            self.stepper.scaler.load_state_dict(saved["scaler"])
+            self.trainer.scaler.load_state_dict(saved["scaler"])
         parameters = [each for group in optimiser.param_groups for each in group["params"]]
         moments = [
             strip_prefix(f"optimiser.{number}", tensors) for number in range(len(parameters))

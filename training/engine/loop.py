@@ -16,11 +16,11 @@ from ...core.settings import legacy_defaults
 from ...core.tensor_files import write_tensors
 from ...models.saving import CHECKPOINT_FILES
 from . import run_folder
-from .checkpoints import State
-from .processes import Process
-from .run_folder import Entry, Journal, Trained
-from .step import Stepper
+from .checkpoints import TrainingState
+from .distributed import Process
+from .run_folder import LogEntry, RunLogger, TrainingResult
 from .task import Task
+from .trainer import Trainer
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_ENTRIES = 1000  # at most, so that a checkpoint can carry the log
@@ -28,56 +28,56 @@ _MOST_SKIPS = 20  # in a row; a loss scaler may need 16 to find its level
 _MAY_CHANGE = "live", "encoder_from", "digest"  # folders may move, and a user's code be mended
 
 
-def fit(task: Task[Any], run: Path, process: Process, report: Report) -> Trained:
+def fit(task: Task[Any], run: Path, process: Process, report: Report) -> TrainingResult:
     """Train into the folder `run` until the task's result is there. The same call resumes."""
     recipe = task.recipe
-    if recipe.batch_size % (parts := process.count * recipe.accumulation):
+    if recipe.batch_size % (parts := process.world_size * recipe.accumulation):
         raise DepthcueError(
-            f"A batch of {recipe.batch_size} cannot be shared by {process.count} processes "
+            f"A batch of {recipe.batch_size} cannot be shared by {process.world_size} processes "
             f"in {recipe.accumulation} parts each.",
             f"Choose a multiple of {parts}: --set batch_size=N.",
         )
     settings = task.settings | recipe.settings
     notes = task.notes | {name: settings.pop(name) for name in _MAY_CHANGE if name in settings}
-    defaults = {each.name: each.default for each in recipe.declared}
-    defaults |= legacy_defaults(recipe.declared)
-    claim = run_folder.claimed(run, settings, defaults, notes | {"length": task.steps})
-    with claim if process.is_first else nullcontext():
-        if process.gather(process.is_first and run_folder.is_finished(run, task.result_file))[0]:
+    defaults = {each.name: each.default for each in recipe.declarations}
+    defaults |= legacy_defaults(recipe.declarations)
+    claim = run_folder.lock_run(run, settings, defaults, notes | {"length": task.steps})
+    with claim if process.is_main else nullcontext():
+        if process.all_gather(process.is_main and run_folder.is_finished(run, task.result_file))[0]:
             report(Status(f"{run} is already finished. A higher --steps extends it."))
         else:
-            report(Status(task.announcement(process)))
-            with process.first_goes_first():
+            report(Status(task.start_message(process)))
+            with process.main_process_first():
                 task.prepare(report)
             with _naming_lack_of_memory(process):
                 _optimise(task, run, process, report)
-            if process.is_first:
+            if process.is_main:
                 extras, description = task.description()
                 weights = {task.weights_prefix + k: v for k, v in task.network.state_dict().items()}
                 write_tensors(run / task.result_file, weights | extras, description)
                 (run / CHECKPOINT_FILES[1]).unlink(missing_ok=True)  # the last one can extend it
-            process.wait_for_all()
-    return run_folder.outcome(run)
+            process.barrier()
+    return run_folder.read_training_result(run)
 
 
 def _optimise(task: Task[Any], run: Path, process: Process, report: Report) -> None:
     """From the run's last checkpoint. The network ends with the weights to keep."""
-    stepper, steps = Stepper(task, process), task.steps
-    state = State(stepper)
+    trainer, steps = Trainer(task, process), task.steps
+    state = TrainingState(trainer)
     state.resume(run, report)
-    if len(set(process.gather(state.step))) > 1:
+    if len(set(process.all_gather(state.step))) > 1:
         raise DepthcueError(
             f"The processes see different checkpoints in {run}.", "Put it on a shared disk."
         )
     log_every = max(10, steps // _LOG_ENTRIES)
     snapshot_every = task.recipe.snapshot_every or -(-steps // 10)
-    recent, detail, in_a_row = list[Entry](), "", 0
+    recent, detail, in_a_row = list[LogEntry](), "", 0
     save_at = time.perf_counter() + CHECKPOINT_SECONDS
-    with closing(Journal(run if process.is_first else None, state.step, state.log)) as journal:
+    with closing(RunLogger(run if process.is_main else None, state.step, state.log)) as journal:
         asked_at = time.perf_counter()
         for parts in task.batches(range(state.step, steps), process):
             given_at = time.perf_counter()
-            values = stepper.take(parts, state.step)
+            values = trainer.train_step(parts, state.step)
             times = {"waiting": given_at - asked_at, "seconds": time.perf_counter() - asked_at}
             recent.append((values or {}) | times)
             state.step, state.skipped = state.step + 1, state.skipped + (not values)
@@ -94,7 +94,7 @@ def _optimise(task: Task[Any], run: Path, process: Process, report: Report) -> N
                         state.keep_as_best()
                     journal.record(state.step, scores)
                 journal.preview(state.step, task.preview)
-            if process.is_first and ((now := time.perf_counter()) > save_at or state.step == steps):
+            if process.is_main and ((now := time.perf_counter()) > save_at or state.step == steps):
                 state.save(run)
                 save_at = now + checkpoint_interval(time.perf_counter() - now)
             report(Status(task.title, state.step, steps, "steps", detail))
@@ -107,26 +107,27 @@ def checkpoint_interval(saving_seconds: float) -> float:
     return CHECKPOINT_SECONDS * max(1, saving_seconds / 3)
 
 
-def _means(entries: list[Entry]) -> Entry:
+def _means(entries: list[LogEntry]) -> LogEntry:
     """A skipped step has no loss."""
     names = max(entries, key=len)
     return {name: fmean(each[name] for each in entries if name in each) for name in names}
 
 
-def _progress_detail(means: Entry) -> str:
+def _progress_detail(means: LogEntry) -> str:
     skipped = f", {means['skipped']} steps skipped" if "skipped" in means else ""
     share = means["waiting"] / means["seconds"]
     return f"loss {means.get('loss', math.nan):.2f}, {share:.0%} waiting for data{skipped}"
 
 
-def _is_best(scores: Entry, log: list[Entry]) -> bool:
+def _is_best(scores: LogEntry, log: list[LogEntry]) -> bool:
     best = min((entry.get("val_abs_rel", math.inf) for entry in log), default=math.inf)
     return scores.get("val_abs_rel", math.inf) < best
 
 
 def _not_finite(task: Task[Any], batch: Any, steps: int) -> DepthcueError:
     return DepthcueError(
-        f"The loss is not finite on {task.name_of(batch)}, nor was it in the last {steps} steps.",
+        f"The loss is not finite on {task.describe_batch(batch)}, "
+        f"nor was it in the last {steps} steps.",
         "Check the loss, or lower --set learning_rate. "
         "To go on from the last checkpoint, train with --from this run into a new --out.",
     )

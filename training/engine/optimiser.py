@@ -53,7 +53,9 @@ def freeze_norms(task: Task[Any], settings: Optimiser) -> list[nn.Module]:
     return norms if part is task else []
 
 
-def set_rates(optimiser: torch.optim.Optimizer, settings: Optimiser, step: int, steps: int) -> None:
+def set_learning_rates(
+    optimiser: torch.optim.Optimizer, settings: Optimiser, step: int, steps: int
+) -> None:
     rate, momentum = schedule(settings, step, steps)
     for group in optimiser.param_groups:
         group["lr"], group["betas"] = rate * group["factor"], (momentum, 0.999)

@@ -29,11 +29,11 @@ _IN_WORDS = {
     "started_from": "other weights to start from",
 }
 
-Entry = dict[str, float]
+LogEntry = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     steps: int
     first_loss: float
     last_loss: float
@@ -45,16 +45,16 @@ class Trained:
     waiting_share: float  # of the steps' time, spent waiting for data
 
 
-class Journal:
+class RunLogger:
     """Extends `log`. With a run, it also writes that, TensorBoard's events and previews."""
 
-    def __init__(self, run: Path | None, step: int, log: list[Entry]) -> None:
+    def __init__(self, run: Path | None, step: int, log: list[LogEntry]) -> None:
         self._run, self._log = run, log
         if run:
             write_file(run / LOG_FILE, "".join(json.dumps(entry) + "\n" for entry in log))
             self._board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1)
 
-    def record(self, step: int, values: Entry) -> None:
+    def record(self, step: int, values: LogEntry) -> None:
         self._log.append({"step": step, **values})
         if self._run:
             with (self._run / LOG_FILE).open("a", encoding="utf-8") as file:
@@ -72,23 +72,23 @@ class Journal:
             self._board.close()
 
 
-def read_log(run: Path) -> list[Entry]:
+def read_log(run: Path) -> list[LogEntry]:
     return [json.loads(line) for line in read_text(run / LOG_FILE).splitlines()]
 
 
-def read_snapshots(run: Path, role: str) -> list[Entry]:
+def read_snapshots(run: Path, role: str) -> list[LogEntry]:
     """The scores on `val` or `test` frames during training, each with its step."""
     entries = [entry for entry in read_log(run) if f"{role}_abs_rel" in entry]
     return [{name.removeprefix(f"{role}_"): x for name, x in entry.items()} for entry in entries]
 
 
-def outcome(run: Path) -> Trained:
+def read_training_result(run: Path) -> TrainingResult:
     stretches = [entry for entry in read_log(run) if "seconds" in entry]
     losses = [entry for entry in stretches if "loss" in entry]
     scored = read_snapshots(run, "val")
     candidates = scored if read_run_settings(run)["keep"] == "best" else scored[-1:]
     kept = min(candidates, key=lambda entry: entry["abs_rel"], default=stretches[-1])
-    return Trained(
+    return TrainingResult(
         steps=int(stretches[-1]["step"]),
         first_loss=losses[0]["loss"],
         last_loss=losses[-1]["loss"],
@@ -111,22 +111,22 @@ def read_run_settings(run: Path) -> dict[str, Any]:
         ) from None
 
 
-def own_cues(run: Path) -> list[str]:
+def stored_cue_fingerprints(run: Path) -> list[str]:
     """A run that resumes keeps these variants, whatever has been extracted since."""
     return list(read_run_settings(run)["cues"].values()) if (run / SETTINGS_FILE).exists() else []
 
 
-def as_begun(recipe: Recipe, run: Path) -> Recipe:
+def with_original_defaults(recipe: Recipe, run: Path) -> Recipe:
     """A run that is older than a setting goes on as it began, unless that setting is asked for."""
     if not (run / SETTINGS_FILE).exists():
         return recipe
-    settled = read_run_settings(run).keys() | recipe.asked
-    former = {k: v for k, v in legacy_defaults(recipe.declared).items() if k not in settled}
-    return replace(recipe.changed(former), asked=recipe.asked) if former else recipe
+    settled = read_run_settings(run).keys() | recipe.explicit
+    former = {k: v for k, v in legacy_defaults(recipe.declarations).items() if k not in settled}
+    return replace(recipe.with_settings(former), explicit=recipe.explicit) if former else recipe
 
 
 @contextmanager
-def claimed(
+def lock_run(
     run: Path, settings: dict[str, Any], defaults: dict[str, Any], notes: dict[str, Any]
 ) -> Iterator[None]:
     """Be a run's only writer. A new one gets these settings, and an old one must have them.
@@ -150,7 +150,7 @@ def claimed(
             and {*changed} <= {"steps", "epochs"}
             and notes["length"] > _length(run, earlier)
         ):
-            # Only these, so that `as_begun` still sees which settings are newer than the run.
+            # Only these are updated: `with_original_defaults` relies on newer keys being absent.
             earlier |= {name: settings[name] for name in changed}
             earlier |= {"length": notes["length"], "extending": True}
             write_json(path, earlier)

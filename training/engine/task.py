@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from ...core.arrays import Rgb
 from ...core.progress import Report
 from ..recipe import Recipe
-from .processes import Process
-from .run_folder import Entry
+from .distributed import Process
+from .run_folder import LogEntry
 
 
 class Task[Batch](nn.Module):
@@ -36,16 +36,16 @@ class Task[Batch](nn.Module):
         """This process's parts of each step."""
         raise NotImplementedError
 
-    def size_of(self, batch: Batch) -> int:
+    def count_samples(self, batch: Batch) -> int:
         return 1
 
-    def name_of(self, batch: Batch) -> str:
+    def describe_batch(self, batch: Batch) -> str:
         return "this batch"
 
-    def announcement(self, process: Process) -> str:
+    def start_message(self, process: Process) -> str:
         return f"{self.steps} steps on {process.device.type}."
 
-    def validate(self, process: Process) -> list[Entry]:
+    def validate(self, process: Process) -> list[LogEntry]:
         """Scores for the log. "val_abs_rel" chooses the weights to keep: lower is better."""
         return []
 

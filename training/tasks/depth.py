@@ -15,7 +15,7 @@ from ...core.errors import DepthcueError
 from ...core.files import fingerprint
 from ...core.pretrained import weights_digest
 from ...core.progress import Report, Status, silent
-from ...cues.catalogue import cue_kinds, input_letters
+from ...cues.catalogue import cue_classes, input_letters
 from ...cues.extraction import ensure_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import find_default
@@ -24,20 +24,20 @@ from ...datasets.splitting.leaks import learn_from
 from ...datasets.store import Location
 from ...models import Model
 from ...models.architectures.live import LIVE_LAYOUT
-from ...models.base import Terms
+from ...models.base import LossTerms
 from ...models.saving import MODEL_FILE, SETTINGS_FILE, describe_model
-from ..data.batches import Batches
-from ..data.samples import Batch, assemble
-from ..data.sources import Source, held_out, open_sources, record_frames, stored_cues
-from ..data.whole_frames import WholeFrames
-from ..engine import Process, Trained, fit, process_group, run_folder
-from ..engine.run_folder import Entry
+from ..data.loader import BatchLoader
+from ..data.samples import Batch, collate
+from ..data.sources import DataSource, held_out, open_sources, record_frames, stored_cues
+from ..data.whole_frames import WholeFrameLoader
+from ..engine import Process, TrainingResult, fit, process_group, run_folder
+from ..engine.run_folder import LogEntry
 from ..losses import WeightedLoss
 from ..recipe import Recipe
 from . import initialisation
 from .frames import FrameTask
-from .targets import as_compared
-from .validation import Validation
+from .targets import loss_inputs
+from .validation import Validator
 
 _UNFINISHED = "an unfinished run"
 _OF_LENGTH = {"steps", "epochs", "length", "extending"}  # what extending changes in run.json
@@ -48,7 +48,7 @@ class DepthTask(FrameTask):
     result_file = MODEL_FILE
 
     def __init__(
-        self, model: Model, data: Batches, validation: Validation, cluster: Cluster = _HERE
+        self, model: Model, data: BatchLoader, validation: Validator, cluster: Cluster = _HERE
     ) -> None:
         super().__init__(model.network, data, validation.frames)
         self.title, self.model, self._validation = (
@@ -57,29 +57,29 @@ class DepthTask(FrameTask):
             validation,
         )
         self._cluster = cluster
-        own = model.architecture.own_losses(model.depth, data.frames.scenes)
+        own = model.architecture.extra_losses(model.depth, data.frames.scenes)
         self.loss = WeightedLoss(self.recipe.loss, own)
 
     def encoder(self) -> nn.Module | None:
-        return self.model.architecture.encoder_of(self.model.network.body)
+        return self.model.architecture.get_encoder(self.model.network.body)
 
-    def forward(self, batch: Batch) -> Terms:
+    def forward(self, batch: Batch) -> LossTerms:
         prediction = self.network(batch.inputs, batch.focal_ratio, batch.features)
         nearest = self.recipe.objective.nearest
-        return self.loss(*as_compared(prediction, batch, self.model.depth, nearest))
+        return self.loss(*loss_inputs(prediction, batch, self.model.depth, nearest))
 
     def prepare(self, report: Report) -> None:
-        encoder = self.model.architecture.frozen_part(self.model.network.body)
-        if encoder and isinstance(self.data, WholeFrames):
+        encoder = self.model.architecture.frozen_encoder(self.model.network.body)
+        if encoder and isinstance(self.data, WholeFrameLoader):
             self.data.store_features(encoder, self.model.network, self._cluster, report)
 
-    def try_loss(self) -> None:
+    def check_loss_runs(self) -> None:
         """A mistake in a loss that the user chose shows before anything is written."""
         if self.recipe.objective.loss:
-            batch = assemble([self.data.draw(0)], self.data.inputs, torch.device("cpu"))
-            self.eval()(replace(batch, pool=torch.clone))
+            batch = collate([self.data.draw(0)], self.data.inputs, torch.device("cpu"))
+            self.eval()(replace(batch, all_reduce=torch.clone))
 
-    def validate(self, process: Process) -> list[Entry]:
+    def validate(self, process: Process) -> list[LogEntry]:
         return self._validation.score(process)
 
     def preview(self) -> Rgb:
@@ -104,7 +104,7 @@ def train(
     compile: bool = False,
     cluster: Cluster | None = None,
     report: Report = silent,
-) -> Trained:
+) -> TrainingResult:
     """Train into the folder `out`. The same call resumes it, and with more steps extends it.
 
     `dataset` may be a list, whose members are drawn by `weights`. `start_from` names a run, or a
@@ -112,31 +112,35 @@ def train(
     choose nothing. `cluster` extracts what is missing of the cues and the encoder's features.
     """
     sources, run = open_sources(dataset, split, weights), Path(out)
-    recipe = run_folder.as_begun(recipe, run)
+    recipe = run_folder.with_original_defaults(recipe, run)
     recipe = replace(recipe, architecture=recipe.architecture.resolved())
-    start = initialisation.load_start(recipe, start_from)
-    recipe = start.continuing(recipe)
+    start = initialisation.load_starting_point(recipe, start_from)
+    recipe = start.adapt_recipe(recipe)
     seen = _inputs(inputs, sources, start, run)
     learned_from = record_frames(sources, seen.cues, start.learned_from, report=report)
     validating = [each.held_out["val"] for each in sources if recipe.keep == "best"]
     chosen_on = learn_from(Frames.union(validating), held_out(sources, "test"), start.chosen_on)
     roles = ["val", "test"] if watch_test else ["val"]
     with process_group(device) as process:
-        report, cluster = process.own(report), replace(cluster or _HERE, device=device)
+        report, cluster = process.on_main_only(report), replace(cluster or _HERE, device=device)
         if start.parent and (note := start.parent.card.unfinished_note(start_from)):
             report(Status(note))
         seen = replace(seen, cues=[cue.on(device) for cue in seen.cues])
-        with process.first_goes_first():
+        with process.main_process_first():
             # One data set's variant of a cue must serve them all.
             for source in sources if start.inputs or len(sources) > 1 else []:
                 wanted = Frames.union([source.frames, *(source.held_out[role] for role in roles)])
                 ensure_cues(source.dataset, seen.cues, wanted, report, cluster)
         parent = start.parent.preprocessing if start.parent else None
-        kind = WholeFrames if "patches" in recipe.architecture.resizing else Batches
+        kind = (
+            WholeFrameLoader
+            if "patches" in recipe.architecture.preprocessing_overrides
+            else BatchLoader
+        )
         data = kind(sources, seen, stored_cues(sources, seen.cues), recipe, parent)
         model = initialisation.new_model(data, start, learned_from, chosen_on)
-        task = DepthTask(model, data, Validation(model, sources, roles, protocol), cluster)
-        task.try_loss()
+        task = DepthTask(model, data, Validator(model, sources, roles, protocol), cluster)
+        task.check_loss_runs()
         if compile:
             model.network.body.compile()
         lineage = _lineage(Path(start_from)) if start_from else None
@@ -159,7 +163,7 @@ def _lineage(parent: Path) -> str | None:
 
 
 def _origin(
-    start: initialisation.Start, model: Model, run: Path, lineage: str | None
+    start: initialisation.StartingPoint, model: Model, run: Path, lineage: str | None
 ) -> str | None:
     """Names the weights that it starts from. Its parent's may have moved on since."""
     begun = run_folder.read_run_settings(run) if (run / SETTINGS_FILE).exists() else {}
@@ -168,7 +172,7 @@ def _origin(
     was_unfinished = begun.get("started_from") == _UNFINISHED
     if start.parent and (start.parent.unfinished_at is not None or was_unfinished):
         return _UNFINISHED
-    origin = model.architecture.encoder_of(model.network.body) if start.released else start.network
+    origin = model.architecture.get_encoder(model.network.body) if start.released else start.network
     return weights_digest(origin) if origin else None
 
 
@@ -185,7 +189,10 @@ def split_live(letters: str) -> tuple[str, str]:
 
 
 def _inputs(
-    inputs: str | Inputs | None, sources: Sequence[Source], start: initialisation.Start, run: Path
+    inputs: str | Inputs | None,
+    sources: Sequence[DataSource],
+    start: initialisation.StartingPoint,
+    run: Path,
 ) -> Inputs:
     letters = inputs.letters if isinstance(inputs, Inputs) else inputs
     if own := start.inputs:
@@ -197,8 +204,8 @@ def _inputs(
         return replace(own, image="I" in asked, cues=[c for c in own.cues if c.letter in asked])
     read, live = split_live(letters or "IRFO") if start.live else (letters or "I", "")
     if not isinstance(inputs, Inputs):
-        kinds = cue_kinds(input_letters(read).removeprefix("I"))
+        kinds = cue_classes(input_letters(read).removeprefix("I"))
         richest = max(sources, key=lambda s: sum(bool(find_default(s.dataset, k)) for k in kinds))
-        inputs = Inputs.of_dataset(read, richest.dataset, run_folder.own_cues(run))
+        inputs = Inputs.of_dataset(read, richest.dataset, run_folder.stored_cue_fingerprints(run))
     cues = [cue for cue in inputs.cues if cue.letter not in live]
     return replace(inputs, cues=cues, live=live)

@@ -8,13 +8,15 @@ from torch import nn
 from ...core.arrays import Rgb
 from ...core.files import fingerprint
 from ...datasets import Frames
-from ..data.batches import Batches
-from ..data.samples import Batch, assemble
+from ..data.loader import BatchLoader
+from ..data.samples import Batch, collate
 from ..engine import Process, Task
 
 
 class FrameTask(Task[Batch]):
-    def __init__(self, network: nn.Module, data: Batches, scored: Sequence[Frames] = ()) -> None:
+    def __init__(
+        self, network: nn.Module, data: BatchLoader, scored: Sequence[Frames] = ()
+    ) -> None:
         """`scored` are the held-out frames that it is validated on."""
         super().__init__(network, data.recipe, data.steps)
         self.data = data
@@ -40,18 +42,18 @@ class FrameTask(Task[Batch]):
         return self.network.get_submodule("encoder")
 
     def batches(self, steps: range, process: Process) -> Iterator[list[Batch]]:
-        return self.data.on_device(steps, process.device, process.rank, process.count)
+        return self.data.on_device(steps, process.device, process.rank, process.world_size)
 
-    def size_of(self, batch: Batch) -> int:
+    def count_samples(self, batch: Batch) -> int:
         return len(batch.frames)
 
-    def name_of(self, batch: Batch) -> str:
+    def describe_batch(self, batch: Batch) -> str:
         return f"frames {', '.join(frame.id for frame in batch.frames)}"
 
-    def announcement(self, process: Process) -> str:
+    def start_message(self, process: Process) -> str:
         frames, (height, width) = self.data.frames, self.data.crop
         missing = f" ({frames.missing} more are missing from the data set)" * bool(frames.missing)
-        processes = f" x {process.count}" * (process.count > 1)
+        processes = f" x {process.world_size}" * (process.world_size > 1)
         shares = ", ".join(f"{each.share:.0%} from {each.name}" for each in self.data.sources)
         missing += f" ({shares})" * (len(self.data.sources) > 1)
         kept = "the best on validation frames" if self._is_chosen else "the last"
@@ -64,7 +66,7 @@ class FrameTask(Task[Batch]):
     @torch.inference_mode()
     def preview(self) -> Rgb:
         device = next(self.eval().parameters()).device
-        return self.draw(assemble([self.data.draw(0)], self.data.inputs, device))
+        return self.draw(collate([self.data.draw(0)], self.data.inputs, device))
 
     def draw(self, batch: Batch) -> Rgb:
         """A picture of what the network makes of one frame."""

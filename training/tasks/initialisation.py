@@ -16,14 +16,14 @@ from ...datasets import Frames
 from ...datasets.splitting.leaks import UsedFrames
 from ...models import Model, load_model
 from ...models.architectures.live import LiveCues, LiveNetwork
-from ...models.architectures.released import Released, describe_released
-from ...models.base import DepthNetwork, DepthRange, Example, Normaliser, with_live
-from ...models.opening import is_transformers_model
-from ...models.parts import Pretrained, load_live, load_pretrained
-from ..data.batches import Batches
-from ..data.ranges import depth_range, metric_part
-from ..data.samples import Batch, assemble
-from ..losses import teaches_scale
+from ...models.architectures.transformers import TransformersArchitecture, transformers_architecture
+from ...models.base import DepthNetwork, DepthRange, Example, Normaliser, append_live_cues
+from ...models.formats import is_transformers_model
+from ...models.pretrained_encoder import PretrainedEncoder, load_live, load_pretrained_encoder
+from ..data.loader import BatchLoader
+from ..data.ranges import depth_range, metric_frames
+from ..data.samples import Batch, collate
+from ..losses import supervises_scale
 from ..recipe import Recipe
 
 _STATISTICS_FRAMES = 64
@@ -39,15 +39,15 @@ class Statistics:
 
 
 @dataclass(frozen=True)
-class Start:
+class StartingPoint:
     """What a training takes over: a run, a released model, an encoder, live cues, or nothing."""
 
     parent: Model | None = None
-    pretrained: Pretrained | None = None
+    pretrained: PretrainedEncoder | None = None
     live: LiveNetwork | None = None
     learned_from: UsedFrames = field(default_factory=UsedFrames)
     chosen_on: UsedFrames = field(default_factory=UsedFrames)
-    released: Released | None = None
+    released: TransformersArchitecture | None = None
 
     @property
     def inputs(self) -> Inputs | None:
@@ -60,7 +60,7 @@ class Start:
         origin = self.parent or self.pretrained
         return origin.network if origin else self.live
 
-    def continuing(self, recipe: Recipe) -> Recipe:
+    def adapt_recipe(self, recipe: Recipe) -> Recipe:
         """The recipe, for that network or encoder."""
         ours = recipe.architecture
         if theirs := self.parent.architecture if self.parent else self.released:
@@ -69,44 +69,44 @@ class Start:
                     f"The model to start from is a {theirs.name}, not a {ours.name}.",
                     f"Give --model {theirs.name}.",
                 )
-            if self.released and "output" in recipe.asked:
+            if self.released and "output" in recipe.explicit:
                 theirs = replace(self.released, output=recipe.settings["output"])
             return replace(recipe, architecture=theirs)
         if self.pretrained:
-            return replace(recipe, architecture=self.pretrained.fitted_into(ours))
+            return replace(recipe, architecture=self.pretrained.apply_to(ours))
         return recipe
 
 
-def load_start(recipe: Recipe, run: str | PathLike[str] | None) -> Start:
+def load_starting_point(recipe: Recipe, run: str | PathLike[str] | None) -> StartingPoint:
     if sum(map(bool, (run, recipe.encoder_from, recipe.live))) > 1:
         raise DepthcueError(
             "Only one of --from, --encoder-from and --live can be given.",
             "Leave the others out. A run brings its own encoder and live cues along.",
         )
     if run and is_transformers_model(run):
-        return Start(released=describe_released(os.fspath(run)))
+        return StartingPoint(released=transformers_architecture(os.fspath(run)))
     if run:
         parent = load_model(run, "cpu")
         live = parent.network.live.network if parent.network.live else None
-        return Start(parent, None, live, parent.learned_from, parent.chosen_on)
+        return StartingPoint(parent, None, live, parent.learned_from, parent.chosen_on)
     if recipe.encoder_from:
-        pretrained = load_pretrained(recipe.encoder_from)
-        return Start(pretrained=pretrained, learned_from=pretrained.learned_from)
+        pretrained = load_pretrained_encoder(recipe.encoder_from)
+        return StartingPoint(pretrained=pretrained, learned_from=pretrained.learned_from)
     if recipe.live:
         live, seen = load_live(recipe.live)
-        return Start(live=live, learned_from=seen)
-    return Start()
+        return StartingPoint(live=live, learned_from=seen)
+    return StartingPoint()
 
 
 def new_model(
-    data: Batches, start: Start, learned_from: UsedFrames, chosen_on: UsedFrames
+    data: BatchLoader, start: StartingPoint, learned_from: UsedFrames, chosen_on: UsedFrames
 ) -> Model:
     torch.manual_seed(data.recipe.seed)
     architecture, inputs, parent = data.recipe.architecture, data.inputs, start.parent
     live = LiveCues(start.live, inputs.live, data.preprocessing.height) if start.live else None
-    statistics = measure(data, live)
+    statistics = measure_statistics(data, live)
     depth = depth_range(data.frames, data.preprocessing, statistics.depths)
-    if not teaches_scale(data.recipe.loss):
+    if not supervises_scale(data.recipe.loss):
         depth = replace(depth, is_metric=False)
     depth = _inherited(depth, parent.depth) if parent else depth
     network = DepthNetwork(architecture, inputs.layout, depth, live)
@@ -116,15 +116,15 @@ def new_model(
         start.pretrained.start(network, inputs.layout)
     else:
         normalise(network, architecture.load_pretrained(network.body), inputs, statistics)
-        architecture.start_on(network, _examples(data, depth))
+        architecture.initialise_from_data(network, _examples(data, depth))
     return Model(architecture, inputs, depth, data.preprocessing, network, learned_from, chosen_on)
 
 
-def measure(data: Batches, live: LiveCues | None = None) -> Statistics:
+def measure_statistics(data: BatchLoader, live: LiveCues | None = None) -> Statistics:
     moments, depths = [], [torch.empty(0)]
-    metric = metric_part(data.frames)
+    metric = metric_frames(data.frames)
     for batch in _some_batches(data, data.frames):
-        channels = with_live(batch.inputs, live)
+        channels = append_live_cues(batch.inputs, live)
         moments.append(torch.stack(torch.var_mean(channels, dim=(0, 2, 3), correction=0)))
         depths.append(batch.depth)
     if len(metric) < len(data.frames):
@@ -135,17 +135,17 @@ def measure(data: Batches, live: LiveCues | None = None) -> Statistics:
     return Statistics(means.mean(0), deviation, torch.cat(measured))
 
 
-def _some_batches(data: Batches, frames: Frames) -> Iterator[Batch]:
+def _some_batches(data: BatchLoader, frames: Frames) -> Iterator[Batch]:
     random, cpu = np.random.default_rng(0), torch.device("cpu")
     for frame in frames.evenly_spaced(_STATISTICS_FRAMES):
-        yield assemble([data.sample(frame, random)], data.inputs, cpu)
+        yield collate([data.sample(frame, random)], data.inputs, cpu)
 
 
-def _examples(data: Batches, depth: DepthRange) -> Iterator[Example]:
+def _examples(data: BatchLoader, depth: DepthRange) -> Iterator[Example]:
     """Of metric frames, if there are any, and from all over them even if only a few are taken."""
-    frames, random = metric_part(data.frames) or data.frames, np.random.default_rng(0)
+    frames, random = metric_frames(data.frames) or data.frames, np.random.default_rng(0)
     for index in random.permutation(len(frames)):
-        batch = assemble([data.sample(frames[index], random)], data.inputs, torch.device("cpu"))
+        batch = collate([data.sample(frames[index], random)], data.inputs, torch.device("cpu"))
         scaled = scale_to_median(batch.depth.numpy(), depth.mean)
         yield Example(
             batch.inputs,
@@ -160,7 +160,7 @@ def normalise(
     mean, deviation = found.mean.clone(), found.deviation.clone()
     if of_image and inputs.image:
         mean[:3], deviation[:3] = of_image
-    network.normalise_by(mean, deviation)
+    network.set_statistics(mean, deviation)
 
 
 def _inherited(ours: DepthRange, theirs: DepthRange) -> DepthRange:

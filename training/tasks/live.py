@@ -11,47 +11,47 @@ from torch.nn import functional as F
 
 from ...core.arrays import Rgb
 from ...core.progress import Report, silent
-from ...cues.fitting import choose_cues, ready_cues
+from ...cues.fitting import choose_cues, prepare_cues
 from ...cues.inputs import Inputs
 from ...datasets.splitting.leaks import UsedFrames
 from ...datasets.store import Location
-from ...evaluation.reports.pictures import colour_cue, sheet
+from ...evaluation.reports.pictures import colour_cue, image_grid
 from ...models.architectures.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled
-from ...models.base import Terms, by_letter
+from ...models.base import LossTerms, split_channels
 from ...models.saving import LIVE_FILE, describe_live
-from ..data.batches import Batches
+from ..data.loader import BatchLoader
 from ..data.samples import Batch
 from ..data.sources import open_sources, record_frames
-from ..engine import Trained, fit, process_group, run_folder
+from ..engine import TrainingResult, fit, process_group, run_folder
 from ..recipe import Recipe
 from .frames import FrameTask
-from .teachers import ObjectValues, Teachers, recorded_sequences
+from .live_targets import LiveCueTargets, ObjectValues, recorded_sequences
 
 _OBJECTS_WEIGHT = 0.25  # of F and of O, beside R, which brings most of the gain
 _COARSEST = 0.4  # of its rows: it also learns from images that were that small
 
 
-class Imitation(FrameTask):
+class LiveCueTask(FrameTask):
     title, result_file = "Training live cues", LIVE_FILE
     weights_prefix = ""
 
-    def __init__(self, settings: Live, data: Batches, learned_from: UsedFrames) -> None:
+    def __init__(self, settings: Live, data: BatchLoader, learned_from: UsedFrames) -> None:
         torch.manual_seed(data.recipe.seed)
         super().__init__(network := LiveNetwork(settings, data.preprocessing.height), data)
         if expected := settings.load_pretrained(network):
-            network.normalise_by(*expected)
+            network.set_statistics(*expected)
         self._description = describe_live(network) | {"learned_from": learned_from.to_plain()}
 
     def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return {}, self._description
 
-    def forward(self, batch: Batch) -> Terms:
+    def forward(self, batch: Batch) -> LossTerms:
         height, width = batch.image.shape[2:]
         share = min(1.0, _COARSEST + torch.rand(()).item())
         coarse = rescaled(
             batch.image, (max(1, round(height * share)), max(1, round(width * share)))
         )
-        found = by_letter(self.network(rescaled(coarse, (height, width))), LIVE_LAYOUT)
+        found = split_channels(self.network(rescaled(coarse, (height, width))), LIVE_LAYOUT)
         taught, known = _taught(batch)
         terms = {
             letter: ((found[letter] - wanted).square() * (1 if letter == "R" else known)).mean()
@@ -63,9 +63,11 @@ class Imitation(FrameTask):
         image = batch.image[0].permute(1, 2, 0).byte().cpu().numpy()
         rows = [
             [image, *(colour_cue(x[0].permute(1, 2, 0).cpu().numpy()) for x in maps.values())]
-            for maps in (by_letter(self.network(batch.image), LIVE_LAYOUT), _taught(batch)[0])
+            for maps in (split_channels(self.network(batch.image), LIVE_LAYOUT), _taught(batch)[0])
         ]
-        return sheet(["image", *(f"{letter}: live, and as taught" for letter in LIVE_LAYOUT)], rows)
+        return image_grid(
+            ["image", *(f"{letter}: live, and as taught" for letter in LIVE_LAYOUT)], rows
+        )
 
 
 def fit_live(
@@ -76,9 +78,9 @@ def fit_live(
     split: str = "train",
     device: str | None = None,
     report: Report = silent,
-) -> Trained:
+) -> TrainingResult:
     """Train into the folder `out`, on the first data set's cues. The same call resumes it."""
-    recipe = run_folder.as_begun(recipe, Path(out))
+    recipe = run_folder.with_original_defaults(recipe, Path(out))
     sources, settings = open_sources(datasets, split), recipe.architecture
     assert isinstance(settings, Live)
     recorded = recorded_sequences(sources) if settings.truth else set()
@@ -86,12 +88,14 @@ def fit_live(
     wanted = choose_cues(sources[0].dataset, "R" if is_all_recorded else "RFO", {}, split)
     learned_from = record_frames(sources, wanted, report=report)
     with process_group(device) as process:
-        report = process.own(report)
-        with process.first_goes_first():
-            cues = ready_cues(sources[0].dataset, [cue.on(device) for cue in wanted], split, report)
-            teachers = Teachers(sources, cues, recorded, report)
-        data = Batches(sources, Inputs(True, [cues[0], ObjectValues()]), teachers, recipe)
-        task = Imitation(settings, data, learned_from)
+        report = process.on_main_only(report)
+        with process.main_process_first():
+            cues = prepare_cues(
+                sources[0].dataset, [cue.on(device) for cue in wanted], split, report
+            )
+            teachers = LiveCueTargets(sources, cues, recorded, report)
+        data = BatchLoader(sources, Inputs(True, [cues[0], ObjectValues()]), teachers, recipe)
+        task = LiveCueTask(settings, data, learned_from)
         task.settings |= {"model": "live cues", "cues": {c.letter: c.fingerprint for c in cues}}
         return fit(task, Path(out), process, report)
 
@@ -101,4 +105,4 @@ def _taught(batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
     features, values, known = batch.inputs[:, 3:].split([LIVE_LAYOUT["R"], 4, 1], dim=1)
     maps = torch.cat([features, values.relu().log1p(), known], 1)
     small = F.avg_pool2d(maps, STRIDE, ceil_mode=True)
-    return by_letter(small[:, :-1], LIVE_LAYOUT), small[:, -1:]
+    return split_channels(small[:, :-1], LIVE_LAYOUT), small[:, -1:]

@@ -12,15 +12,19 @@ from ...core.arrays import Rgb
 from ...core.progress import Report, silent
 from ...cues.inputs import Inputs
 from ...datasets.store import Location
-from ...evaluation.reports.pictures import colour_cue, sheet
+from ...evaluation.reports.pictures import colour_cue, image_grid
 from ...models.architectures.masked import MaskedNetwork
-from ...models.base import Layout, Terms, by_letter
-from ...models.parts import Pretrained, describe_pretrained, pretrainable
+from ...models.base import ChannelLayout, LossTerms, split_channels
+from ...models.pretrained_encoder import (
+    PretrainedEncoder,
+    describe_pretrained_encoder,
+    require_pretrainable,
+)
 from ...models.saving import ENCODER_FILE
-from ..data.batches import Batches
+from ..data.loader import BatchLoader
 from ..data.samples import Batch
 from ..data.sources import open_sources, record_frames, stored_cues
-from ..engine import Trained, fit, process_group, run_folder
+from ..engine import TrainingResult, fit, process_group, run_folder
 from ..recipe import Recipe
 from . import initialisation
 from .frames import FrameTask
@@ -29,46 +33,46 @@ _HIDDEN = 0.6  # of the patches, as in SimMIM
 _PATCH_ROWS = 6  # its 32 pixels in 192
 
 
-class Masking(FrameTask):
+class MaskedPretrainingTask(FrameTask):
     """The image and the cues are hidden in different places, so that each is guessed from both."""
 
     network: MaskedNetwork
     result_file = ENCODER_FILE
 
-    def __init__(self, encoder: Pretrained, data: Batches) -> None:
+    def __init__(self, encoder: PretrainedEncoder, data: BatchLoader) -> None:
         super().__init__(encoder.network, data)
         self.title, self.layout = f"Pretraining on {data.inputs.label}", data.inputs.layout
         self.settings["model"], self._pretrained = f"{encoder.architecture.name}'s encoder", encoder
 
     def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        return describe_pretrained(self._pretrained)
+        return describe_pretrained_encoder(self._pretrained)
 
-    def forward(self, batch: Batch) -> Terms:
-        whole = self.network.normalised(batch.inputs)
-        hidden = draw_hidden(whole, self.layout)
+    def forward(self, batch: Batch) -> LossTerms:
+        whole = self.network.normalise(batch.inputs)
+        hidden = random_mask(whole, self.layout)
         errors = (self.network(whole, hidden) - whole).abs() * hidden
-        counts = by_letter(hidden, self.layout)
+        counts = split_channels(hidden, self.layout)
         terms = {
             letter: error.sum() / counts[letter].sum().clamp(min=1)
-            for letter, error in by_letter(errors, self.layout).items()
+            for letter, error in split_channels(errors, self.layout).items()
         }
         return terms | {"loss": errors.sum() / hidden.sum().clamp(min=1)}
 
     def draw(self, batch: Batch) -> Rgb:
-        whole = self.network.normalised(batch.inputs)
-        hidden = draw_hidden(whole, self.layout)
+        whole = self.network.normalise(batch.inputs)
+        hidden = random_mask(whole, self.layout)
         filled = torch.where(hidden, self.network(whole, hidden), whole)
         rows = [
             [
                 colour_cue(part[0].permute(1, 2, 0).cpu().numpy())
-                for part in by_letter(each, self.layout).values()
+                for part in split_channels(each, self.layout).values()
             ]
             for each in (whole * ~hidden, filled, whole)
         ]
-        return sheet([f"{letter}: seen, guessed, whole" for letter in self.layout], rows)
+        return image_grid([f"{letter}: seen, guessed, whole" for letter in self.layout], rows)
 
 
-def draw_hidden(like: Tensor, layout: Layout) -> Tensor:
+def random_mask(like: Tensor, layout: ChannelLayout) -> Tensor:
     count, _, height, width = like.shape
     grid = _PATCH_ROWS, max(1, round(_PATCH_ROWS * width / height))
     draws = F.interpolate(torch.rand(count, 2, *grid, device=like.device), (height, width))
@@ -88,18 +92,26 @@ def pretrain(
     split: str = "train",
     device: str | None = None,
     report: Report = silent,
-) -> Trained:
+) -> TrainingResult:
     """Train the encoder of the recipe's model into the folder `out`. The same call resumes it."""
-    recipe = run_folder.as_begun(recipe, Path(out))
-    sources, architecture = open_sources([dataset], split), pretrainable(recipe.architecture)
-    seen = Inputs.of_dataset(inputs, sources[0].dataset, run_folder.own_cues(Path(out)))
+    recipe = run_folder.with_original_defaults(recipe, Path(out))
+    sources, architecture = (
+        open_sources([dataset], split),
+        require_pretrainable(recipe.architecture),
+    )
+    seen = Inputs.of_dataset(
+        inputs, sources[0].dataset, run_folder.stored_cue_fingerprints(Path(out))
+    )
     learned_from = record_frames(sources, seen.cues, report=report)
-    data = Batches(sources, seen, stored_cues(sources, seen.cues), recipe)
+    data = BatchLoader(sources, seen, stored_cues(sources, seen.cues), recipe)
     torch.manual_seed(recipe.seed)
     network = MaskedNetwork(architecture, seen.layout)
     initialisation.normalise(
-        network, architecture.load_pretrained(network), seen, initialisation.measure(data)
+        network,
+        architecture.load_pretrained(network),
+        seen,
+        initialisation.measure_statistics(data),
     )
-    task = Masking(Pretrained(architecture, seen, network, learned_from), data)
+    task = MaskedPretrainingTask(PretrainedEncoder(architecture, seen, network, learned_from), data)
     with process_group(device) as process:
-        return fit(task, Path(out), process, process.own(report))
+        return fit(task, Path(out), process, process.on_main_only(report))

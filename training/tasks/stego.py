@@ -19,10 +19,10 @@ from ...core.tensor_files import read_tensors
 from ...cues.base import Cue
 from ...cues.fitting import earlier_fit
 from ...cues.relative_size import RelativeSize, patch_grid
-from ...cues.stego import code
+from ...cues.stego import apply_head
 from ...datasets import Frames, open_dataset
 from ...datasets.store import Location
-from ...models.base import Terms, in_float32
+from ...models.base import LossTerms, disable_autocast
 from ..engine import Process, Task, fit
 from ..recipe import Recipe
 
@@ -52,7 +52,7 @@ def fit_stego(
         return earlier
     job = fingerprint([dataset.location, cue.settings, sorted(frames.scenes), len(frames)])
     run = pooch.os_cache("depthcue") / f"stego-run-{job}"
-    task = Correspondence(_crop_features(cue, frames, most_frames, report), steps)
+    task = StegoTask(_crop_features(cue, frames, most_frames, report), steps)
     fit(task, run, Process(pick_device(cue.device)), report)
     head = {name: each.numpy() for name, each in read_tensors(run / task.result_file)[0].items()}
     fitted = cue.fitted_on(frames, report, head, frames.evenly_spaced(most_frames))
@@ -95,7 +95,7 @@ def _five_crops(rgb: Rgb) -> Iterator[Rgb]:
         yield rgb[top : top + height, left : left + width]
 
 
-class Correspondence(Task[Tensor]):
+class StegoTask(Task[Tensor]):
     """A batch is the features of some crops, followed by those of a near neighbour of each."""
 
     title, result_file = "Training the head", "head.safetensors"
@@ -110,7 +110,7 @@ class Correspondence(Task[Tensor]):
             for name, outputs in layers.items()
             for part, each in nn.Linear(width, outputs).named_parameters()
         }
-        recipe = Recipe(_BATCH, steps).changed({"learning_rate": 5e-4})
+        recipe = Recipe(_BATCH, steps).with_settings({"learning_rate": 5e-4})
         super().__init__(nn.ParameterDict(weights), recipe, steps)
         summaries = F.normalize(crops.mean((1, 2), dtype=torch.float32), dim=-1)
         best = [(some @ summaries.T).topk(_NEIGHBOURS + 1) for some in summaries.split(1024)]
@@ -123,8 +123,8 @@ class Correspondence(Task[Tensor]):
             near = self._nearest[chosen, torch.randint(_NEIGHBOURS, chosen.shape)]
             yield [self._crops[torch.stack([chosen, near])].to(process.device).float()]
 
-    def forward(self, batch: Tensor) -> Terms:
-        with in_float32(batch):
+    def forward(self, batch: Tensor) -> LossTerms:
+        with disable_autocast(batch):
             (features, codes), (near, near_codes) = map(self._sampled, batch)
             pairings = [(features, codes, *_SELF), (near, near_codes, *_NEIGHBOUR)]
             for turn in torch.randint(1, len(codes), (_SHUFFLES,)).tolist():  # never with itself
@@ -142,7 +142,7 @@ class Correspondence(Task[Tensor]):
         )
         places = torch.rand(len(features), _POINTS, 1, 2, device=features.device) * 2 - 1
         head = dict(self.network.named_parameters())
-        maps = (each.permute(0, 3, 1, 2) for each in (target, code(head, linear, hidden)))
+        maps = (each.permute(0, 3, 1, 2) for each in (target, apply_head(head, linear, hidden)))
         points, codes = (
             F.grid_sample(m, places, "bilinear", "border", True)[..., 0].mT for m in maps
         )

@@ -5,10 +5,10 @@ from torch.nn import functional as F
 
 from ...models.base import DepthRange, Prediction, Target
 from ..data.samples import Batch
-from ..losses import mean_of_each
+from ..losses import masked_mean
 
 
-def as_compared(
+def loss_inputs(
     prediction: Prediction, batch: Batch, depth: DepthRange, nearest: float
 ) -> tuple[Prediction, Target]:
     """Of an unscaled frame, both maps get the same geometric mean.
@@ -25,7 +25,7 @@ def as_compared(
         is_metric = torch.tensor(kinds, device=truth.device).view(-1, 1, 1, 1)
         measured = (truth > 0) & truth.isfinite()
         to_truth, to_prediction = (
-            (depth.mean / mean_of_each(logs, measured).exp()).where(~is_metric, 1)
+            (depth.mean / masked_mean(logs, measured).exp()).where(~is_metric, 1)
             for logs in (truth.where(measured, 1).log(), prediction.depth.clamp(min=1e-6).log())
         )
         truth, prediction = truth * to_truth, prediction.scaled(to_prediction)
@@ -34,4 +34,4 @@ def as_compared(
     if prediction.sky is not None:
         valid = valid & truth.isfinite()
     scenes = [frame.scene for frame in batch.frames]
-    return prediction, Target(truth, valid, farthest, batch.image, scenes, batch.pool)
+    return prediction, Target(truth, valid, farthest, batch.image, scenes, batch.all_reduce)

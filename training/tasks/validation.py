@@ -10,15 +10,15 @@ from ...core.errors import DepthcueError
 from ...core.geometry import scale_to_median
 from ...cues.storage import CueReader
 from ...datasets import Frames
-from ...evaluation.metrics import METRICS, Tally, counted_pixels, require_scored
-from ...evaluation.predictors import of_model
+from ...evaluation.metrics import METRICS, MetricAccumulator, require_scored, valid_pixels
+from ...evaluation.predictors import from_model
 from ...evaluation.protocols import Protocol, named_protocol, protocol_for
-from ...evaluation.reports.pictures import colour_depth, scale_for, sheet, shown_truth
-from ...evaluation.scoring import counted_truth, tally_frames
+from ...evaluation.reports.pictures import colour_depth, colour_scale_for, display_depth, image_grid
+from ...evaluation.scoring import accumulate_metrics, true_depth
 from ...models import Model
-from ..data.sources import Source, require_whole
+from ..data.sources import DataSource, require_all_shards
 from ..engine import Process
-from ..engine.run_folder import Entry
+from ..engine.run_folder import LogEntry
 
 _VALIDATION_FRAMES = 200
 _PREVIEW_FRAMES = 3
@@ -35,11 +35,15 @@ class _Part:
     protocol: Protocol
 
 
-class Validation:
+class Validator:
     """`roles` are "val", and "test" if that is watched. Only "val" may choose."""
 
     def __init__(
-        self, model: Model, sources: Sequence[Source], roles: Sequence[str], protocol: str | None
+        self,
+        model: Model,
+        sources: Sequence[DataSource],
+        roles: Sequence[str],
+        protocol: str | None,
     ) -> None:
         self._model = model
         self.frames = [each.held_out[role] for role in roles for each in sources]
@@ -54,12 +58,12 @@ class Validation:
             for frame in frames.evenly_spaced(max(1, _PREVIEW_FRAMES // len(sources)))
         ]
 
-    def score(self, process: Process) -> list[Entry]:
+    def score(self, process: Process) -> list[LogEntry]:
         """Each part's AbsRel, and the mean of every metric, weighted as in training."""
         entries = []
         for role, parts in self._parts.items():
             tallies = [self._tally(part, role, process) for part in parts]
-            entry: Entry = defaultdict(float)
+            entry: LogEntry = defaultdict(float)
             for part, tally in zip(parts, tallies, strict=True):
                 for name in METRICS:
                     entry[name] += tally.metrics[name] * (part.share / sum(p.share for p in parts))
@@ -70,38 +74,40 @@ class Validation:
         return entries
 
     def preview(self) -> Rgb:
-        rows, scale = [], scale_for([frame for frame, _ in self._shown])
+        rows, scale = [], colour_scale_for([frame for frame, _ in self._shown])
         for frame, cues in self._shown:
-            depth = of_model("", self._model, cues, named_protocol("full")).estimate(frame).depth
+            depth = from_model("", self._model, cues, named_protocol("full")).estimate(frame).depth
             if not (self._model.depth.is_metric and frame.sequence.info.is_metric):
                 depth = scale_to_median(depth, math.sqrt(scale.near * scale.far))
-            truth = colour_depth(shown_truth(frame), scale, 256)
+            truth = colour_depth(display_depth(frame), scale, 256)
             rows.append([frame.rgb, scale.colour(depth), truth])
         titles = ["image", f"predicted from {self._model.inputs.label}", "truth"]
-        return scale.with_legend(sheet(titles, rows))
+        return scale.with_legend(image_grid(titles, rows))
 
-    def _tally(self, part: _Part, role: str, process: Process) -> Tally:
+    def _tally(self, part: _Part, role: str, process: Process) -> MetricAccumulator:
         """Each process takes its own frames, so none is scored twice."""
         chosen = part.frames.evenly_spaced(
             _VALIDATION_FRAMES if role == "val" else len(part.frames)
         )
-        predictor = of_model(role, self._model, part.cues, part.protocol)
-        own = tally_frames(predictor, chosen[process.rank :: process.count], part.protocol)
-        first, *others = process.gather(own)
+        predictor = from_model(role, self._model, part.cues, part.protocol)
+        own = accumulate_metrics(
+            predictor, chosen[process.rank :: process.world_size], part.protocol
+        )
+        first, *others = process.all_gather(own)
         totals = sum((each.totals for each in others), first.totals)
         frames = sum((each.frames for each in others), first.frames)
-        return require_scored(Tally(own.pooled, totals, frames), part.protocol)
+        return require_scored(MetricAccumulator(own.pooled, totals, frames), part.protocol)
 
-    def _parts_of(self, source: Source, role: str, asked: str | None) -> Iterator[_Part]:
+    def _parts_of(self, source: DataSource, role: str, asked: str | None) -> Iterator[_Part]:
         whole = source.held_out[role]
-        require_whole(whole)
+        require_all_shards(whole)
         kinds = whole.group_by(lambda info: (asked or info.protocol, info.is_metric))
         for (name, is_metric), frames in kinds.items():
             protocol = protocol_for(frames, name)
             depths = (
-                counted_truth(each, protocol) for each in frames.evenly_spaced(_VALIDATION_FRAMES)
+                true_depth(each, protocol) for each in frames.evenly_spaced(_VALIDATION_FRAMES)
             )
-            if not any(len(counted_pixels(each, each, protocol, "")[1]) for each in depths):
+            if not any(len(valid_pixels(each, each, protocol, "")[1]) for each in depths):
                 raise DepthcueError(
                     f"No {role} frame has depth that the protocol {protocol.name} counts.",
                     "Choose another --protocol, or hold out other scenes.",

@@ -8,7 +8,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
-from ...training.engine.run_folder import Entry
+from ...training.engine.run_folder import LogEntry
 from .results import Results
 
 _SMOOTHING = 3  # snapshots, as in the thesis's figures 3 and 4
@@ -47,7 +47,7 @@ def figures(results: Results) -> Iterator[tuple[str, bytes]]:
     yield "Training loss.", _plot(losses, "loss")
 
 
-def _curve(logs: list[list[Entry]], name: str) -> Curve:
+def _curve(logs: list[list[LogEntry]], name: str) -> Curve:
     return np.array([e["step"] for e in logs[0]]), np.array(
         [[e[name] for e in log] for log in logs]
     )

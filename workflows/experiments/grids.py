@@ -17,7 +17,7 @@ from ...core.settings import build_settings, normalise_settings
 from ...core.text import read_toml
 from ...core.user_code import is_code_reference
 from ...cues.catalogue import input_letters
-from ...training.recipe import outranking
+from ...training.recipe import as_overrides
 
 _PRESETS = Path(__file__).parent / "presets"
 _SCALES = "small", "paper"
@@ -167,7 +167,7 @@ def _without(arms: list[Arm], patterns: Sequence[str]) -> list[Arm]:
 def _take_blocks(data: dict[str, Any], changes: Mapping[str, Any]) -> list[_Block]:
     """Removes the keys of runs from `data`. Each block inherits those at the top."""
     of_cues = {key: value for key, value in changes.items() if "." in key or key in _CUE_SETTINGS}
-    of_recipe = outranking({key: value for key, value in changes.items() if key not in of_cues})
+    of_recipe = as_overrides({key: value for key, value in changes.items() if key not in of_cues})
     common = {key: data.pop(key) for key in _Block.__dataclass_fields__ if key in data}
     listed = data.pop("runs", None) or [{}]
     return [

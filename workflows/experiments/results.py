@@ -8,9 +8,9 @@ from ...core.errors import DepthcueError
 from ...core.text import read_text
 from ...evaluation.comparison import gain_interval
 from ...evaluation.measures.thesis import best_five, exp, flu
-from ...evaluation.reports.tables import SCORES, Spread, Table
+from ...evaluation.reports.tables import SCORES, MeanStd, Table
 from ...evaluation.result import Evaluation
-from ...training.engine.run_folder import Entry, outcome, read_log, read_snapshots
+from ...training.engine.run_folder import LogEntry, read_log, read_snapshots, read_training_result
 from .grids import Arm, Grid
 from .running import SCORE_FILE, read_plan
 
@@ -23,8 +23,8 @@ class Run:
     cue_dependency: float | None
     normalised_dependency: float | None
     val_abs_rel: float | None  # of the kept checkpoint; choose between arms by this
-    snapshots: list[Entry]
-    losses: list[Entry]
+    snapshots: list[LogEntry]
+    losses: list[LogEntry]
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Results:
         is_oracle = any("oracle" in run.evaluation.inputs for run in self.runs[arm.label].values())
         return arm.label + " (oracle)" * is_oracle
 
-    def gain(self, arm: Arm, baseline: Arm | None) -> Spread | None:
+    def gain(self, arm: Arm, baseline: Arm | None) -> MeanStd | None:
         """The thesis's measure exp of an arm over a baseline, taken seed by seed."""
         ours, theirs = self.runs[arm.label], self.runs.get(baseline.label if baseline else "", {})
-        return Spread.of(
+        return MeanStd.of(
             [
                 float(exp(ours[seed].metrics, theirs[seed].metrics))
                 for seed in ours
@@ -76,14 +76,14 @@ class Results:
         return {
             "run": self.name(arm),
             "seeds": len(runs),
-            **{metric: Spread.of([run.metrics[metric] for run in runs]) for metric in SCORES},
+            **{metric: MeanStd.of([run.metrics[metric] for run in runs]) for metric in SCORES},
             "exp": None if baseline == arm else self.gain(arm, baseline),
             "95% interval": self.interval(arm, baseline),
-            "val abs_rel": Spread.of([run.val_abs_rel for run in runs]),
-            "flu": Spread.of([flu(run.snapshots) for run in runs]),
-            "max": Spread.of([run.evaluation.max for run in runs]),
-            "cue dependency": Spread.of([run.cue_dependency for run in runs]),
-            "normalised dependency": Spread.of([run.normalised_dependency for run in runs]),
+            "val abs_rel": MeanStd.of([run.val_abs_rel for run in runs]),
+            "flu": MeanStd.of([flu(run.snapshots) for run in runs]),
+            "max": MeanStd.of([run.evaluation.max for run in runs]),
+            "cue dependency": MeanStd.of([run.cue_dependency for run in runs]),
+            "normalised dependency": MeanStd.of([run.normalised_dependency for run in runs]),
         }
 
     def table(self, *columns: str) -> Table:
@@ -110,7 +110,7 @@ def read_results(out: Path) -> Results:
                 )
                 evaluation = Evaluation(**saved["evaluation"])
                 metrics = best_five(snapshots) if grid.score == "best-five" else evaluation.metrics
-                val_abs_rel = outcome(folder).val_abs_rel
+                val_abs_rel = read_training_result(folder).val_abs_rel
                 losses = [entry for entry in read_log(folder) if "loss" in entry]
                 runs.setdefault(arm.label, {})[seed] = Run(
                     folder,

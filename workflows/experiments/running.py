@@ -15,9 +15,9 @@ from ...core.progress import Report, Status, silent
 from ...core.settings import build_settings
 from ...core.text import read_text
 from ...cues import configure_cues
-from ...cues.catalogue import cue_kinds, has_setting, known_cues
+from ...cues.catalogue import cue_classes, has_setting, known_cues
 from ...cues.extraction import ensure_cues
-from ...cues.fitting import choose_cues, ready_cues
+from ...cues.fitting import choose_cues, prepare_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import CueReader
 from ...datasets import Dataset, open_dataset
@@ -27,14 +27,14 @@ from ...datasets.store import Location
 from ...evaluation import predictors
 from ...evaluation.measures.cue_dependency import cue_dependency, normalised_dependency
 from ...evaluation.reports.gallery import gallery
-from ...evaluation.scoring import ScoringOptions, choose_frames, evaluate_predictor
+from ...evaluation.scoring import ScoringOptions, evaluate_predictor, open_split
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
-from ...training.choosing import benchmark_of
 from ...training.data.ranges import UNSCALED
 from ...training.losses import check_loss
+from ...training.recipe_selection import benchmark_of
 from ...training.tasks.depth import split_live
-from ...training.tasks.initialisation import load_start
+from ...training.tasks.initialisation import load_starting_point
 from .grids import Arm, Grid
 
 PLAN_FILE, SCORE_FILE, GALLERY_FILE = "experiment.json", "score.json", "gallery.jpg"
@@ -63,7 +63,7 @@ def plan_runs(grid: Grid, location: Location, split: str | None = None) -> dict[
         _cue_settings(arm)
         if arm.set.get("loss"):
             recipe = make_recipe(arm.model, arm.recipe, arm.set, source)
-            check_loss(recipe.loss, recipe.architecture.own_losses(UNSCALED, set()))
+            check_loss(recipe.loss, recipe.architecture.extra_losses(UNSCALED, set()))
     return {
         arm.folder(seed): make_recipe(arm.model, arm.recipe, arm.set | {"seed": seed}, source)
         for seed in grid.seeds  # so that an experiment cut short has every arm
@@ -83,9 +83,9 @@ def run_experiment(
     recipes, dataset = plan_runs(grid, location, split), open_dataset(location)
     split = _training_split(grid, dataset, split)
     options = ScoringOptions(sibling_split(split, "test"), grid.protocol, flip=grid.flip)
-    choose_frames(location, options)
+    open_split(location, options)
     for recipe in {(each.live, each.encoder_from): each for each in recipes.values()}.values():
-        load_start(recipe, None)  # now, and not after the other runs
+        load_starting_point(recipe, None)  # now, and not after the other runs
     for architecture in {each.architecture for each in recipes.values()}:
         architecture.resolved()
     with claim_folder(out, PLAN_FILE, "an experiment"):
@@ -159,7 +159,7 @@ def _cue_settings(arm: Arm) -> tuple[str, dict[str, Any]]:
     """Its cues' letters, and those of the grid's settings that are theirs."""
     letters = (split_live(arm.inputs)[0] if arm.set.get("live") else arm.inputs).replace("I", "")
     configure_cues("".join(kind.letter for kind in known_cues()), arm.cues)  # names any mistake
-    kinds = cue_kinds(letters)
+    kinds = cue_classes(letters)
     return letters, {
         k: v for k, v in arm.cues.items() if any(has_setting(each, k) for each in kinds)
     }
@@ -171,7 +171,7 @@ def _inputs(arm: Arm, dataset: Dataset, split: str, device: str | None, report: 
     live = split_live(arm.inputs)[1] if arm.set.get("live") else ""
     return Inputs(
         "I" in arm.inputs,
-        ready_cues(dataset, [cue.on(device) for cue in cues], split, report),
+        prepare_cues(dataset, [cue.on(device) for cue in cues], split, report),
         live,
     )
 
@@ -229,10 +229,10 @@ def _train_and_score(task: _Task) -> int:
         )
     except DepthcueError as error:
         raise DepthcueError(f"{task.run.name}: {error.problem}", error.fix) from None
-    dataset, frames, protocol = choose_frames(task.dataset, task.options)
+    dataset, frames, protocol = open_split(task.dataset, task.options)
     model, training = load_model(task.run, device), dataset.frames(task.split)
     cues, stored = model.inputs.cues, CueReader(dataset, model.inputs.cues, frames)
-    predictor = predictors.of_model(task.run.name, model, stored, protocol, task.options.flip)
+    predictor = predictors.from_model(task.run.name, model, stored, protocol, task.options.flip)
     evaluation = evaluate_predictor(predictor, dataset, frames, protocol, task.options)
     shown = frames.evenly_spaced(2 * _GALLERY_FRAMES + 1)[1::2] or frames.evenly_spaced(1)
     picture = gallery(shown, predictor, protocol, evaluation.alignment, cues=cues, stored=stored)

@@ -1,6 +1,6 @@
 """From photos and videos to depth files."""
 
-from .files import Predicted
+from .files import PredictionRecord
 from .job import PredictOptions, predict_files
 
-__all__ = ["PredictOptions", "Predicted", "predict_files"]
+__all__ = ["PredictOptions", "PredictionRecord", "predict_files"]

@@ -22,7 +22,7 @@ _MOST_CLIPPED = 0.005  # of the pixels: those that blend the sky with the horizo
 
 
 @dataclass(frozen=True)
-class Predicted:
+class PredictionRecord:
     """The record that is saved beside each depth file."""
 
     image: str
@@ -80,19 +80,19 @@ class ResultFiles:
         camera = Intrinsics(focal, focal, (depth.shape[1] - 1) / 2, (depth.shape[0] - 1) / 2)
         write_ply(self.cloud, rgb, np.where(at_limit, 0, depth), camera)
 
-    def write_record(self, record: Predicted) -> None:
+    def write_record(self, record: PredictionRecord) -> None:
         """It names the files beside it without their folder, which may be moved."""
         write_json(
             self.record, asdict(record) | {"depth": self.depth.name, "picture": self.picture.name}
         )
 
-    def read_record(self) -> Predicted | None:
+    def read_record(self) -> PredictionRecord | None:
         if not self.record.exists():
             return None
         paths = {"depth": str(self.depth), "picture": str(self.picture)}
-        return Predicted(**json.loads(read_text(self.record)) | paths)
+        return PredictionRecord(**json.loads(read_text(self.record)) | paths)
 
-    def read_depth(self, record: Predicted) -> Depth:
+    def read_depth(self, record: PredictionRecord) -> Depth:
         return np.divide(read_depth_file(self.depth), record.units_per_metre, dtype=np.float32)
 
 

@@ -18,9 +18,9 @@ from ...core.images import write_png
 from ...core.progress import Report, Status, silent
 from ...core.video import VIDEO_SUFFIXES, Video, write_video
 from ...models import DepthModel, open_model
-from ...models.interface import Shot
-from ...models.opening import checkpoint_file_of
-from .files import Predicted, ResultFiles, summary
+from ...models.formats import checkpoint_file_of
+from ...models.interface import ModelInput
+from .files import PredictionRecord, ResultFiles, summary
 from .sources import Photo, choose_focal, photos_at, version_of, video_frames
 
 
@@ -62,7 +62,7 @@ def predict_files(
     overwrite: bool = False,
     device: str | None = None,
     report: Report = silent,
-) -> list[Predicted]:
+) -> list[PredictionRecord]:
     """Write `NAME.depth.png`, `NAME.depth.json` and `NAME.colour.png` for each image.
 
     `model` is anything that `open_model` takes, and `source` an image, a folder or a video. A
@@ -106,17 +106,17 @@ def _predicted(
     files: dict[str, ResultFiles],
     options: PredictOptions,
     is_video: bool,
-) -> Iterator[Predicted]:
+) -> Iterator[PredictionRecord]:
     """The network runs on this thread, while others read the next images and write the last."""
     card, origins = model.card, dict[str, str]()
 
-    def read(photo: Photo) -> Shot:
+    def read(photo: Photo) -> ModelInput:
         exif_focal, rgb = photo.read()
         lens = options.focal, options.fov, exif_focal
         focal, origins[photo.name] = choose_focal(card.preprocessing, rgb.shape[:2], *lens)
-        return Shot(rgb, focal)
+        return ModelInput(rgb, focal)
 
-    def write(photo: Photo, found: tuple[Shot, Estimate]) -> Predicted:
+    def write(photo: Photo, found: tuple[ModelInput, Estimate]) -> PredictionRecord:
         (shot, (depth, _)), own = found, files[photo.name]
         if not np.isfinite(depth).all():
             raise DepthcueError(
@@ -126,7 +126,7 @@ def _predicted(
         own.record.unlink(missing_ok=True)
         own.write_cloud(shot.rgb, depth, at_limit, shot.focal)
         units = own.write_depth(depth, at_limit, options.depth_scale)
-        record = Predicted(
+        record = PredictionRecord(
             *(photo.name, photo.version, str(own.depth), str(own.picture), card.is_metric, units),
             *summary(depth, at_limit),
             shot.focal,
@@ -148,7 +148,7 @@ def _predicted(
 
 
 def _film_frames(
-    records: list[Predicted], files: dict[str, ResultFiles], report: Report
+    records: list[PredictionRecord], files: dict[str, ResultFiles], report: Report
 ) -> Iterator[Rgb]:
     """One scale serves the whole video, so that a colour always means the same distance."""
     scale = _scale_for(records)
@@ -158,7 +158,7 @@ def _film_frames(
         report(Status("Drawing", done, len(records)))
 
 
-def _scale_for(records: list[Predicted]) -> ColourScale:
+def _scale_for(records: list[PredictionRecord]) -> ColourScale:
     return ColourScale.between([each.usual_range for each in records], records[0].is_metric)
 
 

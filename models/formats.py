@@ -1,37 +1,12 @@
-"""Telling what kind of model a name means, and loading only the libraries that it needs."""
+"""Detecting a model's format from its name or files, without importing torch."""
 
-import os
 import re
 from os import PathLike
 from pathlib import Path
 
-from ..core.errors import DepthcueError
-from .interface import DepthModel
-
 SETTINGS_FILE = "run.json"
 ONNX_FILE = "model.onnx"  # in the run that calibrating an ONNX file gives
 _TORCH_STARTS = b"PK", b"\x80\x02"  # a zip archive, or before PyTorch 1.6 a pickle
-
-
-def open_model(name: str | PathLike[str], device: str | None = None) -> DepthModel:
-    """Open a run, an ONNX file from `export`, or a transformers depth model by name or folder."""
-    path = Path(name)
-    if file := onnx_file_of(path):
-        from .onnx.runtime import OnnxModel
-
-        return OnnxModel(file, device)
-    if is_transformers_model(name):
-        from .transformers_model import TransformersModel
-
-        return TransformersModel(os.fspath(name), device)
-    if path.is_file() and not checkpoint_file_of(path):
-        raise DepthcueError(
-            f"{path} is a file, but neither an ONNX file nor a PyTorch checkpoint.",
-            "Name a run's folder, a .onnx file or a transformers model. The model comes first.",
-        )
-    from .saving import load_model
-
-    return load_model(path, device)
 
 
 def onnx_file_of(path: Path) -> Path | None:

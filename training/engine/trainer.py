@@ -9,17 +9,17 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ...core.devices import mixed_precision, needs_loss_scaling
-from ...models.base import Terms
-from .optimiser import freeze_norms, make_optimiser, set_rates
-from .processes import Process, summed
-from .run_folder import Entry
+from ...models.base import LossTerms
+from .distributed import Process, all_reduce_sum
+from .optimiser import freeze_norms, make_optimiser, set_learning_rates
+from .run_folder import LogEntry
 from .task import Task
 
 
-class Stepper:
+class Trainer:
     def __init__(self, task: Task[Any], process: Process) -> None:
         self.task, self.process, self._settings = task, process, task.recipe.optimiser
-        if self._settings.sync_norms and process.count > 1 and process.device.type == "cuda":
+        if self._settings.sync_norms and process.world_size > 1 and process.device.type == "cuda":
             # Not torch's, which would drop the activations that timm fuses into its norms.
             from timm.layers.norm_act import convert_sync_batchnorm
 
@@ -29,17 +29,17 @@ class Stepper:
         self.optimiser = make_optimiser(task, self._settings)
         self.scaler = torch.amp.GradScaler(enabled=needs_loss_scaling(process.device))
         self._forward: Any = task
-        if process.count > 1:
+        if process.world_size > 1:
             unused = task.recipe.architecture.has_unused_parameters
             self._forward = DistributedDataParallel(task, find_unused_parameters=unused)
         self._learned = [each for each in task.parameters() if each.requires_grad]
         self._has_begun = False
 
-    def take(self, parts: list[Any], step: int) -> Entry | None:
+    def train_step(self, parts: list[Any], step: int) -> LogEntry | None:
         """The loss's terms; or None, and no change at all, if they or a gradient are not finite."""
         # Dropout must not depend on whether the run was resumed.
         torch.manual_seed(hash((self.task.recipe.seed, step, self.process.rank)))
-        set_rates(self.optimiser, self._settings, step, self.task.steps)
+        set_learning_rates(self.optimiser, self._settings, step, self.task.steps)
         if not (self.task.network.training and self._has_begun):
             self.task.train()
             self._has_begun = True
@@ -50,7 +50,7 @@ class Stepper:
         self.scaler.unscale_(self.optimiser)
         length = nn.utils.get_total_norm([p.grad for p in self._learned if p.grad is not None])
         # All processes have the same gradient, but each has its own loss.
-        is_finite = bool(summed(sum(terms.values(), length)).isfinite())
+        is_finite = bool(all_reduce_sum(sum(terms.values(), length)).isfinite())
         if is_finite:
             if self._settings.clip:
                 nn.utils.clip_grads_with_norm_(self._learned, self._settings.clip, length)
@@ -61,13 +61,13 @@ class Stepper:
         self.scaler.update()
         return {name: term.item() for name, term in terms.items()} if is_finite else None
 
-    def _gradients(self, parts: list[Any]) -> Terms:
+    def _gradients(self, parts: list[Any]) -> LossTerms:
         self.optimiser.zero_grad()
         means: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.process.device))
-        samples = sum(map(self.task.size_of, parts))
+        samples = sum(map(self.task.count_samples, parts))
         for batch in parts:
-            share = self.task.size_of(batch) / samples
-            is_shared = batch is parts[-1] or self.process.count == 1
+            share = self.task.count_samples(batch) / samples
+            is_shared = batch is parts[-1] or self.process.world_size == 1
             with nullcontext() if is_shared else self._forward.no_sync():
                 with mixed_precision(self.process.device):
                     terms = self._forward(batch)

@@ -12,28 +12,28 @@ def is_local(name: str) -> bool:
     return name.startswith("/") or PureWindowsPath(name).is_absolute()
 
 
-def last_name(name: str) -> str:
+def base_name(name: str) -> str:
     """A local folder's or file's own name. A hub name stays whole."""
     return PureWindowsPath(name).name if is_local(name) else name  # it takes both separators
 
 
-def places(name: str) -> list[str]:
+def candidate_paths(name: str) -> list[str]:
     """The stored path, then its namesakes in DEPTHCUE_MODELS and the working directory."""
     if not is_local(name):
         return [name]
     folders = [*filter(None, [os.environ.get("DEPTHCUE_MODELS")]), "."]
-    paths = [Path(name), *(Path(folder).expanduser() / last_name(name) for folder in folders)]
+    paths = [Path(name), *(Path(folder).expanduser() / base_name(name) for folder in folders)]
     return list(dict.fromkeys(str(path.resolve()) for path in paths if path.exists()))
 
 
-def find_again[Loaded](
+def load_matching[Loaded](
     name: str,
     candidates: Iterable[str],
     load: Callable[[str], Loaded],
     is_right: Callable[[Loaded], bool],
 ) -> Loaded:
     """The first candidate that has the weights which were stored under `name`."""
-    parts = [last_name(part) for part in name.split("+") if is_local(part)]
+    parts = [base_name(part) for part in name.split("+") if is_local(part)]
     problems = []
     for place in candidates:
         try:

@@ -18,12 +18,12 @@ from ...core.settings import setting
 from ..base import (
     NEAREST,
     Architecture,
+    ChannelLayout,
     DepthNetwork,
     DepthRange,
     Example,
-    Layout,
     Prediction,
-    padded,
+    pad_to_multiple,
 )
 from ..layers.encoders import first_convolution
 from .presets import Preset
@@ -47,26 +47,26 @@ _FIX = "name a run, or a folder that holds a transformers depth model"
 
 
 @dataclass(frozen=True)
-class Released(Architecture):
+class TransformersArchitecture(Architecture):
     """It holds the model's whole description, so that its run needs no download."""
 
     name = "transformers"
     has_unused_parameters = True
-    has_ceiling = False  # beyond its own
+    clamps_depth = False  # beyond its own
 
     output: Literal["metres", "disparity"] = setting("disparity", "What the model gives.")
     config: str = setting("", "The model's configuration as JSON, which --from fills in.")
     processor: str = setting("", "Its image processor's, likewise.")
     origin: str = field(default="", kw_only=True)  # the name or folder with its weights
 
-    def build(self, layout: Layout, depth: DepthRange) -> nn.Module:
+    def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         if not self.config:
             raise DepthcueError("No released model is named.", "Name one with --from MODEL.")
         if "I" not in layout:
             raise DepthcueError("A released model needs the image.", "Add I to --inputs.")
-        return ReleasedNetwork(self, sum(layout.values()) - 3, depth)
+        return TransformersNetwork(self, sum(layout.values()) - 3, depth)
 
-    def encoder_of(self, body: Any) -> nn.Module | None:
+    def get_encoder(self, body: Any) -> nn.Module | None:
         return getattr(body.network, "backbone", None) or body.network.base_model
 
     def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor]:
@@ -80,30 +80,32 @@ class Released(Architecture):
         return torch.tensor(steps["image_mean"]) / scale, torch.tensor(steps["image_std"]) / scale
 
     @property
-    def resizing(self) -> dict[str, Any]:
+    def preprocessing_overrides(self) -> dict[str, Any]:
         # A metric model ignores the camera, and a correction would change its predictions.
         return {"processor": self.processor} | ({"focal": None} if self.output == "metres" else {})
 
     @torch.no_grad()
-    def start_on(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
+    def initialise_from_data(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
         """Disparity is right up to a scale and a shift. These start at their best fit."""
         body: Any = network.eval().body
         fits = []
         for inputs, depth in islice(examples, _FITTED_FRAMES if self.output == "disparity" else 0):
             if (known := (depth > 0) & depth.isfinite()).sum() > 1:
-                given = body.raw_output(network.prepared(inputs))[known].double()
+                given = body.raw_output(network.prepare_inputs(inputs))[known].double()
                 fits.append(_line(given, 1 / depth[known].double(), 1 / body.farthest))
         if fits:
             body.log_fit.copy_(torch.tensor(fits).median(0).values.log())
 
 
-def describe_released(name: str) -> Released:
+def transformers_architecture(name: str) -> TransformersArchitecture:
     """By hub name or folder. No weights are read yet."""
     with using_transformers(name, _FIX) as library:
         config = depth_config(library, name)
         processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     output: Any = "metres" if gives_metres(config) else "disparity"
-    return Released(output, config.to_json_string(False), processor.to_json_string(), origin=name)
+    return TransformersArchitecture(
+        output, config.to_json_string(False), processor.to_json_string(), origin=name
+    )
 
 
 def depth_config(transformers: Any, name: str) -> Any:
@@ -122,8 +124,8 @@ def gives_metres(config: Any) -> bool:
     return says_so or is_dinov2_head or config.model_type in _METRIC_FAMILIES
 
 
-class ReleasedNetwork(nn.Module):
-    def __init__(self, settings: Released, cues: int, depth: DepthRange) -> None:
+class TransformersNetwork(nn.Module):
+    def __init__(self, settings: TransformersArchitecture, cues: int, depth: DepthRange) -> None:
         super().__init__()
         with using_transformers("the run's transformers model", "upgrade transformers") as library:
             config = library.AutoConfig.for_model(**json.loads(settings.config, object_hook=_inert))
@@ -148,7 +150,7 @@ class ReleasedNetwork(nn.Module):
         return Prediction(1 / (scale * found.relu() + shift))
 
     def raw_output(self, inputs: Tensor) -> Tensor:
-        x = padded(inputs, self._multiple, smallest=1)
+        x = pad_to_multiple(inputs, self._multiple, smallest=1)
         with ExitStack() as hooks:
             if self.cue_entry:
                 added, first = self.cue_entry(x[:, 3:]), first_convolution(self.network)[1]

@@ -15,19 +15,19 @@ from ...models.preprocessing import Preprocessing
 from ..recipe import Recipe
 from . import augmentation
 from .cameras import preprocessing_for
-from .mixing import Mixture
-from .samples import Batch, Sample, assemble, by_size
-from .sources import ReadCues, Source
+from .mixing import MixtureSampler
+from .samples import Batch, Sample, collate, group_by_size
+from .sources import DataSource, ReadCues
 
 _GPU_READERS = 8  # decompressing and resizing let other threads run
 
 
-class Batches:
+class BatchLoader:
     """A sample is the same whichever process draws it."""
 
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[DataSource],
         inputs: Inputs,
         cues: ReadCues,
         recipe: Recipe,
@@ -40,7 +40,7 @@ class Batches:
             recipe.augmentation,
         )
         self.steps = recipe.steps or -(-recipe.epochs * len(self.frames) // recipe.batch_size)
-        self._mixture = Mixture(sources, recipe.seed)
+        self._mixture = MixtureSampler(sources, recipe.seed)
         # A batch has one size. Three quarters of the samples fill it, and the rest are padded.
         parts = [(s, rows, each) for each in sources for s, rows in each.frames.rows.items()]
         crops = [self._own_crop(sequence.info) for sequence, _, _ in parts]
@@ -67,7 +67,7 @@ class Batches:
         sharp = augmentation.degraded(sharp, self._settings, random)
         return Sample(
             frame,
-            self.inputs.layers(sharp, self.cues(frame), info.size),
+            self.inputs.decode_maps(sharp, self.cues(frame), info.size),
             torch.from_numpy(frame.valid_depth),
             view,
             crop,
@@ -88,11 +88,13 @@ class Batches:
                     ahead.append([readers.submit(self.draw, number) for number in numbers])
                 if step > steps.start:
                     samples = [each.result() for each in ahead.popleft()]
-                    groups = [some for k in range(parts) for some in by_size(samples[k::parts])]
+                    groups = [
+                        some for k in range(parts) for some in group_by_size(samples[k::parts])
+                    ]
                     yield [self._batch(some, device) for some in groups]
 
     def _batch(self, samples: Sequence[Sample], device: torch.device) -> Batch:
-        return assemble(samples, self.inputs, device)
+        return collate(samples, self.inputs, device)
 
     def _own_crop(self, info: SequenceInfo) -> Size:
         settings, size = self._settings, self.preprocessing.size_for(info.size)

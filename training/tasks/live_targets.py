@@ -10,7 +10,7 @@ from ...core.arrays import Array, Rgb, Size
 from ...core.cluster import Cluster
 from ...core.errors import DepthcueError
 from ...core.progress import Report
-from ...cues.base import Cue, Labelled, Stored
+from ...cues.base import Cue, CueArrays, LabelMap
 from ...cues.extraction import ensure_cues
 from ...cues.objects.overlap import layer_ranks
 from ...cues.segmenters.supplied import recorded_objects
@@ -18,30 +18,30 @@ from ...cues.storage import CueReader
 from ...datasets import Frame, Frames
 from ...datasets.instances import has_instances
 from ...evaluation.cue_scores import ordered_pairs
-from ..data.sources import Source
+from ..data.sources import DataSource
 
 
 @dataclass(frozen=True)
 class ObjectValues(Cue):
-    """F, then O, then 1 where these two are known. `Teachers` gives its stored form."""
+    """F, then O, then 1 where these two are known. `LiveCueTargets` gives its stored form."""
 
     letter = "FO"
     name = "objects"
     channels = 5
     version = 1
 
-    def encode(self, rgb: Rgb) -> Stored:
+    def encode(self, rgb: Rgb) -> CueArrays:
         raise NotImplementedError("It is read, never computed.")
 
-    def decode(self, stored: Stored, size: Size) -> Labelled:
-        return Labelled(stored["labels"], stored["table"].astype(np.float32))
+    def decode(self, stored: CueArrays, size: Size) -> LabelMap:
+        return LabelMap(stored["labels"], stored["table"].astype(np.float32))
 
 
-class Teachers:
+class LiveCueTargets:
     """Reads R and `ObjectValues` for frames of several data sets. It extracts what they lack."""
 
     def __init__(
-        self, sources: Sequence[Source], cues: list[Cue], recorded: set[object], report: Report
+        self, sources: Sequence[DataSource], cues: list[Cue], recorded: set[object], report: Report
     ) -> None:
         if len({cue.source.fingerprint for cue in cues if cue.source}) > 1:
             raise DepthcueError(
@@ -57,14 +57,14 @@ class Teachers:
             )
             self._readers |= dict.fromkeys(rows, CueReader(source.dataset, needed, Frames(rows)))
 
-    def __call__(self, frame: Frame) -> list[Stored]:
+    def __call__(self, frame: Frame) -> list[CueArrays]:
         features, *forms = self._readers[frame.sequence](frame)
         if frame.sequence in self._recorded:
-            labels, table = true_values(frame)
+            labels, table = recorded_object_values(frame)
         else:
             size = frame.sequence.info.size
             sizes, ranks = (c.decode(f, size) for c, f in zip(self._cues[1:], forms, strict=True))
-            assert isinstance(sizes, Labelled) and isinstance(ranks, Labelled)
+            assert isinstance(sizes, LabelMap) and isinstance(ranks, LabelMap)
             labels, table = sizes.labels, np.c_[sizes.table, ranks.table]
         known = np.ones(len(table))
         # A detector's background holds houses and trees, to which recorded objects give a size.
@@ -72,14 +72,14 @@ class Teachers:
         return [features, {"labels": labels, "table": np.c_[table, known]}]
 
 
-def recorded_sequences(sources: Sequence[Source]) -> set[object]:
+def recorded_sequences(sources: Sequence[DataSource]) -> set[object]:
     return {s for each in sources for s in each.frames.sequences if has_instances(Frame(s, 0))}
 
 
-def true_values(frame: Frame) -> Labelled:
+def recorded_object_values(frame: Frame) -> LabelMap:
     """Each recorded object's own height, width and length, and its rank by the recorded depth."""
     objects, sizes = recorded_objects(frame)
     ranks: Array = layer_ranks(len(sizes), ordered_pairs(objects, frame.depth))
-    return Labelled(
+    return LabelMap(
         objects.labels, np.pad(np.c_[np.reshape(sizes, (-1, 3)), ranks], ((1, 0), (0, 0)))
     )

@@ -1,5 +1,5 @@
 """The checkpoints that the authors of BTS and AdaBins released, as models of ours."""
 
-from .loading import load_checkpoint
+from .checkpoints import load_checkpoint
 
 __all__ = ["load_checkpoint"]

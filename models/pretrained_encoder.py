@@ -16,8 +16,8 @@ from .architectures.binsformer import BinsFormer
 from .architectures.bts import Bts
 from .architectures.live import LiveNetwork
 from .architectures.masked import MaskedNetwork
-from .base import Architecture, DepthNetwork, Layout
-from .layers.encoders import WithPyramid, first_convolution
+from .base import Architecture, ChannelLayout, DepthNetwork
+from .layers.encoders import PyramidArchitecture, first_convolution
 from .saving import (
     ENCODER_FILE,
     LIVE_FILE,
@@ -41,28 +41,28 @@ def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, UsedFrames]:
 
 
 @dataclass(frozen=True, eq=False)
-class Pretrained:
+class PretrainedEncoder:
     """What `pretrain` made: an encoder, with the cues and the normalisation that it expects."""
 
-    architecture: WithPyramid
+    architecture: PyramidArchitecture
     inputs: Inputs
     network: MaskedNetwork
     learned_from: UsedFrames
 
-    def fitted_into(self, architecture: Architecture) -> Architecture:
+    def apply_to(self, architecture: Architecture) -> Architecture:
         theirs = {name: getattr(self.architecture, name) for name in _OF_THE_ENCODER}
-        return replace(pretrainable(architecture), **theirs)
+        return replace(require_pretrainable(architecture), **theirs)
 
-    def start(self, network: DepthNetwork, layout: Layout) -> None:
+    def start(self, network: DepthNetwork, layout: ChannelLayout) -> None:
         """A network that takes some of its inputs starts as if the others were hidden."""
         kept = torch.tensor([k in layout for k, n in self.inputs.layout.items() for _ in range(n)])
         name, first = first_convolution(self.network.encoder)
         tensors = self.network.encoder.state_dict() | {f"{name}.weight": first.weight[:, kept]}
         network.body.get_submodule("encoder").load_state_dict(tensors)
-        network.normalise_by(self.network.mean[kept, 0, 0], self.network.deviation[kept, 0, 0])
+        network.set_statistics(self.network.mean[kept, 0, 0], self.network.deviation[kept, 0, 0])
 
 
-def pretrainable(architecture: Architecture) -> WithPyramid:
+def require_pretrainable(architecture: Architecture) -> PyramidArchitecture:
     has_stacks = getattr(architecture, "stacks", False)  # they change what the encoder sees
     if has_stacks or not isinstance(architecture, Bts | AdaBins | BinsFormer):
         raise DepthcueError(
@@ -72,7 +72,9 @@ def pretrainable(architecture: Architecture) -> WithPyramid:
     return architecture
 
 
-def describe_pretrained(pretrained: Pretrained) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+def describe_pretrained_encoder(
+    pretrained: PretrainedEncoder,
+) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     tensors, inputs = describe_inputs(pretrained.inputs)
     description = {
         "model": pretrained.architecture.name,
@@ -82,11 +84,13 @@ def describe_pretrained(pretrained: Pretrained) -> tuple[dict[str, torch.Tensor]
     return tensors, description | inputs
 
 
-def load_pretrained(folder: str | PathLike[str]) -> Pretrained:
+def load_pretrained_encoder(folder: str | PathLike[str]) -> PretrainedEncoder:
     tensors, saved = read_result(Path(folder), ENCODER_FILE)
     architecture = restore_architecture(saved)
-    assert isinstance(architecture, WithPyramid)
+    assert isinstance(architecture, PyramidArchitecture)
     inputs = restore_inputs(tensors, saved)
     network = MaskedNetwork(architecture, inputs.layout)
     network.load_state_dict(strip_prefix("network", tensors))
-    return Pretrained(architecture, inputs, network, restore_seen(saved["learned_from"], folder))
+    return PretrainedEncoder(
+        architecture, inputs, network, restore_seen(saved["learned_from"], folder)
+    )

@@ -13,10 +13,10 @@ from ..datasets import Frames, open_dataset
 from ..datasets.store import Location
 from ..models import load_network
 from ..models.catalogue import DEFAULT_MODEL
-from ..models.opening import is_transformers_model
-from ..models.parts import load_pretrained
+from ..models.formats import is_transformers_model
+from ..models.pretrained_encoder import load_pretrained_encoder
 from ..models.saving import stored_architecture
-from .recipe import SECTIONS, Recipe, make_recipe, outranking, pretraining_recipe
+from .recipe import SECTIONS, Recipe, as_overrides, make_recipe, pretraining_recipe
 
 
 def choose_recipe(
@@ -35,7 +35,7 @@ def choose_recipe(
         saved = _read_settings(Path(name))
         name = saved.pop("recipe", None)
     in_file = saved.pop("model", None)
-    asked, usual = saved | outranking(changes), "bts" if pretraining else DEFAULT_MODEL
+    asked, usual = saved | as_overrides(changes), "bts" if pretraining else DEFAULT_MODEL
     if start_from and not is_transformers_model(start_from):
         theirs = stored_architecture(Path(start_from))
         if fixed := sorted(asked.keys() & settings_of(theirs)):
@@ -46,7 +46,7 @@ def choose_recipe(
     elif start_from:
         usual = "transformers"
     elif asked.get("encoder_from"):
-        usual = load_pretrained(asked["encoder_from"]).architecture.name
+        usual = load_pretrained_encoder(asked["encoder_from"]).architecture.name
     model = str(model or in_file or usual)
     if is_code_reference(model):
         load_network(model)  # a parent run may need it

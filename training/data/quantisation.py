@@ -3,22 +3,22 @@
 import torch
 from torch import Tensor
 
-LIMIT_ROWS = 4  # they come first, and hold each channel's lowest value and step as float16
+HEADER_ROWS = 4  # they come first, and hold each channel's lowest value and step as float16
 
 
-def pack(features: Tensor) -> Tensor:
+def quantise(features: Tensor) -> Tensor:
     """Each channel of each view gets its own range, as a few channels are far larger than most."""
     low = features.amin(-2, keepdim=True).half()
     step = ((features.amax(-2, keepdim=True) - low) / 255).clamp(min=1e-4).half()
     levels = ((features - low) / step).round_().clamp_(0, 255).byte()
     limits = (
-        torch.cat([low, step], -1).view(torch.uint8).reshape(*levels.shape[:-2], LIMIT_ROWS, -1)
+        torch.cat([low, step], -1).view(torch.uint8).reshape(*levels.shape[:-2], HEADER_ROWS, -1)
     )
     return torch.cat([limits, levels], -2)
 
 
-def unpack(packed: Tensor) -> Tensor:
-    limits, levels = packed[..., :LIMIT_ROWS, :], packed[..., LIMIT_ROWS:, :]
+def dequantise(packed: Tensor) -> Tensor:
+    limits, levels = packed[..., :HEADER_ROWS, :], packed[..., HEADER_ROWS:, :]
     low, step = (
         limits.flatten(-2)[..., None, :].contiguous().view(torch.float16).float().chunk(2, -1)
     )

@@ -20,33 +20,33 @@ _PATIENCE = timedelta(days=1)  # the others wait while the first extracts cues
 class Process:
     device: torch.device
     rank: int = 0
-    count: int = 1
+    world_size: int = 1
 
     @property
-    def is_first(self) -> bool:
+    def is_main(self) -> bool:
         """The one that writes."""
         return self.rank == 0
 
-    def own(self, report: Report) -> Report:
+    def on_main_only(self, report: Report) -> Report:
         """Only the first process reports."""
-        return report if self.is_first else silent
+        return report if self.is_main else silent
 
-    def wait_for_all(self) -> None:
-        self.gather(None)
+    def barrier(self) -> None:
+        self.all_gather(None)
 
     @contextmanager
-    def first_goes_first(self) -> Iterator[None]:
+    def main_process_first(self) -> Iterator[None]:
         """The others begin when the first is through, and so find what it wrote."""
-        if not self.is_first:
-            self.wait_for_all()
+        if not self.is_main:
+            self.barrier()
         yield
-        if self.is_first:
-            self.wait_for_all()
+        if self.is_main:
+            self.barrier()
 
-    def gather[Value](self, value: Value) -> list[Value]:
+    def all_gather[Value](self, value: Value) -> list[Value]:
         """Every process's value, once all have got this far."""
-        values: list[Any] = [value] * self.count
-        if self.count > 1:
+        values: list[Any] = [value] * self.world_size
+        if self.world_size > 1:
             distributed.all_gather_object(values, value)
         return values
 
@@ -65,7 +65,7 @@ def process_group(device_name: str | None) -> Iterator[Process]:
     distributed.destroy_process_group()  # after an error it would hang; torchrun ends the others
 
 
-def summed(sums: Tensor) -> Tensor:
+def all_reduce_sum(sums: Tensor) -> Tensor:
     """Over all processes, with gradients, so that a loss is that of the whole batch."""
     if not (distributed.is_available() and distributed.is_initialized()):
         return sums

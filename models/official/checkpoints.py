@@ -16,7 +16,7 @@ from ..architectures.bts import Bts
 from ..base import Architecture, DepthNetwork, DepthRange
 from ..model import Model
 from ..preprocessing import Preprocessing
-from . import names
+from . import keys
 
 _BTS_KITTI_FOCAL = 715.0873  # pixels. The other three networks ignore the camera
 # At 370 rows, all of KITTI's frames and its 352-row crops are seen as they are, unresized.
@@ -34,8 +34,8 @@ def load_checkpoint(file: Path, device: str | None = None) -> Model:
     # These networks do not use the mean.
     inputs, depth = Inputs(True, []), DepthRange(_FARTHEST[benchmark] / 2, _FARTHEST[benchmark])
     network = DepthNetwork(architecture, inputs.layout, depth)
-    network.normalise_by(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD]))
-    _fill(network.body, theirs, names.bts_name if is_bts else names.adabins_name, file)
+    network.set_statistics(*255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD]))
+    _fill(network.body, theirs, keys.bts_name if is_bts else keys.adabins_name, file)
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     focal = _BTS_KITTI_FOCAL if is_bts and benchmark == "kitti" else None
     preprocessing = Preprocessing(_HEIGHTS[benchmark], focal, {}, _FRAMES[benchmark])
@@ -44,9 +44,9 @@ def load_checkpoint(file: Path, device: str | None = None) -> Model:
 
 def _read(file: Path) -> tuple[Architecture, dict[str, Tensor]]:
     try:
-        theirs = {names.current_name(k): v for k, v in read_torch_file(file)["model"].items()}
-        is_bts = any(key.startswith(names.BTS_ENCODER) for key in theirs)
-        return names.bts_settings(theirs) if is_bts else names.adabins_settings(theirs), theirs
+        theirs = {keys.current_name(k): v for k, v in read_torch_file(file)["model"].items()}
+        is_bts = any(key.startswith(keys.BTS_ENCODER) for key in theirs)
+        return keys.bts_settings(theirs) if is_bts else keys.adabins_settings(theirs), theirs
     except READ_ERRORS:
         raise DepthcueError(
             f"{file} is cut short, or is no checkpoint of BTS (with a DenseNet, ResNet or ResNeXt) "
@@ -71,13 +71,13 @@ def _benchmark(file: Path) -> str:
 
 
 def _fill(
-    body: nn.Module, theirs: names.Tensors, their_name: Callable[[str, Tensor], str], file: Path
+    body: nn.Module, theirs: keys.Tensors, their_name: Callable[[str, Tensor], str], file: Path
 ) -> None:
     """Every weight of ours must be in the file, and every one that they use must have a place."""
     ours = {k: v for k, v in body.state_dict().items() if not k.endswith("num_batches_tracked")}
     sources = {key: their_name(key, each) for key, each in ours.items()}
-    used = {k for k in theirs if not (k.startswith(names.UNUSED) or k.endswith("batches_tracked"))}
-    for problem, keys in [
+    used = {k for k in theirs if not (k.startswith(keys.UNUSED) or k.endswith("batches_tracked"))}
+    for problem, unfit in [
         ("lacks", set(sources.values()) - used),
         ("has the unknown tensor", used - set(sources.values())),
         (
@@ -85,9 +85,9 @@ def _fill(
             {k for key, k in sources.items() if not _fits(theirs.get(k), ours[key])},
         ),
     ]:
-        if keys:
+        if unfit:
             raise DepthcueError(
-                f"{file} is not the authors' network: it {problem} {min(keys)}.", _FIX
+                f"{file} is not the authors' network: it {problem} {min(unfit)}.", _FIX
             )
     weights = {key: theirs[source].reshape(ours[key].shape) for key, source in sources.items()}
     body.load_state_dict(body.state_dict() | weights)
