@@ -2,19 +2,20 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 UV := $(shell command -v uv)
 BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PIP_INSTALL := $(if $(UV),uv pip install --python .venv --compile-bytecode,"$(BIN)/python" -m pip install)
 INSTALLED := .venv/installed
 PACKAGES := core datasets capture cues models evaluation training workflows cli
 
-.PHONY: demo test bench lint
+.PHONY: demo test bench lint install
 
-demo: $(INSTALLED)
+demo: install
 	"$(BIN)/depthcue" demo
 
 # Most tests are too small for several threads, so each core gets a process.
-test: $(INSTALLED)
+test: install
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile
 
-bench: $(INSTALLED)
+bench: install
 	"$(BIN)/pytest" benchmarks
 
 # mypy knows a package by its folder's name, so it reads the checkout through a link.
@@ -23,6 +24,16 @@ lint: $(INSTALLED)
 	"$(BIN)/ruff" format --check .
 	mkdir -p .venv/mypy && ln -sfn ../.. .venv/mypy/depthcue
 	cd .venv/mypy && "$(BIN)/mypy" --config-file ../../pyproject.toml $(addprefix depthcue/,$(PACKAGES))
+
+# unrealcv requires opencv-python, which cannot load on a server without libGL. There, the headless
+# wheel is written over its files. opencv-python stays registered, so pip and uv do not put it back.
+# An upgrade or a forced reinstall does, which is why this check runs every time.
+install: $(INSTALLED)
+	@"$(BIN)/python" -c "import cv2" 2>/dev/null || { \
+		echo "OpenCV cannot load here, so its headless build takes its place." && \
+		version=$$("$(BIN)/python" -c "from importlib.metadata import version; print(version('opencv-python'))") && \
+		$(PIP_INSTALL) --force-reinstall --no-deps "opencv-python-headless==$$version" && \
+		"$(BIN)/python" -c "import cv2"; }
 
 # uv fetches that Python if it is missing, and installs much faster than pip.
 .venv/python-$(VERSION):
@@ -35,9 +46,5 @@ endif
 	touch $@
 
 $(INSTALLED): pyproject.toml .venv/python-$(VERSION)
-ifdef UV
-	uv pip install --python .venv --compile-bytecode --editable ".[dev]"
-else
-	"$(BIN)/python" -m pip install --editable ".[dev]"
-endif
+	$(PIP_INSTALL) --editable ".[dev]"
 	touch $@
