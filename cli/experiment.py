@@ -19,12 +19,12 @@ from .options import (
 )
 from .output import JsonFlag, check_format, print_json, print_records, print_scores, reporting, say
 
-app = Typer(help="Run grids of trainings, such as the papers', and report.", no_args_is_help=True)
+app = Typer(help="Train and compare many models, inputs and seeds in one go.", no_args_is_help=True)
 
 
 @app.command("list")
 def list_presets(json: JsonFlag = False) -> None:
-    """List the presets: the papers' experiments, and ours."""
+    """List the built-in experiments, which include those of the papers."""
     from ..workflows.experiments import load_grid, preset_names
 
     grids = {name: load_grid(name) for name in preset_names()}
@@ -36,27 +36,41 @@ def list_presets(json: JsonFlag = False) -> None:
 
 @app.command()
 def run(
-    name: Annotated[str, Argument(help="A preset, or your own TOML file.")],
+    name: Annotated[str, Argument(help="A name from `experiment list`, or your own TOML file.")],
     dataset: DatasetArgument,
-    out: Annotated[Path | None, Option(help="By default, experiments/NAME-SCALE.")] = None,
-    scale: Annotated[str, Option(help="small for a CPU, or paper.")] = "small",
-    seeds: Annotated[
-        int | None, Option(min=1, max=100, help="How many, not as the grid says.")
+    out: Annotated[
+        Path | None, Option(help="The folder for the results. By default, experiments/NAME-SCALE.")
     ] = None,
-    split: Annotated[str | None, Option(help="The training split, not as the grid says.")] = None,
+    scale: Annotated[
+        str, Option(help="small suits a CPU. paper uses the paper's full settings.")
+    ] = "small",
+    seeds: Annotated[
+        int | None,
+        Option(
+            min=1, max=100, help="Train each run with this many seeds, not the experiment's own."
+        ),
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="Train on this split instead of the experiment's own.")
+    ] = None,
     skip: Annotated[
         list[str] | None,
         Option(help="Leave out the runs whose name matches this pattern, such as '*COCO*'."),
     ] = None,
     changes: Changes = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and do nothing.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only list the runs that would be trained.")
+    ] = False,
     plugins: Plugins = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Extract the cues, train and score every run, and report. The same command resumes."""
+    """Train and score every run of an experiment, and write a report.
+
+    Missing cues are extracted first. If it is interrupted, run the same command again to resume.
+    """
     from ..core.cluster import Cluster
     from ..workflows.experiments import load_grid, run_experiment
     from ..workflows.experiments.running import plan_runs
@@ -81,13 +95,15 @@ def run(
 
 @app.command()
 def report(
-    experiment: Annotated[Path, Argument(help="Its folder.")],
-    out: Annotated[Path | None, Option(help="By default, report.html in that folder.")] = None,
+    experiment: Annotated[Path, Argument(help="The folder that `experiment run` wrote.")],
+    out: Annotated[
+        Path | None, Option(help="The file to write. By default, report.html in that folder.")
+    ] = None,
     form: Format = "table",
     overwrite: Overwrite = False,
     json: JsonFlag = False,
 ) -> None:
-    """Write one HTML page with tables, curves and a gallery, of the runs that have finished."""
+    """Write an HTML page with the scores, curves and sample predictions of the finished runs."""
     from ..evaluation.reports.tables import SCORES
     from ..workflows.experiments.report import write_report
     from ..workflows.experiments.results import read_results
@@ -103,4 +119,4 @@ def report(
         print_scores(
             results.table("run", "seeds", *scores, "exp", "95% interval", "val abs_rel"), form
         )
-    say(f"The report is {page}.")
+    say(f"The report is in {page}.")

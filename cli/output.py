@@ -1,4 +1,4 @@
-"""What commands print. Results go to stdout, and all else to stderr."""
+"""What commands print. Results go to stdout. Progress, notes and errors go to stderr."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def is_first_process() -> bool:
-    """Under torchrun, the others keep quiet."""
+    """Whether this process should print. Under torchrun, only the first one does."""
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -34,14 +34,17 @@ def _console(*, stderr: bool) -> Console:
 
 
 def say(text: str, style: str | None = None) -> None:
+    """Print a note for the user to stderr. `style` is one of rich's, such as "yellow"."""
     _console(stderr=True).print(text, style=style)
 
 
 def print_json(data: Any) -> None:
+    """Print `data` to stdout as one JSON document."""
     typer.echo(json.dumps(data, indent=2, allow_nan=False))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table to stdout, with floats to three decimals. An empty header is left out."""
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     table.show_header = any(header)
     for row in rows:
@@ -54,6 +57,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def check_format(form: str) -> None:
+    """Raise an error if `form` is not a value of `--format`. Call it before any slow work."""
     from ..core.settings import look_up
     from ..evaluation.reports.tables import FORMATS
 
@@ -61,7 +65,7 @@ def check_format(form: str) -> None:
 
 
 def print_scores(table: ScoreTable, form: str) -> None:
-    """For the terminal, or in one of the formats for a paper."""
+    """Print scores as CSV, Markdown or LaTeX if `form` says so, and otherwise for the terminal."""
     from ..evaluation.reports.tables import FORMATS
 
     if form.lower() in FORMATS:
@@ -70,6 +74,7 @@ def print_scores(table: ScoreTable, form: str) -> None:
 
 
 def print_records(title: str, records: Sequence[dict[str, Any]]) -> None:
+    """Print dictionaries that have the same keys as a table, one to a row."""
     if records:
         print_table(title, list(records[0]), [list(record.values()) for record in records])
 
@@ -82,7 +87,10 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def reporting() -> Iterator[Report]:
-    """Progress bars on a terminal, and plain lines anywhere else. Ctrl-C says how to resume."""
+    """Yield the `report` callback that long jobs take.
+
+    It draws progress bars on a terminal, and prints plain lines into a file or a pipe.
+    """
     console = _console(stderr=True)
     bars = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
@@ -127,5 +135,7 @@ def reporting() -> Iterator[Report]:
         with bars if console.is_terminal else nullcontext():
             yield report
     except KeyboardInterrupt:
-        console.print("Stopped. Run the same command again to resume from whatever it has stored.")
+        console.print(
+            "Stopped. Run the same command again: any work that it has saved is not repeated."
+        )
         raise

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from ..core.errors import DepthcueError, first_line
 
-_LIBRARIES = "depthcue", "torch", "transformers", "timm", "zarr", "distributed", "opencv-python"
+_LIBRARIES = "depthcue", "torch", "transformers", "timm", "zarr", "distributed"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ def examine(engine: str | None = None) -> Iterator[Checked]:
     """An engine is only asked if it is named: on Linux, that uses up its one TCP connection."""
     yield Checked("python", platform.python_version())
     yield from (Checked(name, version(name)) for name in _LIBRARIES)
+    yield _attempt("opencv", _opencv)
     yield _attempt("device", _device)
     for purpose, name in _models().items():
         yield _attempt(purpose, partial(_model, name))
@@ -34,6 +35,12 @@ def _attempt(subject: str, check: Callable[[], str]) -> Checked:
         return Checked(subject, check())
     except DepthcueError as error:
         return Checked(subject, error.problem, error.fix)
+
+
+def _opencv() -> str:
+    import cv2  # if it cannot load, the command line says how to get its headless build
+
+    return str(cv2.__version__)
 
 
 def _device() -> str:
