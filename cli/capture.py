@@ -13,37 +13,53 @@ app = typer.Typer(
 )
 
 PlanOption = Annotated[
-    Path | None, typer.Option("--plan", help="A plan file. By default, a small one for the city.")
+    Path | None,
+    typer.Option(
+        "--plan", help="The plan file. The default is a small plan for the built-in city."
+    ),
 ]
 EnginesOption = Annotated[
     list[str] | None,
     typer.Option(
         "--engine",
         metavar="HOST:PORT",
-        help="An UnrealCV server, or unix:PATH; may be repeated. By default, the built-in city.",
+        help="The address of an UnrealCV server, or unix:PATH. Repeat it to use several "
+        "engines. The default is the built-in city.",
     ),
 ]
 
 
 @app.command()
 def plan(
-    file: Annotated[Path, typer.Argument(help="The plan. It is written if it does not exist.")],
+    file: Annotated[
+        Path, typer.Argument(help="The plan file, which is created if it does not exist.")
+    ],
     preset: Annotated[
-        str | None, typer.Option(help="For a new file: starter, street or thesis.")
+        str | None,
+        typer.Option(help="The preset for a new file: starter (the default), street or thesis."),
     ] = None,
     level: Annotated[
-        str | None, typer.Option(help="For a new file: city (built in), plain or city-sample.")
+        str | None,
+        typer.Option(
+            help="The kind of level for a new file: city (built in), plain or city-sample."
+        ),
     ] = None,
     walk: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Add a path by walking it in the level.")
+        str | None,
+        typer.Option(metavar="NAME", help="Add a path with this name by walking it in the level."),
     ] = None,
-    split: Annotated[str, typer.Option(help="Of that path: train, val or test.")] = "train",
+    split: Annotated[
+        str, typer.Option(help="The split of the walked path: train, val or test.")
+    ] = "train",
     engine: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Where you walk.")
+        str,
+        typer.Option(
+            metavar="HOST:PORT", help="The UnrealCV server of the level that you walk in."
+        ),
     ] = "127.0.0.1:9000",
     json: JsonFlag = False,
 ) -> None:
-    """Write a plan, or add a path to one. Show what it will cost, and draw its map."""
+    """Create a capture plan or add a path to it, estimate its time and disk space, and draw it."""
     from ..capture import load_plan, presets, walking
     from ..capture.planning import overview
     from ..core.files import write_file
@@ -78,10 +94,13 @@ def plan(
         for p in cost.paths
     ]
     print_table(str(file), ["path", "split", "metres", "frames", "passes"], rows)
-    say(f"{cost.frames:,} frames and up to {cost.gigabytes:,.1f} GB. The map is in {map_file}.")
     say(
-        f"Roughly {cost.unreal_minutes:,.0f} min on one Unreal engine, "
-        f"or {cost.city_minutes:,.0f} min on the built-in city."
+        f"The plan has {cost.frames:,} frames and needs up to {cost.gigabytes:,.1f} GB. Its map "
+        f"is in {map_file}."
+    )
+    say(
+        f"Recording takes roughly {cost.unreal_minutes:,.0f} min on one Unreal engine, or "
+        f"{cost.city_minutes:,.0f} min in the built-in city."
     )
 
 
@@ -94,12 +113,12 @@ def check(
         typer.Option(
             "--report",
             metavar="FILE",
-            help="Also write a ZIP file of all that the engine answered, for a bug report.",
+            help="Also save every command and reply in a ZIP file, for a bug report.",
         ),
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Check that an engine gives true pictures and depth, and that the plan's conditions work."""
+    """Check that an engine's images and depth are correct, and that the plan's conditions work."""
     from .. import capture
 
     chosen = capture.load_plan(plan) if plan else capture.city_plan()
@@ -115,12 +134,12 @@ def check(
 
 @app.command()
 def run(
-    dataset: Annotated[str, typer.Argument(help="The data set to make, or to go on with.")],
+    dataset: Annotated[str, typer.Argument(help="The data set to create or resume.")],
     plan: PlanOption = None,
     engines: EnginesOption = None,
     json: JsonFlag = False,
 ) -> None:
-    """Check the engine, then record a plan. After any interruption, the same command resumes."""
+    """Check the engine, then record a plan. If it is interrupted, run it again to resume."""
     from .. import capture
 
     chosen = capture.load_plan(plan) if plan else capture.city_plan()
@@ -130,27 +149,34 @@ def run(
         print_json(asdict(summary))
         return
     print_table(f"{summary.dataset}: {summary.level}", ["split", "frames"], summary.splits.items())
-    say(f"This run took {summary.recorded:,} frames in {summary.seconds:.0f} s.")
+    say(f"This run recorded {summary.recorded:,} frames in {summary.seconds:.0f} s.")
     if summary.retaken:
         say(
-            f"{summary.retaken:,} were taken again because their depth was in doubt, "
-            f"and {summary.rejected or 'none'} of those had to be left out."
+            f"{summary.retaken:,} frames were taken again because their image and depth seemed to "
+            f"disagree, and {summary.rejected or 'none'} of those had to be left out."
         )
     if summary.left_out:
-        reasons = "inside a wall, with nothing to see, or with wrong depth"
-        say(f"{summary.left_out:,} were left out: {reasons}.", "yellow")
+        reasons = "they were inside a wall, showed nothing, or had wrong depth"
+        say(f"{summary.left_out:,} frames were left out because {reasons}.", "yellow")
 
 
 @app.command()
 def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 9000,
-    host: Annotated[str, typer.Option(help="The interface. There is no password.")] = "127.0.0.1",
-    seed: Annotated[int, typer.Option(min=0, help="Each seed builds another city.")] = 0,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The TCP port. With 0, any free port is used.")
+    ] = 9000,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. The server has no password.")
+    ] = "127.0.0.1",
+    seed: Annotated[
+        int, typer.Option(min=0, help="The random seed. Each one builds a different city.")
+    ] = 0,
     tick_rate: Annotated[
-        float | None, typer.Option(min=1, help="Answer on this many ticks a second, as games do.")
+        float | None,
+        typer.Option(min=1, help="Simulate a game that runs at this many frames per second."),
     ] = None,
 ) -> None:
-    """Serve the built-in city to any UnrealCV client, until Ctrl-C."""
+    """Run the built-in city as an UnrealCV server, until you press Ctrl-C."""
     from ..capture.city import CityServer
 
     server = CityServer(seed=seed, host=host, port=port, tick_rate=tick_rate)

@@ -24,21 +24,23 @@ from .options import (
 )
 from .output import JsonFlag, print_json, print_records, reporting, say
 
-app = Typer(help="Import, divide, inspect and export data sets.", no_args_is_help=True)
+app = Typer(help="Import, split, inspect and export data sets.", no_args_is_help=True)
 app.add_typer(importing.app, name="import")
 
-Part = Annotated[
+HoldOut = Annotated[
     str | None,
     Option(
-        metavar="10%|SCENE,...", help="Training scenes to hold out, or the end of a lone recording."
+        metavar="10%|SCENE,...",
+        help="Hold out this share of the training scenes, or these scenes. With too few "
+        "scenes, the end of each recording is held out.",
     ),
 ]
-OnlySplit = Annotated[str | None, Option(help="By default, all frames.")]
+OnlySplit = Annotated[str | None, Option(help="Use only this split. The default is all frames.")]
 
 
 @app.command()
 def info(dataset: DatasetArgument, json: JsonFlag = False) -> None:
-    """List sequences, splits and cues with their sizes, and show how depth is spread."""
+    """List a data set's sequences, splits and cues, and show a histogram of its depth."""
     from ..workflows.describe import describe_dataset
 
     description = describe_dataset(dataset)
@@ -54,19 +56,23 @@ def info(dataset: DatasetArgument, json: JsonFlag = False) -> None:
 @app.command()
 def show(
     dataset: DatasetArgument,
-    out: Annotated[Path, Option(help="A .png for a contact sheet, an .mp4 for a video.")] = Path(
-        "sheet.png"
-    ),
+    out: Annotated[
+        Path, Option(help="The file to write: a .png for a contact sheet, or an .mp4 for a video.")
+    ] = Path("sheet.png"),
     split: OnlySplit = None,
     sequence: Annotated[
-        str | None, Option(help="By default all, or for a video the first.")
+        str | None, Option(help="Show only this sequence. A video shows the first one by default.")
     ] = None,
-    cues: Annotated[str, Option(help="Extracted cues to show too, by letter.")] = "",
-    frames: Annotated[int, Option(min=1, max=200, help="Rows of the sheet.")] = 8,
+    cues: Annotated[
+        str, Option(help="The letters of extracted cues to show as well, such as RF.")
+    ] = "",
+    frames: Annotated[
+        int, Option(min=1, max=200, help="The number of frames in the contact sheet.")
+    ] = 8,
     plugins: Plugins = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Draw frames beside their depth, on one metric scale, and their cues."""
+    """Draw frames beside their depth and cues, with one colour scale for all frames."""
     from ..workflows.show import show_dataset
 
     with reporting() as report:
@@ -90,20 +96,31 @@ def split(
     train_list: TrainList = None,
     val_list: ValList = None,
     test_list: TestList = None,
-    val: Part = None,
-    test: Part = None,
+    val: HoldOut = None,
+    test: HoldOut = None,
     subsets: Annotated[
-        str, Option(metavar="10,25", help="Nested percentages of train, as train-10 and so on.")
+        str,
+        Option(
+            metavar="10,25",
+            help="Add nested random subsets of train with these percentages, named train-10 and "
+            "so on.",
+        ),
     ] = "",
-    seed: Annotated[int, Option(help="For the choice of scenes and subsets.")] = 0,
+    seed: Annotated[int, Option(help="The random seed for choosing scenes and subsets.")] = 0,
     name: Annotated[
-        str | None, Option(help="Make NAME-train and so on, beside the others.")
+        str | None,
+        Option(
+            help="Keep the existing splits, and name the new ones NAME-train, NAME-val and "
+            "NAME-test."
+        ),
     ] = None,
-    replace: Annotated[bool, Option("--replace", help="Replace splits of the same name.")] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Allow existing splits to be replaced.")
+    ] = False,
     drop_copies: importing.DropCopies = False,
     json: JsonFlag = False,
 ) -> None:
-    """Apply a standard split or lists, hold out scenes or blocks, or make subsets."""
+    """Make train, val and test splits, from a standard, from lists or by holding out scenes."""
     from ..datasets import open_dataset
     from ..datasets.splitting.make_splits import make_splits
     from ..workflows.describe import describe_splits
@@ -129,11 +146,15 @@ def split(
 def verify(
     dataset: DatasetArgument,
     repair: Annotated[
-        bool, Option("--repair", help="Mark damaged shards to be redone; drop half-done imports.")
+        bool,
+        Option(
+            "--repair",
+            help="Mark damaged shards to be written again, and delete unfinished imports.",
+        ),
     ] = False,
     json: JsonFlag = False,
 ) -> None:
-    """Find damaged and unfinished shards, of frames and of cues."""
+    """Check every checksum, and list the damaged and unfinished shards of frames and cues."""
     from ..workflows.maintenance import verify_dataset
 
     with reporting() as report:
@@ -143,19 +164,20 @@ def verify(
         must_repair = not repair and any(each["kind"] == "damaged" for each in result["faults"])
         raise DepthcueError(
             f"{dataset} has {len(result['faults'])} faults.",
-            "Add --repair. " * must_repair + "Then run the commands that wrote them again.",
+            "Run this command again with --repair. " * must_repair
+            + "To restore the shards, repeat the import, capture or extraction that wrote them.",
         )
-    say(f"All {result['shards']} shards are whole.")
+    say(f"All {result['shards']} shards are intact.")
 
 
 @app.command()
 def merge(
     sources: Annotated[list[str], Argument(help="The data sets to copy.")],
-    out: Annotated[str, Option(help="The data set to make or add to.")],
+    out: Annotated[str, Option(help="The data set to create or add to.")],
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
-    """Copy data sets, with their splits and cues, into one. The same command resumes."""
+    """Merge data sets, with their splits and cues. If it is interrupted, run it again to resume."""
     from ..core.cluster import Cluster
     from ..workflows.maintenance import merge_datasets
 
@@ -167,16 +189,22 @@ def merge(
 @app.command()
 def export(
     dataset: DatasetArgument,
-    out: Annotated[Path, Option(help="A new or empty folder.")],
+    out: Annotated[
+        Path, Option(help="The folder to write. It must be new, empty or an unfinished export.")
+    ],
     form: Annotated[
-        str, Option("--format", help="kitti for PNGs with BTS lists, or ply for point clouds.")
+        str,
+        Option(
+            "--format",
+            help="The format: kitti for PNG files with BTS's split lists, or ply for point clouds.",
+        ),
     ] = "kitti",
     split: OnlySplit = None,
-    every: Annotated[int, Option(min=1, help="Take one frame in so many.")] = 1,
+    every: Annotated[int, Option(min=1, help="Export only every Nth frame of each sequence.")] = 1,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
-    """Write frames for other tools, in a layout that imports again. The same command resumes."""
+    """Export frames as PNG files or point clouds. If it is interrupted, run it again to resume."""
     from ..core.cluster import Cluster
     from ..datasets.export import export_dataset
 

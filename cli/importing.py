@@ -24,18 +24,34 @@ from .output import JsonFlag, print_json, print_table, reporting, say
 if TYPE_CHECKING:
     from ..core.geometry import Intrinsics
 
-app = Typer(help="Copy frames into a data set. The same command resumes.", no_args_is_help=True)
+app = Typer(
+    help="Import images and depth into a data set. If an import is interrupted, run it again to "
+    "resume.",
+    no_args_is_help=True,
+)
 
-DepthFolder = Annotated[Path | None, Option(help="The folder of depth, if it is another.")]
+DepthFolder = Annotated[
+    Path | None, Option(help="The folder of depth maps, if they are not beside the images.")
+]
 IntrinsicsText = Annotated[
     str | None,
-    Option(metavar="FX,FY,CX,CY", help="In pixels. By default, as the files state them."),
+    Option(
+        metavar="FX,FY,CX,CY",
+        help="The camera's focal lengths and principal point, in pixels. By default, they "
+        "are read from the files.",
+    ),
 ]
-Fov = Annotated[float | None, Option(help="Or the horizontal field of view, in degrees.")]
-Poses = Annotated[bool, Option(help="Read the poses that lie beside the frames, and check them.")]
+Fov = Annotated[
+    float | None, Option(help="The horizontal field of view in degrees, in place of --intrinsics.")
+]
+Poses = Annotated[
+    bool, Option(help="Read the camera poses beside the frames, and check them against the depth.")
+]
 DropCopies = Annotated[
     bool,
-    Option("--drop-copies", help="Leave out held-out frames that look like training frames."),
+    Option(
+        "--drop-copies", help="Leave frames out of val and test if they look like training frames."
+    ),
 ]
 _SCENES_SHOWN = 2
 
@@ -43,15 +59,18 @@ _SCENES_SHOWN = 2
 @app.command()
 def kitti(
     raw: Annotated[
-        Path, Argument(help="Raw drives, val_selection_cropped, or the object benchmark.")
+        Path,
+        Argument(
+            help="The folder of the raw drives, val_selection_cropped or the object benchmark."
+        ),
     ],
     dataset: DatasetArgument,
     depth: DepthFolder = None,
     ground_truth: Annotated[
         str | None,
         Option(
-            help="annotated, the default for drives; lidar, the default for the object benchmark; "
-            "or lidar-classic, as monodepth2 projects it."
+            help="The source of depth: annotated (the default for drives), lidar (the default "
+            "for the object benchmark) or lidar-classic (as monodepth2 projects it)."
         ),
     ] = None,
     standard: Standard = None,
@@ -63,7 +82,7 @@ def kitti(
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """KITTI's colour cameras. A complete copy gets Eigen's split; any other, whole drives."""
+    """Import KITTI. A complete copy gets the Eigen split, and a partial one is split by drive."""
     from ..datasets.importers import import_kitti
 
     lists = by_role(train_list, val_list, test_list)
@@ -74,11 +93,21 @@ def kitti(
 @app.command()
 def nyu(
     source: Annotated[
-        Path, Argument(help="BTS's, DenseDepth's or FastDepth's folder, or the .mat.")
+        Path,
+        Argument(
+            help="The folder in BTS's, DenseDepth's or FastDepth's layout, or the labeled .mat "
+            "file."
+        ),
     ],
     dataset: DatasetArgument,
-    splits: Annotated[Path | None, Option(help="splits.mat, if it is not beside the .mat.")] = None,
-    filled: Annotated[bool, Option("--filled", help="Take the .mat's inpainted depth.")] = False,
+    splits: Annotated[
+        Path | None,
+        Option(help="The path of splits.mat, if it is not beside the labeled .mat file."),
+    ] = None,
+    filled: Annotated[
+        bool,
+        Option("--filled", help="Use the .mat file's inpainted depth instead of the raw depth."),
+    ] = False,
     standard: Standard = None,
     train_list: TrainList = None,
     val_list: ValList = None,
@@ -88,7 +117,7 @@ def nyu(
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """NYU Depth v2, divided into its official training and test rooms."""
+    """Import NYU Depth v2, with its official split into training and test rooms."""
     from ..datasets.importers import import_nyu
 
     lists = by_role(train_list, val_list, test_list)
@@ -106,7 +135,7 @@ def vkitti2(
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """Virtual KITTI 2. Whole scenes are held out, with all their variants."""
+    """Import Virtual KITTI 2. Whole scenes are held out, with all their variants."""
     from ..datasets.importers import import_vkitti2
 
     _run(partial(import_vkitti2, source, dataset, depth), scheduler, workers, json, drop_copies)
@@ -121,7 +150,7 @@ def middlebury(
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """Middlebury's stereo scenes, with depth from their disparity. All are for testing."""
+    """Import Middlebury's stereo scenes as test frames, with depth computed from disparity."""
     from ..datasets.importers import import_middlebury
 
     _run(partial(import_middlebury, source, dataset), scheduler, workers, json, drop_copies)
@@ -130,7 +159,7 @@ def middlebury(
 def _add_layout(name: str, summary: str) -> None:
     @app.command(name, help=summary)
     def command(
-        source: Annotated[Path, Argument(help="Its folder, or any part of it.")],
+        source: Annotated[Path, Argument(help="The folder to import, or any of its subfolders.")],
         dataset: DatasetArgument,
         intrinsics: IntrinsicsText = None,
         fov: Fov = None,
@@ -143,7 +172,7 @@ def _add_layout(name: str, summary: str) -> None:
         from ..datasets.importers import FolderSettings, import_folder, import_layout
 
         settings = FolderSettings(intrinsics=_camera(intrinsics), fov=fov, poses=poses)
-        if name == "carla":  # it has no folders of its own, only its way to pack depth
+        if name == "carla":  # CARLA has no folder layout, only a depth encoding
             importer = partial(import_folder, source, dataset, replace(settings, encoding=name))
         else:
             importer = partial(import_layout, name, source, dataset, settings)
@@ -151,17 +180,19 @@ def _add_layout(name: str, summary: str) -> None:
 
 
 for _name, _summary in {
-    "tartanair": "TartanAir 1 or 2, with poses. Whole environments are held out.",
-    "sunrgbd": "SUN RGB-D's raw depth, with each frame's camera.",
-    "hypersim": "Hypersim, with planar depth, each scene's camera, and poses.",
-    "diode": "DIODE, masked. Its val folder becomes the split test.",
-    "ibims": "iBims-1, masked. All frames are for testing.",
-    "movie-render-queue": "EXR files from Unreal Engine, with the pass WorldDepth.",
-    "airsim": "AirSim's recordings, with DepthPlanar or DepthPerspective.",
-    "carla": "Images beside CARLA's raw depth PNGs.",
-    "stray-scanner": "An iPhone's video and lidar, as that app records them.",
-    "record3d": "An iPhone's frames and lidar, as that app's EXR + JPG sequence.",
-    "polycam": "An iPhone's frames and lidar, as that app's raw data.",
+    "tartanair": "Import TartanAir 1 or 2, with poses. Whole environments are held out.",
+    "sunrgbd": "Import SUN RGB-D's raw depth, with each frame's intrinsics.",
+    "hypersim": "Import Hypersim, with planar depth, each scene's intrinsics, and poses.",
+    "diode": (
+        "Import DIODE, with its validity masks applied. Its val folder becomes the test split."
+    ),
+    "ibims": "Import iBims-1 as test frames, with its validity masks applied.",
+    "movie-render-queue": "Import Unreal Engine's EXR renders that have the WorldDepth pass.",
+    "airsim": "Import AirSim recordings that have DepthPlanar or DepthPerspective images.",
+    "carla": "Import images with CARLA's raw depth PNGs.",
+    "stray-scanner": "Import iPhone video and lidar depth from the Stray Scanner app.",
+    "record3d": "Import iPhone frames and lidar depth from Record3D's EXR + JPG export.",
+    "polycam": "Import iPhone frames and lidar depth from Polycam's raw data export.",
 }.items():
     _add_layout(_name, _summary)
 
@@ -177,46 +208,73 @@ def folder(
         str | None,
         Option(
             metavar="UNITS|unknown",
-            help="Units per metre, such as 1000 for mm; or unknown, if each map has its own scale.",
+            help="The depth files' units per metre, such as 1000 for millimetres. Use unknown if "
+            "each map is only correct up to its own scale factor.",
         ),
     ] = None,
     listing: Annotated[
-        Path | None, Option("--list", help="A file with an image and its depth on each line.")
+        Path | None,
+        Option(
+            "--list", help="A text file with the paths of an image and its depth map on each line."
+        ),
     ] = None,
     sky: Annotated[
-        float | None, Option(help="Stored values from this one on are sky, such as 65535 or inf.")
+        float | None,
+        Option(help="Treat stored values at or above this one as sky, such as 65535 or inf."),
     ] = None,
     holes: Annotated[
-        float | None, Option(help="Stored values from this one on are no measurement.")
+        float | None, Option(help="Treat stored values at or above this one as missing depth.")
     ] = None,
     min_confidence: Annotated[
         float | None,
-        Option(min=0, help="Depth below this confidence becomes a hole. 0 also ignores masks."),
+        Option(
+            min=0,
+            help="Discard depth whose confidence is below this. With 0, masks are ignored too.",
+        ),
     ] = None,
     radial: Annotated[
-        bool, Option("--radial", help="The maps hold distance along the ray, not planar depth.")
+        bool,
+        Option(
+            "--radial", help="The maps hold distance along the ray. Convert it to planar depth."
+        ),
     ] = False,
     encoding: Annotated[
-        str | None, Option(help="For packed depth: carla, airsim, float16 or sunrgbd.")
+        str | None,
+        Option(help="How the depth files are encoded: carla, airsim, float16 or sunrgbd."),
     ] = None,
     intrinsics: IntrinsicsText = None,
     fov: Fov = None,
     poses: Poses = True,
-    baseline: Annotated[float | None, Option(help="In metres, if the maps hold disparity.")] = None,
-    disparity_offset: Annotated[float, Option(help="Pixels to add to it: Middlebury's doffs.")] = 0,
+    baseline: Annotated[
+        float | None, Option(help="The stereo baseline in metres, if the maps hold disparity.")
+    ] = None,
+    disparity_offset: Annotated[
+        float, Option(help="Pixels to add to each disparity, like Middlebury's doffs.")
+    ] = 0,
     protocol: Annotated[
-        str, Option(help="Such as nyu: it gives the frames their valid window and usual protocol.")
+        str,
+        Option(
+            help="The default evaluation protocol for these frames. With nyu, their white border "
+            "is also left out of training."
+        ),
     ] = "full",
     drop_copies: DropCopies = False,
     allow_alike: Annotated[
         bool,
-        Option("--allow-alike", help="These frames are no copies, though they may look alike."),
+        Option(
+            "--allow-alike",
+            help="Do not treat these frames as duplicates of each other, even if they look "
+            "alike, as with a fixed camera.",
+        ),
     ] = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     json: JsonFlag = False,
 ) -> None:
-    """Your own recording, with its depth, cameras and poses. Known layouts are recognised."""
+    """Import your own images or video, with any depth, intrinsics and poses beside them.
+
+    A folder in one of the other importers' layouts, except KITTI's and NYU's, is recognised.
+    """
     from ..datasets.importers import FolderSettings, import_folder
 
     scale: Any = depth_scale and depth_scale.strip().lower()
@@ -269,7 +327,7 @@ def _run(
         print_table(
             f"{imported.frames} frames, {imported.frames_with_depth} with depth "
             f"({imported.ground_truth})",
-            ["split", "frames", "scenes", "such as"],
+            ["split", "frames", "scenes", "example scenes"],
             [
                 (
                     split,
@@ -281,4 +339,7 @@ def _run(
             ],
         )
     if list(imported.scenes) == ["train"]:
-        say("All these frames are for training. `depthcue dataset split` holds some out.")
+        say(
+            "All these frames are in the train split. Run `depthcue dataset split` to hold some "
+            "out."
+        )

@@ -1,1 +1,1 @@
-"""What every stage needs: errors, progress, geometry, images, devices and the cluster."""
+"""Code that every stage shares: errors, progress, geometry, image files, devices and dask."""

@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between stages. docs/conventions.md gives their meaning."""
+"""Type names for the arrays that pass between stages. See docs/conventions.md."""
 
 from typing import Any, NamedTuple
 
@@ -13,5 +13,7 @@ Size = tuple[int, int]  # height, width
 
 
 class Estimate(NamedTuple):
+    """A model's prediction for one image."""
+
     depth: Depth
-    peak: float  # the farthest value before it was clamped to the model's range
+    peak: float  # the largest predicted depth, before it was clamped to the model's range

@@ -1,4 +1,4 @@
-"""Running one task a shard on dask.distributed."""
+"""Running one task per shard, in this process or on dask.distributed."""
 
 import logging
 import os
@@ -20,19 +20,22 @@ if TYPE_CHECKING:
     from distributed import Client, WorkerPlugin
 
 
-_SMALL_JOB_FRAMES = 100  # done sooner than a cluster would start
-_WORKER_BYTES = 2 * 2**30  # room for a shard and a network
-_MOST_FAILURES = 10
+_SMALL_JOB_FRAMES = 100  # a job this small finishes before a cluster would have started
+_WORKER_BYTES = 2 * 2**30  # enough for one shard and one network
+_MAX_FAILURES = 10
 _CONNECT_SECONDS = 5
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_has_own_gpu = threading.Event()  # set on a local worker that sees one GPU alone
+_has_own_gpu = threading.Event()  # set on a local worker that sees only its own GPU
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where tasks run: a scheduler's address, so many local workers, or what suits the job.
+    """Where tasks run. By default, the number of local workers is chosen to suit the job.
 
-    A single worker is this process. Networks run on `device`; by default, on the best there is.
+    Attributes:
+        scheduler: The HOST:PORT of a running dask scheduler, to use instead of local workers.
+        workers: The number of local worker processes. With 1, tasks run in this process.
+        device: The PyTorch device for networks. By default, the best one available.
     """
 
     scheduler: str | None = None
@@ -54,19 +57,31 @@ def run_shards[Task](
     runs_networks: bool = False,
     unit: str = "frames",
 ) -> None:
-    """Run `work`, which returns how many of the `frames` it did, and is safe to repeat.
+    """Call `work` on every task, in parallel where that pays, and report progress.
 
-    A shard with bad input does not stop the others; its error is raised once they are stored.
+    A task that raises `DepthcueError` does not stop the others. Its error is raised at the end.
+
+    Args:
+        work: Does one task and returns how many frames it handled. It must be safe to repeat.
+        tasks: The arguments of `work`, usually one per shard. They must be picklable.
+        title: The label of the progress bar.
+        frames: The total that the return values of `work` add up to.
+        cluster: Where to run the tasks.
+        report: Receives the progress.
+        runs_networks: Whether to start one local worker per GPU, and give each its own.
+        unit: What `frames` counts, for the progress bar.
     """
     if not tasks:
         return
     is_small = (unit == "frames" and frames <= _SMALL_JOB_FRAMES) or len(tasks) == 1
-    here = not cluster.scheduler and (cluster.workers == 1 or (is_small and not cluster.workers))
+    in_process = not cluster.scheduler and (
+        cluster.workers == 1 or (is_small and not cluster.workers)
+    )
     done, failures = 0, []
     report(Status(title, done, frames, unit))
     outcomes = (
         (_attempt(work, task) for task in tasks)
-        if here
+        if in_process
         else _on_workers(work, tasks, cluster, runs_networks, report)
     )
     with closing(outcomes):
@@ -76,7 +91,7 @@ def run_shards[Task](
                 report(Status(title, done, frames, unit))
             else:
                 failures.append(outcome)
-                if len(failures) == _MOST_FAILURES:
+                if len(failures) == _MAX_FAILURES:
                     break
     if failures:
         problems = sorted({failure.problem for failure in failures})
@@ -84,9 +99,9 @@ def run_shards[Task](
 
 
 def task_device(name: str | None) -> str | None:
-    """What the cluster's device is called where this task runs.
+    """Translate `Cluster.device` into the device name to use inside a task.
 
-    A local worker sees only its own GPU, whatever number that has in the process that started it.
+    A local worker sees only its own GPU, so "cuda:1" in the parent process is "cuda" there.
     """
     return "cuda" if _has_own_gpu.is_set() and (name or "cuda").startswith("cuda") else name
 
@@ -127,14 +142,15 @@ def _on_workers[Task](
                 yield future.result()
             except KilledWorker:
                 yield DepthcueError(
-                    "Workers died on a shard again and again, most likely for lack of memory.",
-                    "Run the command again with fewer --workers: finished shards are kept.",
+                    "The workers died repeatedly on one shard, most likely because they ran out "
+                    "of memory.",
+                    "Run the command again with fewer --workers. Finished shards are kept.",
                 )
             except CancelledError, CommClosedError:
                 raise DepthcueError(
-                    f"The dask scheduler at {cluster.scheduler or 'this machine'} has stopped, "
-                    "or the connection to it is lost.",
-                    "Run the same command again to resume: finished shards are kept.",
+                    f"The dask scheduler at {cluster.scheduler or 'this machine'} has stopped, or "
+                    "the connection to it was lost.",
+                    "Run the same command again to resume. Finished shards are kept.",
                 ) from None
 
 
@@ -149,15 +165,15 @@ def _connect(address: str, report: Report) -> Iterator[Client]:
             f"No dask scheduler answers at {address}.",
             "Start one with `dask scheduler`, check its HOST:PORT, or leave out --scheduler.",
         ) from None
-    with _client_errors_unlogged(), client:
+    with _client_errors_muted(), client:
         if not client.nthreads():
             report(Status(f"Waiting for workers to join (`dask worker --nthreads 1 {address}`)."))
         yield client
 
 
 @contextmanager
-def _client_errors_unlogged() -> Iterator[None]:
-    """Dask's client logs tracebacks for a lost scheduler, which we report in one line."""
+def _client_errors_muted() -> Iterator[None]:
+    """Hide the tracebacks that dask logs for a lost scheduler, which we report in one line."""
 
     def is_no_error(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR
@@ -186,7 +202,7 @@ def _start(workers: int, gpus: list[str]) -> Iterator[Client]:
     with ExitStack() as stack:
         stack.enter_context(_restoring_thread_variables())
         stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": threads}))
-        with _interrupts_held_back():
+        with _sigint_blocked():
             local = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -204,10 +220,10 @@ def _start(workers: int, gpus: list[str]) -> Iterator[Client]:
 
 
 @contextmanager
-def _interrupts_held_back() -> Iterator[None]:
-    """Processes that are started meanwhile never get Ctrl-C, so none prints a traceback for it.
+def _sigint_blocked() -> Iterator[None]:
+    """Block Ctrl-C, so that the workers started here inherit that and print no tracebacks.
 
-    This process gets it, and stops them. Windows cannot hold a signal back.
+    The parent process still gets Ctrl-C afterwards, and stops them. Windows cannot block signals.
     """
     if not hasattr(signal, "pthread_sigmask"):
         yield
@@ -232,24 +248,24 @@ def _restoring_thread_variables() -> Iterator[None]:
 
 
 def _one_gpu_each(gpus: list[str]) -> WorkerPlugin:
-    """A plugin, so that a worker that is restarted takes its GPU again."""
+    """Give each worker one GPU. As a plugin, this also applies to a worker that is restarted."""
     from distributed import Worker, WorkerPlugin  # pickling the class evaluates its annotations
 
     class OneGpuEach(WorkerPlugin):
         def setup(self, worker: Worker) -> None:
             number: Any = worker.name  # a local cluster numbers its workers from 0
-            _take_gpu(gpus[number % len(gpus)])
+            _use_gpu(gpus[number % len(gpus)])
 
     return OneGpuEach()
 
 
-def _take_gpu(gpu: str) -> None:
+def _use_gpu(gpu: str) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     _has_own_gpu.set()
 
 
 def _gpus_for(device: str | None) -> list[str]:
-    """Those that local workers share out, as CUDA_VISIBLE_DEVICES names them."""
+    """List the GPUs for the local workers, by their names in CUDA_VISIBLE_DEVICES."""
     import torch
 
     from .devices import named_device
@@ -262,7 +278,8 @@ def _gpus_for(device: str | None) -> list[str]:
         return gpus
     if number not in map(str, range(count)):
         raise DepthcueError(
-            f"There is no device 'cuda:{number}' here.",
-            f"GPUs count from 0, and {count} are visible. Name another, or leave out --device.",
+            f"There is no device 'cuda:{number}' on this machine. It has {count} visible GPUs, "
+            "which are numbered from 0.",
+            "Pass one of those to --device, or leave the option out.",
         )
     return [gpus[int(number)]]

@@ -17,7 +17,11 @@ _EXR_CHANNELS = ("Z", "Y", "V", "R")
 
 
 def read_depth_file(path: Path, allow_8_bit: bool = False) -> Array:
-    """One channel, usually of 16 bits or more, in the file's own type and unit."""
+    """Read a PNG, PGM, npy, PFM, EXR or TIFF depth map as a height x width array.
+
+    The values keep the file's dtype and unit. Colour-mapped images are refused, and so are 8-bit
+    ones unless `allow_8_bit` is set.
+    """
     readers = {".npy": read_npy, ".pfm": _read_pfm, ".exr": _read_exr}
     values = readers.get(path.suffix.lower(), read_unchanged)(path)
     if (
@@ -32,17 +36,20 @@ def read_depth_file(path: Path, allow_8_bit: bool = False) -> Array:
     if values.ndim != 2 or values.dtype.kind not in "uif" or is_coarse:
         kind = "colour-mapped" if values.shape[2:] in [(3,), (4,)] else "8-bit"
         raise DepthcueError(
-            f"{path} is not measured depth: it holds {values.dtype} of shape {values.shape}, "
-            f"as {kind} previews do.",
-            "Use the original depth file, of 16 bits or floats, not a picture of it. Grey maps "
-            "that are right up to a scale can be imported with --depth-scale unknown, and CARLA's "
-            "with --encoding carla.",
+            f"{path} is not measured depth: it holds {values.dtype} values of shape "
+            f"{values.shape}, as {kind} previews do.",
+            "Use the original 16-bit or floating-point depth file. If these are grey maps that "
+            "are correct up to a scale factor, import them with --depth-scale unknown. If they "
+            "come from CARLA, use --encoding carla.",
         )
     return values
 
 
 def write_depth_png(path: Path, depth: Depth, units: float = PNG_UNITS) -> None:
-    """At so many units a metre. As in KITTI's files, 0 stands for sky and all that does not fit."""
+    """Write height x width depth in metres as a 16-bit PNG with `units` steps per metre.
+
+    As in KITTI's files, sky and depths that do not fit into 16 bits are written as 0.
+    """
     values = np.rint(depth * units)
     write_png(path, np.where(values <= 65535, values, 0).astype(np.uint16))
 
@@ -50,11 +57,15 @@ def write_depth_png(path: Path, depth: Depth, units: float = PNG_UNITS) -> None:
 def write_ply(
     path: Path, rgb: Rgb, depth: Depth, camera: Intrinsics, pose: Array | None = None
 ) -> None:
-    """A coloured point for each measured pixel, in metres: in the world if there is a pose."""
+    """Write a coloured point cloud with one point, in metres, for each pixel that has depth.
+
+    The points are in world coordinates if a 4 x 4 camera-to-world `pose` is given, and otherwise in
+    camera coordinates.
+    """
     points = unproject(depth, camera)
     measured = ~np.isnan(points[..., 2])
-    vertices = np.empty(measured.sum(), [("place", "<f4", 3), ("colour", "u1", 3)])
-    vertices["place"] = points[measured] if pose is None else transform(points[measured], pose)
+    vertices = np.empty(measured.sum(), [("position", "<f4", 3), ("colour", "u1", 3)])
+    vertices["position"] = points[measured] if pose is None else transform(points[measured], pose)
     vertices["colour"] = rgb[measured]
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
     header += [f"property float {axis}" for axis in "xyz"]
@@ -83,7 +94,8 @@ def _read_exr(path: Path) -> Array:
     named = [name for end in _EXR_CHANNELS for name in channels if name.split(".")[-1] == end]
     if len(channels) > 1 and not named:
         raise DepthcueError(
-            f"{path} has the channels {', '.join(channels)}; which is depth is not clear.",
-            "Save depth alone, or as the channel Z.",
+            f"{path} has the channels {', '.join(channels)}, and it is not clear which one holds "
+            "depth.",
+            "Save depth as the file's only channel, or name its channel Z.",
         )
     return np.asarray(channels[(named or list(channels))[0]])

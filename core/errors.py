@@ -1,11 +1,16 @@
-"""The error that users are meant to see."""
+"""The error type for problems that the user can fix."""
 
 
 class DepthcueError(Exception):
-    """A problem that the user can mend. The CLI shows it without a traceback."""
+    """A problem that the user can fix. The command line shows it without a traceback.
+
+    Attributes:
+        problem: What is wrong, with the value or file that caused it.
+        fix: What the user should do about it.
+    """
 
     def __init__(self, problem: str, fix: str) -> None:
-        super().__init__(problem, fix)  # both in args, so that it survives the trip from a worker
+        super().__init__(problem, fix)  # both are in args, so that the error can be pickled
         self.problem = problem
         self.fix = fix
 
@@ -14,5 +19,5 @@ class DepthcueError(Exception):
 
 
 def first_line(error: BaseException) -> str:
-    """Of a library's message, which may be long or empty."""
+    """Return the first line of an exception's message, or its type's name if it has none."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

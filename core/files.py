@@ -1,4 +1,4 @@
-"""Local files that survive a kill, and that have one writer."""
+"""Atomic writes, locks and other helpers for local files."""
 
 import hashlib
 import json
@@ -16,7 +16,10 @@ from .errors import DepthcueError
 
 @contextmanager
 def atomic_write(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
-    """A scratch path to write to, which takes the place of `path` only once it is whole."""
+    """Yield a temporary path, and rename it to `path` when the block finishes without an error.
+
+    Set `keep_suffix` for libraries that choose the file format by the suffix.
+    """
     scratch = path.with_name(path.name + ".partial" + path.suffix * keep_suffix)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -27,7 +30,7 @@ def atomic_write(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
 
 
 def write_file(path: Path, content: bytes | str) -> None:
-    """Whole or not at all. Text becomes UTF-8."""
+    """Write a file atomically. Text is encoded as UTF-8."""
     with atomic_write(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
@@ -38,12 +41,17 @@ def require_file(path: Path) -> None:
 
 
 def refuse_existing(*paths: Path, overwrite: bool) -> None:
+    """Raise if one of the paths exists, unless `overwrite` is set."""
     if not overwrite and (taken := next((path for path in paths if path.exists()), None)):
         raise DepthcueError(f"{taken} exists already.", "Choose another name, or add --overwrite.")
 
 
 def files_under(root: Path, skipping: Set[str] = frozenset()) -> list[Path]:
-    """All but hidden files, by absolute paths. It follows links, which big data sets often use."""
+    """List the absolute paths of all files under `root`, in no particular order.
+
+    Hidden files and the folders named in `skipping` are left out. Symbolic links are followed,
+    because large data sets often use them.
+    """
     if not root.is_dir():
         raise DepthcueError(f"There is no folder {root}.", "Check the path.")
     files, seen = [], set()
@@ -62,7 +70,7 @@ def files_under(root: Path, skipping: Set[str] = frozenset()) -> list[Path]:
 
 
 def natural_order(text: object) -> list[str | int]:
-    """A sort key by which 9.png comes before 10.png."""
+    """A sort key that puts 9.png before 10.png."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(text)))]
 
 
@@ -72,18 +80,29 @@ def write_json(path: Path, data: Any) -> None:
 
 @contextmanager
 def claim_folder(folder: Path, marker: str, what: str) -> Iterator[None]:
-    """Be the only writer of a folder that is new, empty, or known for ours by the file `marker`."""
-    ours = {"lock", f"{marker}.partial"}  # what a kill can leave before the marker is there
+    """Lock an output folder, and refuse it if it holds files that are not ours.
+
+    Args:
+        folder: It must be new, empty, or contain `marker`.
+        marker: The name of the file that identifies this kind of output. The caller writes it.
+        what: Describes the output in the error message, as in "an export".
+    """
+    ours = {"lock", f"{marker}.partial"}  # a killed job can leave these without the marker
     is_unmarked = folder.exists() and not (folder / marker).exists()
     if is_unmarked and (folder.is_file() or {path.name for path in folder.iterdir()} - ours):
-        raise DepthcueError(f"{folder} exists, and is not {what}.", "Choose another --out.")
+        raise DepthcueError(
+            f"{folder} exists, and is not {what}.", "Pass a new or empty folder to --out."
+        )
     with exclusive_lock(folder / "lock", of=folder):
         yield
 
 
 @contextmanager
 def exclusive_lock(lock_file: Path, of: object, wait: bool = False) -> Iterator[None]:
-    """Hold an OS lock. It dies with its process, so a kill leaves nothing to clean up."""
+    """Hold an operating-system lock, which is released even if the process is killed.
+
+    If another process holds it, wait for it with `wait`, or else raise an error that names `of`.
+    """
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file, blocking=wait)
     try:
@@ -99,5 +118,5 @@ def exclusive_lock(lock_file: Path, of: object, wait: bool = False) -> Iterator[
 
 
 def fingerprint(data: Any) -> str:
-    """A short name for plain data, the same on every machine."""
+    """Hash JSON-compatible data to 12 hexadecimal digits, identically on every machine."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]

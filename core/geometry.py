@@ -20,13 +20,17 @@ class Intrinsics:
 
     @classmethod
     def from_fov(cls, size: Size, horizontal_degrees: float) -> Intrinsics:
+        """A camera with square pixels and a central principal point, for a (height, width)."""
         height, width = size
         focal = width / (2 * math.tan(math.radians(horizontal_degrees) / 2))
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
 
 
 def unproject(depth: Depth, camera: Intrinsics) -> Array:
-    """Each pixel's point in camera coordinates, height x width x 3; NaN for holes and sky."""
+    """Turn height x width planar depth into height x width x 3 points in camera coordinates.
+
+    Pixels without depth and sky pixels become NaN.
+    """
     rows, columns = np.indices(depth.shape)
     z = np.where(np.isfinite(depth) & (depth > 0), depth, np.nan)
     x, y = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy
@@ -34,25 +38,25 @@ def unproject(depth: Depth, camera: Intrinsics) -> Array:
 
 
 def scale_to_median(depth: Depth, median: float) -> Depth:
-    """Depth that is known only up to a scale, brought to a common one."""
+    """Scale a depth map of unknown scale so that its valid pixels have the given median."""
     measured = depth[(depth > 0) & np.isfinite(depth)]
     return depth * np.float32(median / np.median(measured)) if measured.size else depth
 
 
 def project(points: Array, camera: Intrinsics) -> Array:
-    """The pixel (column, row) of each point in camera coordinates."""
+    """Project ... x 3 points in camera coordinates to ... x 2 pixel positions (column, row)."""
     pixels: Array = points[..., :2] / points[..., 2:] * (camera.fx, camera.fy)
     return np.add(pixels, (camera.cx, camera.cy))
 
 
 def transform(points: Array, pose: Pose) -> Array:
-    """Points moved by a 4 x 4 rigid transform."""
+    """Apply a 4 x 4 rigid transform to ... x 3 points."""
     moved: Array = points @ pose[:3, :3].T + pose[:3, 3]
     return moved
 
 
 class Window(NamedTuple):
-    """A part of a frame, in pixels."""
+    """A rectangular region of an image, in pixels."""
 
     top: int
     left: int
@@ -61,23 +65,26 @@ class Window(NamedTuple):
 
     @classmethod
     def whole(cls, size: Size) -> Window:
+        """The window that covers an image of this (height, width)."""
         return cls(0, 0, *size)
 
     @classmethod
     def from_bounds(cls, rows: tuple[float, float], columns: tuple[float, float]) -> Window:
-        """From starts and stops, which are truncated."""
+        """Make a window from (start, stop) pairs, which are truncated to whole pixels."""
         top, bottom, left, right = map(int, (*rows, *columns))
         return cls(top, left, max(1, bottom - top), max(1, right - left))
 
     def intersection(self, other: Window) -> Window:
+        """The region that both windows cover. It is at least one pixel high and wide."""
         top, left = max(self.top, other.top), max(self.left, other.left)
         bottom, right = (min(each[k] + each[k + 2] for each in (self, other)) for k in (0, 1))
         return Window.from_bounds((top, bottom), (left, right))
 
     def extract(self, image: Array) -> Array:
+        """Return this region of a height x width (x channels) array, as a view."""
         return image[self.top : self.top + self.height, self.left : self.left + self.width]
 
     def padded_to(self, size: Size, values: Array) -> Array:
-        """A map of this window as one of a whole frame of that size, with its edge repeated."""
+        """Pad a 2D map of this window to the full image `size`, by repeating its edges."""
         below, right = size[0] - self.top - self.height, size[1] - self.left - self.width
         return np.pad(values, ((self.top, below), (self.left, right)), "edge")

@@ -1,4 +1,7 @@
-"""Image files in and out. Bytes pass through Python, as OpenCV fails on some Windows paths."""
+"""Reading, writing and resizing images.
+
+Python opens the files and OpenCV only decodes them, because it fails on some Windows paths.
+"""
 
 import math
 import warnings
@@ -18,33 +21,35 @@ from .files import require_file, write_file
 
 _HEIF_SUFFIXES = ".heic", ".heif"
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", *_HEIF_SUFFIXES)
-MOST_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000
 NPY_ERRORS = ValueError, EOFError, SyntaxError, TypeError, TokenError  # from a damaged header
 
 
 @dataclass(frozen=True)
 class Header:
-    """What a picture's file tells without being decoded."""
+    """What can be learned from an image file without decoding its pixels."""
 
-    size: Size  # as `read_rgb` will give it
-    is_deep: bool  # one channel, of more than 8 bits
-    orientation: int  # EXIF's; 1 is upright, and 5 to 8 swap the sides
-    focal: float | None  # in pixels, by EXIF
+    size: Size  # (height, width), after the EXIF rotation that `read_rgb` applies
+    is_deep: bool  # whether it has one channel of more than 8 bits, as depth maps do
+    orientation: int  # the EXIF tag: 1 is upright, and 5 to 8 swap height and width
+    focal: float | None  # the focal length in pixels, if the EXIF tags give it
 
 
 def read_header(path: Path) -> Header:
+    """Read an image's size and EXIF data. Images of more than `MAX_PIXELS` are refused."""
     require_file(path)
-    too_large = DepthcueError(f"{path} has more than {MOST_PIXELS:,} pixels.", "Shrink it.")
+    too_large = DepthcueError(f"{path} has more than {MAX_PIXELS:,} pixels.", "Resize it first.")
     try:
-        with warnings.catch_warnings(action="ignore"), _opened(path) as image:
-            # Pillow's own method for PNG decodes the whole picture, in search of a late tag.
+        with warnings.catch_warnings(action="ignore"), _open_with_pillow(path) as image:
+            # Pillow's PNG override of getexif decodes the whole image, to look for a tag at its
+            # end.
             exif, (width, height), mode = Image.Image.getexif(image), image.size, image.mode
             focal = _exif_focal(exif.get_ifd(ExifTags.IFD.Exif), width, height)
     except Image.DecompressionBombError:
         raise too_large from None
     except OSError, ValueError, SyntaxError, TypeError:
         raise unreadable(path) from None
-    if width * height > MOST_PIXELS:
+    if width * height > MAX_PIXELS:
         raise too_large
     orientation = exif.get(ExifTags.Base.Orientation) or 1
     size = (width, height) if orientation in range(5, 9) else (height, width)
@@ -52,23 +57,24 @@ def read_header(path: Path) -> Header:
 
 
 def read_rgb(path: Path) -> Rgb:
-    """Any picture as 8-bit RGB, turned as its EXIF tag says."""
+    """Read an image as height x width x 3 uint8 RGB, rotated upright by its EXIF tag."""
     if path.suffix.lower() not in _HEIF_SUFFIXES:
         return _decode(path, cv2.IMREAD_COLOR_RGB)
     require_file(path)
     try:
-        with _opened(path) as image:
+        with _open_with_pillow(path) as image:
             return np.array(ImageOps.exif_transpose(image).convert("RGB"))
     except OSError, ValueError, EOFError, SyntaxError, RuntimeError:
         raise unreadable(path) from None
 
 
 def read_unchanged(path: Path) -> Array:
+    """Read an image with its stored dtype and channels. Colour is in OpenCV's BGR order."""
     return _decode(path, cv2.IMREAD_UNCHANGED)
 
 
 def read_whole_numbers(path: Path, bits: int = 16) -> Array:
-    """A one-channel picture of so many bits, exactly as stored."""
+    """Read a one-channel image of `bits` bits as height x width unsigned integers, unscaled."""
     image = read_unchanged(path)
     if image.dtype != f"uint{bits}" or image.ndim != 2:
         raise DepthcueError(
@@ -79,51 +85,58 @@ def read_whole_numbers(path: Path, bits: int = 16) -> Array:
 
 
 def read_npy(path: Path, *, lazily: bool = False) -> Array:
+    """Read a NumPy file without pickles. With `lazily`, the result is a read-only memory map."""
     require_file(path)
     try:
-        mapped = np.lib.format.open_memmap(path, "r")  # unlike np.load, it trusts no stated size
+        # np.load would allocate any size in the header
+        mapped = np.lib.format.open_memmap(path, "r")
     except NPY_ERRORS:
         raise unreadable(path) from None
     return mapped if lazily else np.array(mapped)
 
 
 def write_png(path: Path, image: Array) -> None:
-    """Write 8-bit RGB, or one channel of 8 or 16 bits."""
+    """Write height x width x 3 uint8 RGB, or height x width uint8 or uint16, as a PNG."""
     write_file(path, encode_image(image, ".png"))
 
 
 def encode_image(image: Array, suffix: str) -> bytes:
+    """Encode an RGB or one-channel image in the format of a suffix such as ".png"."""
     if image.ndim == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
     return cv2.imencode(suffix, image)[1].tobytes()
 
 
 def resize(image: Array, size: Size) -> Array:
-    """Average when shrinking, interpolate when enlarging. Not for measured depth or labels."""
+    """Resize to (height, width), with area averaging to shrink and bilinear to enlarge.
+
+    Use `resize_nearest` for ground-truth depth and labels, whose values must not be blended.
+    """
     if image.shape[:2] == size:
         return image
     shrinking = size[0] < image.shape[0] and size[1] < image.shape[1]
     method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-    if shrinking and image.shape[2:] > (4,):  # more channels than OpenCV averages
+    if shrinking and image.shape[2:] > (4,):  # OpenCV averages at most four channels at once
         return np.dstack([resize(image[..., i : i + 4], size) for i in range(0, image.shape[2], 4)])
     return cv2.resize(image, size[::-1], interpolation=method).reshape(size + image.shape[2:])
 
 
 def resize_nearest(values: Array, size: Size) -> Array:
-    """The nearest pixel of each new one, for depth and labels."""
+    """Resize to (height, width) by nearest neighbour, which suits depth and labels."""
     if values.shape[:2] == size:
         return values
     return cv2.resize(values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def unreadable(path: Path) -> DepthcueError:
+    """Make the error for an image or array file that cannot be decoded."""
     return DepthcueError(
-        f"{path} is cut short, damaged or not a picture.",
-        "Replace it with a whole copy in a usual format, or move it away, and try again.",
+        f"{path} is cut short, damaged or not an image.",
+        "Replace it with a complete copy in a common format, or move it away, and try again.",
     )
 
 
-def _opened(path: Path) -> Image.Image:
+def _open_with_pillow(path: Path) -> Image.Image:
     if path.suffix.lower() in _HEIF_SUFFIXES:  # OpenCV cannot read what phones save
         from pillow_heif import register_heif_opener
 
@@ -132,7 +145,7 @@ def _opened(path: Path) -> Image.Image:
 
 
 def _exif_focal(tags: Mapping[int, Any], width: int, height: int) -> float | None:
-    """From the 35 mm equivalent, or else from the lens and the sensor's pixels."""
+    """The focal length in pixels, from the 35 mm equivalent or else from the pixel pitch."""
     names = ExifTags.Base
     if equivalent := tags.get(names.FocalLengthIn35mmFilm):
         return float(equivalent) * math.hypot(width, height) / math.hypot(36, 24)

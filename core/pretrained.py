@@ -1,4 +1,4 @@
-"""Pretrained networks from the Hugging Face hub or a folder. Loading one runs none of its code."""
+"""Loading pretrained networks from the Hugging Face hub or a folder, without running their code."""
 
 import hashlib
 import threading
@@ -21,7 +21,7 @@ _loading = threading.RLock()
 def load_once[**Arguments, Loaded](
     load: Callable[Arguments, Loaded],
 ) -> Callable[Arguments, Loaded]:
-    """Load once a process, also where a worker has several threads."""
+    """Cache a loader, with a lock so that several threads do not load the same network twice."""
     cached: Any = cache(load)
 
     @wraps(load)
@@ -34,13 +34,18 @@ def load_once[**Arguments, Loaded](
 
 
 def absolute_if_path(name: str) -> str:
-    """A path made absolute, so that workers and later commands find it; any other name as it is."""
+    """Make `name` absolute if it is an existing path, so that workers can find it."""
     return str(Path(name).resolve()) if name and Path(name).exists() else name
 
 
 @contextmanager
 def using_transformers(name: str, alternative: str) -> Iterator[Any]:
-    """Yields `transformers`, and turns its failures into errors that name the alternative."""
+    """Yield the `transformers` module, and turn its loading errors into `DepthcueError`.
+
+    Args:
+        name: The model that is being loaded: a hub id or a folder.
+        alternative: What else the user could do, as a clause that ends the error message.
+    """
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -50,15 +55,18 @@ def using_transformers(name: str, alternative: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         suspect = "the name and the connection to huggingface.co"
         if Path(name).exists():
-            suspect = "that it is a whole model of the right kind"
+            suspect = "that the folder holds a complete model of the right kind"
         raise DepthcueError(
             f"Cannot load {name}: {first_line(error)}", f"Check {suspect}, or {alternative}."
         ) from None
 
 
-def load_weights(kind: Any, name: str, **options: Any) -> Any:
-    """Inside `using_transformers`: a frozen float32 network with no weight left random."""
-    network, notes = kind.from_pretrained(
+def load_weights(model_class: Any, name: str, **options: Any) -> Any:
+    """Load a frozen float32 network, and refuse it if any weight would be left random.
+
+    Call it inside `using_transformers`. The `options` go to `model_class.from_pretrained`.
+    """
+    network, info = model_class.from_pretrained(
         name,
         dtype="float32",
         trust_remote_code=False,
@@ -67,12 +75,12 @@ def load_weights(kind: Any, name: str, **options: Any) -> Any:
         **options,
     )
     # Many checkpoints come without a pooler, and we use none.
-    unfit = [key for key in notes["missing_keys"] if not key.startswith("pooler.")]
-    if unfit := sorted([*unfit, *(key for key, *_ in notes["mismatched_keys"])]):
+    unloaded = [key for key in info["missing_keys"] if not key.startswith("pooler.")]
+    if unloaded := sorted([*unloaded, *(key for key, *_ in info["mismatched_keys"])]):
         raise DepthcueError(
-            f"The keys of {name} do not fit a {type(network).__name__}: "
-            f"{len(unfit)} weights are missing or of another shape, such as {unfit[0]}.",
-            "Name a model of that kind, whose weights belong to its config.json.",
+            f"The keys of {name} do not fit a {type(network).__name__}: {len(unloaded)} weights "
+            f"are missing or have another shape, such as {unloaded[0]}.",
+            "Use a model of that architecture, whose weights match its config.json.",
         )
     if getattr(network, "pooler", None):
         network.pooler = None
@@ -80,13 +88,14 @@ def load_weights(kind: Any, name: str, **options: Any) -> Any:
 
 
 def weights_digest(*networks: nn.Module) -> str:
-    """Sorted by content, so that a release of a library may rename or reorder the weights."""
+    """Hash the networks' parameters by value, so that renaming or reordering them has no effect."""
     tensors = (p.detach().cpu().contiguous() for each in networks for p in each.parameters())
     parts = sorted(hashlib.sha256(tensor.numpy().data).digest() for tensor in tensors)
     return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
 
 
 def file_digest(path: Path) -> str:
+    """Return the first 12 hexadecimal digits of a file's SHA-256."""
     require_file(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""How library code tells its caller what it is doing, without printing."""
+"""Progress reporting. Library code calls a `Report` function instead of printing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Status:
-    """`done` of `total` units of the work named by `text`; without a total, a plain message."""
+    """A progress update: `done` of `total` units of the work that `text` names.
+
+    Without a `total`, it is a plain message.
+    """
 
     text: str
     done: int = 0
@@ -19,4 +22,4 @@ Report = Callable[[Status], None]
 
 
 def silent(status: Status) -> None:
-    """The report for callers who do not listen."""
+    """A `Report` that ignores every update."""

@@ -1,4 +1,4 @@
-"""Tensors and plain data in one safetensors file, so that opening it runs no code."""
+"""Saving tensors and JSON data in one safetensors file. Opening it runs no code."""
 
 import json
 import zlib
@@ -18,16 +18,18 @@ FORMAT_VERSION = 2  # of runs
 
 
 class DamagedFileError(DepthcueError):
-    pass
+    """A tensor file cannot be parsed, or its checksum is wrong."""
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], data: dict[str, Any]) -> None:
+    """Atomically write named tensors and JSON-compatible `data`, with a checksum of both."""
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     text = json.dumps({"format_version": FORMAT_VERSION, **data})
     write_file(path, save(plain, {"depthcue": text, "crc32": _checksum(plain, text)}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read the tensors (on the CPU) and the data that `write_tensors` wrote."""
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -39,7 +41,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     except SafetensorError, KeyError, ValueError:
         raise DamagedFileError(
             f"{path} is damaged, or was not written by depthcue.",
-            "If it is depthcue's, restore it from a copy. Otherwise, check the path.",
+            "Check the path. If it is right, restore the file from a backup.",
         ) from None
     if data["format_version"] > FORMAT_VERSION:
         raise DepthcueError(
@@ -51,16 +53,18 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Rename each tensor from `name` to `prefix.name`."""
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
 
 
 def strip_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Select the tensors named `prefix.name`, and rename them to `name`."""
     start = f"{prefix}."
     return {k.removeprefix(start): v for k, v in tensors.items() if k.startswith(start)}
 
 
 def _checksum(tensors: Mapping[str, Tensor], text: str) -> str:
-    """safetensors has none, and would read a flipped bit as another weight."""
+    """safetensors has no checksum, so a flipped bit would silently change a weight."""
     checksum = zlib.crc32(text.encode())
     for name, tensor in sorted(tensors.items()):
         checksum = zlib.crc32(f"{name}{tensor.dtype}{[*tensor.shape]}".encode(), checksum)

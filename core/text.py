@@ -8,16 +8,18 @@ from typing import Any
 from .errors import DepthcueError
 from .files import require_file
 
-_LARGEST_FILE = 200_000_000  # a list of a million frames
-_LARGEST_TOML = 2_000_000
-_TITLE_LINES = 5
+_MAX_BYTES = 200_000_000  # enough for a list of a million frames
+_MAX_TOML_BYTES = 2_000_000
+_MAX_TITLE_LINES = 5
 
 
-def read_text(path: Path, largest: int = _LARGEST_FILE) -> str:
+def read_text(path: Path, max_bytes: int = _MAX_BYTES) -> str:
+    """Read a UTF-8 file, with or without a byte-order mark, of at most `max_bytes`."""
     require_file(path)
-    if path.stat().st_size > largest:
+    if path.stat().st_size > max_bytes:
         raise DepthcueError(
-            f"{path} is too large: the limit is {largest:,} bytes.", "Check the path."
+            f"{path} is too large: the limit is {max_bytes:,} bytes.",
+            "Check that this is the file you meant.",
         )
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -27,21 +29,28 @@ def read_text(path: Path, largest: int = _LARGEST_FILE) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        data = tomllib.loads(read_text(path, _LARGEST_TOML))
+        data = tomllib.loads(read_text(path, _MAX_TOML_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise DepthcueError(
             f"{path} is not valid TOML: {error}.",
-            'Mend that line. Text stands in "straight quotes", and decimals take a point.',
+            'Correct that line. Put text in "straight quotes", and write decimals with a point.',
         ) from None
     if not data:
-        raise DepthcueError(f"{path} sets nothing.", "Check that it was saved whole.")
+        raise DepthcueError(
+            f"{path} contains no settings.", "Check that the file was saved completely."
+        )
     return data
 
 
-def read_entries[Entry](path: Path, parse: Callable[[str], Entry | None], form: str) -> list[Entry]:
-    """One entry a line. Empty rows, # comments and a few title lines are passed over.
+def read_entries[Entry](
+    path: Path, parse: Callable[[str], Entry | None], format_help: str
+) -> list[Entry]:
+    """Read a file with one entry per line, skipping empty rows, # comments and a few title lines.
 
-    `parse` gives None for a line that is no entry. `form` says what an entry looks like.
+    Args:
+        path: The text file.
+        parse: Turns a line into an entry, or returns None if the line is not one.
+        format_help: Tells the user what a line should look like, in error messages.
     """
     entries: list[Entry] = []
     titles = 0
@@ -51,8 +60,10 @@ def read_entries[Entry](path: Path, parse: Callable[[str], Entry | None], form: 
             continue
         if (entry := parse(line.strip())) is not None:
             entries.append(entry)
-        elif entries or (titles := titles + 1) > _TITLE_LINES:
-            raise DepthcueError(f"Line {number} of {path} cannot be read: {line[:100]!r}.", form)
+        elif entries or (titles := titles + 1) > _MAX_TITLE_LINES:
+            raise DepthcueError(
+                f"Line {number} of {path} cannot be read: {line[:100]!r}.", format_help
+            )
     if not entries:
-        raise DepthcueError(f"{path} has no entries.", form)
+        raise DepthcueError(f"{path} has no entries.", format_help)
     return entries

@@ -8,12 +8,12 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
-# What a file raises that is missing, damaged, or holds something else than its reader looks for.
+# What reading raises if a file is missing or damaged, or does not hold what the caller expects.
 READ_ERRORS = (
     *(OSError, EOFError, pickle.UnpicklingError, RuntimeError),
     *(ValueError, LookupError, TypeError, AttributeError),
 )
-_PICKLE = b"\x80\x02"  # how a file begins that is no zip archive
+_PICKLE = b"\x80\x02"  # the first bytes of a file in the old format, which is not a ZIP archive
 _STORAGE_TYPES = {
     "FloatStorage": torch.float32,
     "DoubleStorage": torch.float64,
@@ -26,20 +26,20 @@ _STORAGE_TYPES = {
 
 
 def read_torch_file(path: Path) -> Any:
-    """Its tensors, on the CPU, and its plain data. Other objects become inert stand-ins."""
+    """Load a checkpoint's tensors, on the CPU, and its plain data. Other objects are dropped."""
     with path.open("rb") as file:
         if file.peek().startswith(_PICKLE):
             return _read_old_format(file, path.stat().st_size)
     names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    with torch.serialization.safe_globals([(_Inert, name) for name in names]):
+    with torch.serialization.safe_globals([(_Placeholder, name) for name in names]):
         return torch.load(path, "cpu", weights_only=True)
 
 
 def _read_old_format(file: BinaryIO, size: int) -> Any:
-    """Files from before PyTorch 1.6, which PyTorch itself reads only by running their code.
+    """Read a file from before PyTorch 1.6, which PyTorch itself loads only by running its code.
 
-    They hold five pickles (three of a header, the contents, the storages' keys), and then each
-    storage as its length in eight bytes and its values.
+    Such a file holds five pickles: three for the header, one for the contents, and one for the
+    storages' keys. Each storage follows, as an eight-byte length and its values.
     """
     storages: dict[str, Tensor] = {}
     *_, contents, keys = (_TensorsOnly(file, storages, size).load() for _ in range(5))
@@ -54,18 +54,18 @@ def _read_old_format(file: BinaryIO, size: int) -> Any:
 
 
 class _TensorsOnly(pickle.Unpickler):
-    """It imports nothing that the file names. Its tensors are views of storages yet to be read."""
+    """An unpickler that imports nothing. Its tensors' storages are filled in afterwards."""
 
-    def __init__(self, file: BinaryIO, storages: dict[str, Tensor], most_bytes: int) -> None:
+    def __init__(self, file: BinaryIO, storages: dict[str, Tensor], max_bytes: int) -> None:
         super().__init__(file, encoding="latin1")  # Python 2 wrote arrays as text
-        self._storages, self._bytes_left = storages, most_bytes
+        self._storages, self._bytes_left = storages, max_bytes
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
         if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
             return lambda values, start, shape, steps, *_: values.as_strided(shape, steps, start)
-        return _STORAGE_TYPES.get(name, _Inert) if module == "torch" else _Inert
+        return _STORAGE_TYPES.get(name, _Placeholder) if module == "torch" else _Placeholder
 
     def persistent_load(self, storage: Any) -> Tensor:
         _, dtype, key, _, count, _ = storage
@@ -77,7 +77,7 @@ class _TensorsOnly(pickle.Unpickler):
         return self._storages[key]
 
 
-class _Inert:
+class _Placeholder:
     def __init__(self, *_: Any) -> None:
         pass
 

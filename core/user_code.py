@@ -1,4 +1,7 @@
-"""A user's own code, from a Python file. Only naming it loads it: a run or data set never does."""
+"""Loading a class or function from the user's own Python file.
+
+Code is loaded only when the user names it. Opening a run or a data set never loads any.
+"""
 
 import hashlib
 import sys
@@ -14,7 +17,7 @@ from .text import read_text
 
 @dataclass(frozen=True)
 class UserCode:
-    """A class or function, with the source of its file, so that it can be sent to a worker."""
+    """A class or function, with the source of its file so that it can be sent to a worker."""
 
     path: str
     source: str
@@ -26,7 +29,8 @@ class UserCode:
 
     @property
     def value(self) -> Any:
-        if not callable(found := vars(_executed(self)).get(self.name)):
+        """The class or function itself. The first access runs the file."""
+        if not callable(found := vars(_run_as_module(self)).get(self.name)):
             raise DepthcueError(
                 f"{self.path} has no class or function {self.name}.", "Check its spelling."
             )
@@ -34,11 +38,12 @@ class UserCode:
 
 
 def is_code_reference(text: str) -> bool:
+    """Whether `text` points to a Python file, as `mine.py:Name` does."""
     return ".py:" in text.lower() or text.lower().endswith(".py")
 
 
 def read_user_code(name: str) -> UserCode:
-    """From `mine.py:Name`. It runs when its `value` is first asked for."""
+    """Read the file of a reference such as `mine.py:Name`, without running it yet."""
     path, _, attribute = name.strip().rpartition(":")
     if not path.lower().endswith(".py"):
         raise DepthcueError(f"{name!r} names no class or function.", "Write it as FILE.py:Name.")
@@ -46,7 +51,7 @@ def read_user_code(name: str) -> UserCode:
 
 
 @cache
-def _executed(code: UserCode) -> ModuleType:
+def _run_as_module(code: UserCode) -> ModuleType:
     module = sys.modules[f"user_{code.digest}"] = ModuleType(f"user_{code.digest}")
     module.__file__ = code.path
     folder = str(Path(code.path).expanduser().resolve().parent)
@@ -55,7 +60,8 @@ def _executed(code: UserCode) -> ModuleType:
         exec(compile(code.source, code.path, "exec"), vars(module))
     except Exception as error:
         raise DepthcueError(
-            f"{code.path} cannot be loaded: {error!r}", f"`python {code.path}` shows where."
+            f"{code.path} cannot be loaded: {error!r}",
+            f"Run `python {code.path}` to see the traceback.",
         ) from error
     finally:
         sys.path.remove(folder)

@@ -336,6 +336,7 @@ def _fake_gpu():
         patch.setattr(torch.cuda, "is_available", lambda: True)  # or autocast turns itself off
         patch.setattr(fake.FakeTensorMode, "avoid_device_init", True)  # in spite of that
         patch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+        patch.setattr(torch.cuda, "get_device_capability", lambda *_: (8, 0))
         yield
 
 

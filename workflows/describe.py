@@ -1,4 +1,4 @@
-"""What a data set holds."""
+"""Summarising a data set, for `depthcue dataset info`."""
 
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ _EDGES = [0, *(2**power for power in range(9))]  # metres
 
 
 def describe_dataset(location: Location) -> dict[str, list[dict[str, Any]]]:
-    """Its sequences, splits, cues and depth, each as the rows of a table."""
+    """Return four tables, each a list of rows: "sequences", "splits", "cues" and "depth"."""
     dataset = open_dataset(location)
     frames = dataset.frames()
     splits = {name: dataset.frames(name) for name in dataset.splits}
@@ -51,6 +51,7 @@ def describe_dataset(location: Location) -> dict[str, list[dict[str, Any]]]:
 
 
 def describe_splits(dataset: Dataset) -> list[dict[str, Any]]:
+    """Return one row per split, with its frames, its scenes and the list that it follows."""
     splits = {name: dataset.frames(name) for name in dataset.splits}
     return [
         {
@@ -65,7 +66,7 @@ def describe_splits(dataset: Dataset) -> list[dict[str, Any]]:
 
 
 def _histogram(frames: Frames) -> list[dict[str, Any]]:
-    """Shares of the pixels of evenly spread frames, of those whose depth is in metres."""
+    """The share of pixels in each depth range, over a sample of the frames with metric depth."""
     edges = np.array([-1, *_EDGES, np.finfo(np.float32).max], np.float32)
     counts = np.zeros(len(edges))
     metric = frames.group_by(lambda info: info.is_metric).get(True)

@@ -1,4 +1,4 @@
-"""What this machine has, and what it lacks."""
+"""Checking that this machine has what depthcue needs."""
 
 import platform
 from collections.abc import Callable, Iterator
@@ -12,16 +12,21 @@ _LIBRARIES = "depthcue", "torch", "transformers", "timm", "zarr", "distributed"
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckResult:
+    """One row of `depthcue doctor`. If `fix` is set, `found` describes a problem."""
+
     subject: str
     found: str
     fix: str | None = None
 
 
-def examine(engine: str | None = None) -> Iterator[Checked]:
-    """An engine is only asked if it is named: on Linux, that uses up its one TCP connection."""
-    yield Checked("python", platform.python_version())
-    yield from (Checked(name, version(name)) for name in _LIBRARIES)
+def run_checks(engine: str | None = None) -> Iterator[CheckResult]:
+    """Check the libraries, the device, the pretrained models and the `engine` at HOST:PORT.
+
+    An engine is contacted only if it is named, because on Linux it accepts just one TCP connection.
+    """
+    yield CheckResult("python", platform.python_version())
+    yield from (CheckResult(name, version(name)) for name in _LIBRARIES)
     yield _attempt("opencv", _opencv)
     yield _attempt("device", _device)
     for purpose, name in _models().items():
@@ -30,11 +35,11 @@ def examine(engine: str | None = None) -> Iterator[Checked]:
         yield _attempt("engine", partial(_engine, engine))
 
 
-def _attempt(subject: str, check: Callable[[], str]) -> Checked:
+def _attempt(subject: str, check: Callable[[], str]) -> CheckResult:
     try:
-        return Checked(subject, check())
+        return CheckResult(subject, check())
     except DepthcueError as error:
-        return Checked(subject, error.problem, error.fix)
+        return CheckResult(subject, error.problem, error.fix)
 
 
 def _opencv() -> str:
@@ -63,10 +68,10 @@ def _models() -> dict[str, str]:
     from ..models.layers.vit import SMALL_DINO
 
     return {
-        "R": RelativeSize.backbone,
-        "detector": DETECTOR,
-        "masks": SAM,
-        "S": SceneLabels.segmenter,
+        "cue R (relative size)": RelativeSize.backbone,
+        "object detector": DETECTOR,
+        "object masks": SAM,
+        "cue S (scene labels)": SceneLabels.segmenter,
         "class names": SceneLabels.text_encoder,
         "the default model": f"timm/{SMALL_DINO}",
         "other small models": f"timm/{EncoderArchitecture.encoder}",
@@ -80,8 +85,8 @@ def _model(name: str) -> str:
         hf_hub_download(name, "config.json")
     except OSError as error:
         raise DepthcueError(
-            f"{name} cannot be had: {first_line(error)[:80]}",
-            "Check the connection to huggingface.co, or name a folder that holds the model.",
+            f"{name} cannot be downloaded: {first_line(error)[:80]}",
+            "Check the connection to huggingface.co, or use a local folder that holds the model.",
         ) from None
     return name
 

@@ -1,4 +1,4 @@
-"""Checking and joining data sets, cues included."""
+"""Verifying and merging data sets, including their cues."""
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -23,21 +23,28 @@ _READERS = 4  # checking waits for the disk or the network, not for the CPU
 
 @dataclass(frozen=True)
 class Fault:
-    table: str  # within the data set
+    """A shard, or a whole table if `shard` is None, that cannot be read."""
+
+    table: str  # its path within the data set
     shard: int | None
     kind: str  # "damaged", "unfinished" or "vanished"
 
 
 @dataclass(frozen=True)
-class Verified:
+class VerifyResult:
+    """How many finished shards were checked, and the faults that were found."""
+
     shards: int
     faults: list[Fault]
 
 
-def verify_dataset(location: Location, repair: bool = False, report: Report = silent) -> Verified:
-    """Check every checksum.
+def verify_dataset(
+    location: Location, repair: bool = False, report: Report = silent
+) -> VerifyResult:
+    """Check every checksum in a data set, and list the damaged, unfinished and missing shards.
 
-    `repair` marks damaged shards unfinished, for their writer to redo, and drops half-done imports.
+    With `repair`, damaged shards are marked as unfinished, so that the command that wrote them
+    writes them again, and unfinished imports are deleted.
     """
     location = resolve(location)
     dataset = Dataset(location, read_catalogue(location) or open_dataset(location).catalogue)
@@ -48,8 +55,8 @@ def verify_dataset(location: Location, repair: bool = False, report: Report = si
     names = sorted({*sequence_names(location), *dataset.catalogue["sequences"]})
     sequences = {name: open_sequence(location, name) for name in names}
     faults = [Fault(f"sequences/{n}", None, "vanished") for n in names if not sequences[n]]
-    nameless = [name for name, each in sequences.items() if each and not _has_ids(each)]
-    faults += [Fault(f"sequences/{name}/frame_id", None, "vanished") for name in nameless]
+    without_ids = [name for name, each in sequences.items() if each and not _has_ids(each)]
+    faults += [Fault(f"sequences/{name}/frame_id", None, "vanished") for name in without_ids]
     tables = [each.table for each in sequences.values() if each]
     tables += [table for variant in variants for table in variant.tables.values()]
 
@@ -67,23 +74,30 @@ def verify_dataset(location: Location, repair: bool = False, report: Report = si
             stack.enter_context(lock(location, part))
         pool = ThreadPoolExecutor(_READERS)
         stack.callback(pool.shutdown, cancel_futures=True)
-        for done, is_whole in enumerate(pool.map(_is_whole, finished)):
+        for done, is_intact in enumerate(pool.map(_is_intact, finished)):
             table, shard = finished[done]
-            if not is_whole:
+            if not is_intact:
                 faults.append(fault(table, shard, "damaged"))
                 if repair:
                     table.unmark(shard)
             report(Status("Verifying", done + 1, len(finished), "shards"))
-    return Verified(len(finished), faults)
+    return VerifyResult(len(finished), faults)
 
 
 def merge_datasets(
     sources: list[Location], target: Location, cluster: Cluster = AUTOMATIC, report: Report = silent
 ) -> int:
-    """Copy data sets into another, new or not. Splits of one name are joined. It resumes."""
+    """Copy data sets, with their splits and cues, into a new or existing one.
+
+    Splits with the same name are joined. An interrupted merge resumes when it is run again. Returns
+    the number of frames in `target`.
+    """
     datasets = [open_dataset(source) for source in sources]
     if resolve(target) in [dataset.location for dataset in datasets]:
-        raise DepthcueError(f"{target} is among its own sources.", "Leave it out of them.")
+        raise DepthcueError(
+            f"{target} is both a source and the output of the merge.",
+            "Remove it from the sources. The other data sets are then added to it.",
+        )
     with write_dataset(target) as writer:
         everything = [*datasets, *([open_dataset(target)] if writer.published else [])]
         _refuse_leaks(everything)
@@ -135,7 +149,7 @@ def _has_ids(sequence: Sequence) -> bool:
         return False
 
 
-def _is_whole(shard: tuple[Table, int]) -> bool:
+def _is_intact(shard: tuple[Table, int]) -> bool:
     try:
         shard[0].check_shard(shard[1])
     except DepthcueError:
@@ -149,7 +163,8 @@ def _copy(
     tasks = [
         (source, target, shard)
         for source, target in pairs
-        # A cue may be extracted for some frames only. A frame that is missing is an error.
+        # A cue may have been extracted for only some shards, but a missing shard of frames is an
+        # error.
         for shard in sorted(
             {*target.missing_shards()} - {*(source.missing_shards() if cues else ())}
         )

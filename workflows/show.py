@@ -1,4 +1,4 @@
-"""Pictures of a data set's frames."""
+"""Contact sheets and videos of a data set, for `depthcue dataset show`."""
 
 from pathlib import Path
 
@@ -35,15 +35,28 @@ def show_dataset(
     overwrite: bool = False,
     report: Report = silent,
 ) -> None:
-    """A contact sheet of evenly spread frames; or, if `out` is an MP4, a video of one sequence."""
+    """Draw frames beside their depth and cues.
+
+    Args:
+        location: The data set.
+        out: A .png for a contact sheet of evenly spaced frames, or an .mp4 for a video of one
+            sequence.
+        split: Draw only the frames of this split.
+        sequence: Draw only this sequence. A video shows the first one by default.
+        cues: The letters of the extracted cues to draw, such as "RF".
+        count: The number of rows in a contact sheet.
+        overwrite: Whether `out` may be replaced.
+        report: Receives the progress.
+    """
     if out.suffix.lower() not in (".png", ".mp4"):
         raise DepthcueError(
-            f"{out} is neither a sheet nor a video.", "End its name in .png or .mp4."
+            f"{out} is neither a PNG nor an MP4 file.",
+            "End its name in .png for a contact sheet, or in .mp4 for a video.",
         )
     refuse_existing(out, overwrite=overwrite)
     dataset = open_dataset(location)
     is_video = out.suffix.lower() == ".mp4"
-    frames = _chosen(dataset, split, sequence, only_one=is_video)
+    frames = _select_frames(dataset, split, sequence, only_one=is_video)
     shown = [default_variant(dataset, kind) for kind in cue_classes(cues)]
     stored = CueReader(dataset, shown, frames)
     titles = ["image", "depth", *(cue.title for cue in shown)]
@@ -69,12 +82,14 @@ def show_dataset(
     write_png(out, scale.with_legend(image_grid(titles, rows, _TILE_WIDTH)))
 
 
-def _chosen(dataset: Dataset, split: str | None, name: str | None, only_one: bool) -> Frames:
+def _select_frames(dataset: Dataset, split: str | None, name: str | None, only_one: bool) -> Frames:
     frames = dataset.frames(split)
-    fitting = [each for each in frames.sequences if name in (None, each.info.name)]
-    if not fitting:
+    matching = [each for each in frames.sequences if name in (None, each.info.name)]
+    if not matching:
+        named = {"sequence": name, "split": split}
+        asked = " and ".join(f"the {k} {v!r}" for k, v in named.items() if v) or "any sequence"
         raise DepthcueError(
-            f"There are no such frames in {dataset.location}.",
-            "`depthcue dataset info` lists its sequences and splits.",
+            f"{dataset.location} has no frames in {asked}.",
+            "Run `depthcue dataset info` to list its sequences and splits.",
         )
-    return Frames({each: frames.rows[each] for each in fitting[: 1 if only_one else None]})
+    return Frames({each: frames.rows[each] for each in matching[: 1 if only_one else None]})

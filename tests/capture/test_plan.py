@@ -46,7 +46,7 @@ def test_a_plan_saved_on_windows_reads_the_same(load):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "sets nothing"),
+        ("", "contains no settings"),
         (ROAD + "spacing = 0,5", "not valid TOML.*line 4"),
         (ROAD + "spaceing = 2", "paths #1 spaceing: there is no such key"),
         (ROAD + "seed = 2", "seed: this key belongs above"),

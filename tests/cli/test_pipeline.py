@@ -103,5 +103,6 @@ def test_the_doctor_asks_the_engine_and_gives_each_problem_its_fix(depthcue, mon
     with CityServer() as server:
         done = depthcue("doctor", "--engine", "{}:{}".format(*server.address), "--json")
     checks = {each["subject"]: each for each in json.loads(done.out)}
-    assert checks["R"]["fix"] is None and "huggingface.co" in checks["detector"]["fix"]
+    assert checks["cue R (relative size)"]["fix"] is None
+    assert "huggingface.co" in checks["object detector"]["fix"]
     assert "BuiltInCity" in checks["engine"]["found"]

@@ -67,7 +67,7 @@ import atexit, sys
 from depthcue.cli.main import main
 from depthcue.core import cluster, memory, pretrained, progress
 tuned = lambda: print(memory.keep_freed_memory.cache_info().currsize, file=sys.stderr)
-pretrained.once(int)()
+pretrained.load_once(int)()
 cluster.run_shards(int, [1], title="", frames=1, cluster=cluster.AUTOMATIC, report=progress.silent)
 tuned()
 atexit.register(tuned)

@@ -95,7 +95,7 @@ def test_xarray_opens_a_data_set_with_cues(trained):
         ("", {}, "No cue"),
         ("B", {"patches": 9}, "no setting of"),
         ("R", {"R.colour": 9}, "no setting 'colour'"),
-        ("R", {"R.patches": "many"}, "'many' will not do"),
+        ("R", {"R.patches": "many"}, "'many' is not a valid value"),
     ],
 )
 def test_mistakes_are_named(letters, changes, problem):

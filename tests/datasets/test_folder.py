@@ -153,7 +153,7 @@ def test_a_pickle_is_never_loaded(imported, tmp_path):
     np.save(
         write(tmp_path / "mine", {"a.png": RGB}) / "a.npy", np.array([print]), allow_pickle=True
     )
-    with pytest.raises(DepthcueError, match="damaged or not a picture"):
+    with pytest.raises(DepthcueError, match="damaged or not an image"):
         imported({}, depth_scale=1)
 
 

@@ -116,8 +116,8 @@ def test_a_loss_that_is_not_finite_names_its_frames(trained, tmp_path):
         (("resnet", "small"), "no model"),
         (("pix2pix", "tiny"), "no pix2pix recipe"),
         (("pix2pix", "small", {"depth": 1}), "no setting"),
-        (("pix2pix", "small", {"steps": 0}), "will not do"),
-        (("pix2pix", "small", {"width": "wide"}), "will not do"),
+        (("pix2pix", "small", {"steps": 0}), "is not a valid value"),
+        (("pix2pix", "small", {"width": "wide"}), "is not a valid value"),
     ],
 )
 def test_mistakes_in_a_recipe_are_named(arguments, problem):
