@@ -28,7 +28,10 @@ app.add_typer(fitters, name="fit")
 
 Segmenter = Annotated[
     str | None,
-    Option(help="For F, O, C and A: detr-sam, mask-rcnn, recorded, masks:FOLDER, or a model."),
+    Option(
+        help="For F, O, C and A: detr-sam-fast, detr-sam, mask-rcnn, recorded, masks:FOLDER, "
+        "or a model."
+    ),
 ]
 Glove = Annotated[Path | None, Option(help="GloVe's 25 numbers for S and C, not a text encoder's.")]
 FitOn = Annotated[str, Option(help="The training split to fit on.")]

@@ -92,7 +92,7 @@ class ObjectCue(Cue):
     is_semantic: ClassVar[bool] = False
 
     segmenter: str = segmenters.DEFAULT
-    confidence: Confidence | None = None  # by default 0.7 for a detector, and otherwise 0.5
+    confidence: Confidence | None = None  # by default, the segmenter's own
 
     def values(self, objects: Objects, stored: CueArrays) -> Array:
         raise NotImplementedError

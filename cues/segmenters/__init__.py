@@ -26,7 +26,7 @@ __all__ = [
     "split_task",
 ]
 
-DEFAULT = "detr-sam"
+DEFAULT, _FULL = "detr-sam-fast", "detr-sam"
 RECORDED = "recorded"
 DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 _FOLDER = "masks:"
@@ -36,7 +36,7 @@ _ANY_TASK = "any"  # the first that the model can do of panoptic, instance and s
 
 def pinned_segmenter(name: str) -> str:
     """One spelling for each, with absolute paths."""
-    if name.lower() in (DEFAULT, RECORDED, "mask-rcnn"):
+    if name.lower() in (DEFAULT, _FULL, RECORDED, "mask-rcnn"):
         return name.lower()
     if name.startswith(_FOLDER):
         return _FOLDER + absolute_if_path(name.removeprefix(_FOLDER))
@@ -73,7 +73,7 @@ def load_segmenter(
     device: str | None = None,
     place: str | None = None,
 ) -> Segmenter:
-    """`detr-sam`, `mask-rcnn`, `recorded`, `masks:FOLDER`, `[TASK:]MODEL` or `DETECTOR+SAM`.
+    """By one of the names that `--segmenter` takes, which docs/cues.md lists.
 
     `place` says where a network lies now, if it has moved.
     """
@@ -113,13 +113,17 @@ def _load_network(
     if name == "mask-rcnn":
         return MaskRcnn(confidence or 0.5, device)
     model, _, sam = (name, "", "") if Path(name).exists() else name.partition("+")
-    model = DETECTOR if model == DEFAULT else model
+    model = DETECTOR if model in (DEFAULT, _FULL) else model
     flag = "--set S.segmenter=" if is_semantic else "--segmenter "
     with using_transformers(
         name, f"name another: {flag}FOLDER, masks:FOLDER or {DEFAULT}"
     ) as library:
         config = library.AutoConfig.from_pretrained(model, trust_remote_code=False)
         architecture = (config.architectures or [""])[0]
+        if name == DEFAULT:
+            from .fast import FastDetrWithSam
+
+            return FastDetrWithSam(library, model, SAM, confidence or 0.6, device)
         if architecture.endswith("ForObjectDetection"):
             return DetectorWithSam(library, model, sam or SAM, confidence or 0.7, device)
         if not architecture.endswith("Segmentation"):

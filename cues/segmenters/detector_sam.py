@@ -20,7 +20,6 @@ from ..base import CueInput
 from .base import Objects
 
 _DETECTOR_ZOOM, _SAM_ZOOM = 2, 3  # a small frame gains little from being enlarged more
-_SAM_PIXELS = 550_000  # at most; its square has a million
 _MARGIN = 0.04  # around the objects, as a share of the frame's shorter side
 _SAM_STRIDE = 32
 _OUTSIDE = -10.0  # a mask's logit where SAM has not looked
@@ -31,6 +30,8 @@ _BOXES_AT_ONCE = 16
 
 
 class DetectorWithSam:
+    """Any transformers detector, and any SAM 2. Stored runs rely on its masks as they are."""
+
     def __init__(
         self, library: Any, detector: str, sam: str, confidence: float, device: torch.device
     ) -> None:
@@ -92,7 +93,7 @@ class DetectorWithSam:
             (corners.max(axis=0) + margin).clip(max=1),
         )
         square = np.minimum(side, _SAM_ZOOM * size.clip(_SAM_STRIDE)).astype(float)
-        square *= min(1, math.sqrt(_SAM_PIXELS / np.prod((high - low) * square)))
+        square *= min(1, math.sqrt(self._most_pixels(size) / np.prod((high - low) * square)))
         cells = np.rint(square / _SAM_STRIDE).astype(int)
         first, last = np.floor(low * cells).astype(int), np.ceil(high * cells).astype(int)
         part = Window.from_bounds(*zip(first * _SAM_STRIDE, last * _SAM_STRIDE, strict=True))
@@ -110,17 +111,19 @@ class DetectorWithSam:
             mask[:] = cv2.resize(whole, mask.shape[::-1]) > 0
         return masks
 
+    def _most_pixels(self, size: Array) -> float:
+        """Of a frame of that height and width, for SAM. Its own square has a million."""
+        return 550_000
+
     def _logits(self, pixels: Tensor, boxes: Tensor, low: Array, high: Array) -> Iterator[Array]:
         """SAM's own forward pass takes the whole square only. `low` and `high` place this part."""
-        with mixed_precision(self._device):
-            encoded = self._sam.vision_encoder(pixels)
-        fine, middle, coarse = (level.float() for level in encoded.fpn_hidden_states)
-        prompts, decoder = self._sam.prompt_encoder, self._sam.mask_decoder
+        fine, middle, coarse = self._encode(pixels)
         rows, columns = (
             start + (stop - start) * (torch.arange(n, device=self._device) + 0.5) / n
             for n, start, stop in zip(coarse.shape[2:], low.tolist(), high.tolist(), strict=True)
         )
         places = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+        prompts, decoder = self._sam.prompt_encoder, self._sam.mask_decoder
         image = {
             "image_embeddings": (
                 coarse + self._sam.no_memory_embedding.view(1, -1, 1, 1)
@@ -128,10 +131,17 @@ class DetectorWithSam:
             "image_positional_embeddings": self._sam.shared_image_embedding(places).permute(
                 2, 0, 1
             )[None],
-            "high_resolution_features": [decoder.conv_s0(fine), decoder.conv_s1(middle)],
+            "high_resolution_features": [fine, middle],
             "dense_prompt_embeddings": prompts.no_mask_embed.weight.view(1, -1, 1, 1),
         }
         for some in boxes.split(_BOXES_AT_ONCE):
             sparse, _ = prompts(None, None, some[None], None)
             logits, *_ = decoder(sparse_prompt_embeddings=sparse, multimask_output=False, **image)
             yield from logits[0, :, 0].cpu().numpy()
+
+    def _encode(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The maps that SAM's decoder reads, at strides of 4, 8 and 16."""
+        with mixed_precision(self._device):
+            encoded = self._sam.vision_encoder(pixels)
+        fine, middle, coarse = (level.float() for level in encoded.fpn_hidden_states)
+        return self._sam.mask_decoder.conv_s0(fine), self._sam.mask_decoder.conv_s1(middle), coarse
