@@ -22,21 +22,29 @@ from .output import JsonFlag, print_json, print_records, reporting, say
 if TYPE_CHECKING:
     from ..cues import Cue
 
-app = Typer(help="Compute depth cues from RGB, and judge them.", no_args_is_help=True)
-fitters = Typer(help="Train cues on a data set's images.", no_args_is_help=True)
+app = Typer(
+    help="Compute depth cues from RGB images, and measure their quality.", no_args_is_help=True
+)
+fitters = Typer(help="Train the cues that learn from a data set's images.", no_args_is_help=True)
 app.add_typer(fitters, name="fit")
 
 Segmenter = Annotated[
     str | None,
     Option(
-        help="For F, O, C and A: detr-sam-fast, detr-sam, mask-rcnn, recorded, masks:FOLDER, "
-        "or a model."
+        help="The instance segmenter for the cues F, O, C and A: detr-sam-fast, detr-sam, "
+        "mask-rcnn, recorded, masks:FOLDER, or a transformers model."
     ),
 ]
-Glove = Annotated[Path | None, Option(help="GloVe's 25 numbers for S and C, not a text encoder's.")]
-FitOn = Annotated[str, Option(help="The training split to fit on.")]
+Glove = Annotated[
+    Path | None,
+    Option(
+        help="A file of 25-dimensional GloVe vectors that embed class names for the cues S and "
+        "C, instead of the default text encoder."
+    ),
+]
+FitOn = Annotated[str, Option(help="The training split that learned cues are fitted on.")]
 
-# As the thesis computed R.
+# The settings with which the thesis computed R.
 _PUBLISHED_STEGO = {
     "backbone": "facebook/dino-vitb8",
     "share_of_blocks": 1,
@@ -49,13 +57,22 @@ _PUBLISHED_STEGO = {
 @app.command()
 def extract(
     dataset: DatasetArgument,
-    cues: Annotated[str, Option(help="Letters, such as RFO, or FILE.py:Class; joined by commas.")],
+    cues: Annotated[
+        str,
+        Option(
+            help="The cues as letters, such as RFO, or your own as FILE.py:Class. Separate "
+            "several entries with commas."
+        ),
+    ],
     segmenter: Segmenter = None,
     glove: Glove = None,
     changes: Changes = None,
     fit_on: FitOn = "train",
     fit_from: Annotated[
-        str | None, Option(metavar="DATASET|RUN", help="Take R as it was fitted there.")
+        str | None,
+        Option(
+            metavar="DATASET|RUN", help="Reuse the cue R as it was fitted on this data set or run."
+        ),
     ] = None,
     plugins: Plugins = None,
     scheduler: Scheduler = None,
@@ -63,12 +80,12 @@ def extract(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Add cues to a data set. Only what is missing is computed, so run it again to resume."""
+    """Compute cues and store them in a data set. Run it again to resume."""
     from ..cues.fitting import choose_cues
     from ..datasets import open_dataset
 
-    asked = settings(changes, segmenter=segmenter, glove=glove)
-    wanted = choose_cues(open_dataset(dataset), cue_letters(cues), asked, fit_on)
+    overrides = settings(changes, segmenter=segmenter, glove=glove)
+    wanted = choose_cues(open_dataset(dataset), cue_letters(cues), overrides, fit_on)
     if fit_from:
         from ..workflows.cue_reuse import reuse_fitted_cues
 
@@ -80,11 +97,13 @@ def extract(
 def stego(
     dataset: DatasetArgument,
     checkpoint: Annotated[
-        Path | None, Option(help="Train nothing: take this published head, as the thesis did.")
+        Path | None, Option(help="Use this published STEGO checkpoint instead of training a head.")
     ] = None,
-    steps: Annotated[int, Option(min=1, help="Of 16 crops each.")] = 5000,
+    steps: Annotated[
+        int, Option(min=1, help="The number of training steps, with 16 crops each.")
+    ] = 5000,
     frames: Annotated[
-        int, Option(min=2, max=20_000, help="How many to learn from, at most.")
+        int, Option(min=2, max=20_000, help="The largest number of frames to train on.")
     ] = 1000,
     changes: Changes = None,
     fit_on: FitOn = "train",
@@ -93,7 +112,7 @@ def stego(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Extract R through STEGO's head, which learns without labels."""
+    """Train a STEGO head without labels, and extract the cue R with it."""
     from ..cues import configure_cues
     from ..training.tasks.stego import fit_stego
 
@@ -119,9 +138,15 @@ def list_cues(plugins: Plugins = None, json: JsonFlag = False) -> None:
 
 @app.command()
 def show(
-    image: Annotated[Path, Argument(help="Any photo.")],
-    out: Annotated[Path, Option(help="The picture to write.")] = Path("cues.png"),
-    cues: Annotated[str | None, Option(help="By default, all whose networks can be had.")] = None,
+    image: Annotated[Path, Argument(help="The image to compute cues for.")],
+    out: Annotated[Path, Option(help="The PNG file to write.")] = Path("cues.png"),
+    cues: Annotated[
+        str | None,
+        Option(
+            help="The cues to draw, as letters. The default is every cue whose network can be "
+            "loaded."
+        ),
+    ] = None,
     segmenter: Segmenter = None,
     glove: Glove = None,
     changes: Changes = None,
@@ -143,9 +168,16 @@ def show(
 @app.command()
 def score(
     dataset: DatasetArgument,
-    cues: Annotated[str, Option(help="By default, all that are extracted.")] = "",
-    split: Annotated[str | None, Option(help="By default val, or without one, test.")] = None,
-    frames: Annotated[int, Option(min=1, max=2000, help="How many to take, at most.")] = 200,
+    cues: Annotated[
+        str, Option(help="The cues to score, as letters. The default is every extracted cue.")
+    ] = "",
+    split: Annotated[
+        str | None,
+        Option(help="The split to score on. The default is val, or test if there is none."),
+    ] = None,
+    frames: Annotated[
+        int, Option(min=1, max=2000, help="The largest number of frames to score.")
+    ] = 200,
     plugins: Plugins = None,
     json: JsonFlag = False,
 ) -> None:
@@ -176,7 +208,8 @@ def _extract(
     for letter, names in done.unknown_classes.items():
         fix = " Add them with --set F.sizes=FILE." * (letter == "F")
         say(
-            f"{letter} has no entry for {', '.join(names)}: they count as background.{fix}",
+            f"Cue {letter} has no entry for the classes {', '.join(names)}, so it treats them as "
+            f"background.{fix}",
             "yellow",
         )
     if json:

@@ -10,11 +10,16 @@ from .output import SHOWN_METRICS, JsonFlag, print_json, print_table, reporting,
 
 
 def demo(
-    out: Annotated[Path, Option(help="The folder for data set, runs and picture.")] = Path("demo"),
+    out: Annotated[
+        Path, Option(help="The folder for the data set, the runs and the picture.")
+    ] = Path("demo"),
     steps: Annotated[
-        int | None, Option(min=1, help="Training steps for each model. By default, a few hundred.")
+        int | None,
+        Option(
+            min=1, help="The number of training steps for each model. The default is a few hundred."
+        ),
     ] = None,
-    spacing: Annotated[float, Option(help="Metres between frames.")] = 53,
+    spacing: Annotated[float, Option(help="The distance between captured frames, in metres.")] = 53,
     json: JsonFlag = False,
 ) -> None:
     """Record a small city, compare networks with and without cues, and train a model to keep."""
@@ -31,5 +36,8 @@ def demo(
     scores["default model, I"] = kept.metrics
     rows = [[name, *(each[metric] for metric in SHOWN_METRICS)] for name, each in scores.items()]
     print_table(kept.caption, ["model, inputs", *SHOWN_METRICS], rows)
-    say(f"Look at {result.picture}: image, cues, predictions and truth.")
-    say(f'For a street photo of your own: depthcue predict "{result.model}" PHOTO --out predicted')
+    say(f"{result.picture} shows test images with their cues, predictions and ground truth.")
+    say(
+        f'To try a street photo of your own, run: depthcue predict "{result.model}" PHOTO '
+        "--out predicted"
+    )

@@ -30,24 +30,34 @@ _SHOWN_FILES = 20
 def predict(
     model: ModelArgument,
     source: Annotated[Path, Argument(help="An image, a folder of images, or a video.")],
-    out: Annotated[Path, Option(help="The folder for the results.")],
-    focal: Annotated[float | None, Option(help="In pixels. By default, from EXIF.")] = None,
+    out: Annotated[Path, Option(help="The folder to write the results to.")],
+    focal: Annotated[
+        float | None, Option(help="The focal length in pixels. By default, it is read from EXIF.")
+    ] = None,
     fov: Annotated[
-        float | None, Option(help="Or the horizontal field of view, in degrees.")
+        float | None, Option(help="The horizontal field of view in degrees, instead of --focal.")
     ] = None,
     depth_scale: Annotated[
         float | None,
-        Option(help="The PNG's units per metre: 1000 gives millimetres, for ROS and Open3D."),
+        Option(
+            help="The units per metre of the depth PNG. Use 1000 for millimetres, as ROS and "
+            "Open3D expect."
+        ),
     ] = None,
-    npy: Annotated[bool, Option("--npy", help="Write float32 metres, not PNG.")] = False,
-    cloud: Annotated[bool, Option("--cloud", help="Write a point cloud too, as PLY.")] = False,
+    npy: Annotated[
+        bool, Option("--npy", help="Write float32 metres as .npy instead of PNG.")
+    ] = False,
+    cloud: Annotated[bool, Option("--cloud", help="Also write a point cloud as PLY.")] = False,
     flip: Flip = False,
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Write each image's depth as a 16-bit PNG, usually at 256 units a metre, and in colours."""
+    """Predict depth for images or a video.
+
+    Each image gets a 16-bit depth PNG, normally with 256 units per metre, and a coloured picture.
+    """
     from ..core.depth_files import PNG_UNITS
     from ..workflows.prediction import PredictOptions, predict_files
 
@@ -61,42 +71,45 @@ def predict(
         print_json([{names.get(k, k): v for k, v in asdict(each).items()} for each in results])
     else:
         rows = [(e.depth, e.median, e.focal, e.focal_source) for e in results[:_SHOWN_FILES]]
-        header = ["depth", median.replace("_", " "), "focal", "its source"]
+        header = ["depth", median.replace("_", " "), "focal", "source of focal length"]
         print_table(f"Predicted {len(results)} images", header, rows)
     if unusual := [
         e for e in results if e.units_per_metre != (1 if npy else depth_scale or PNG_UNITS)
     ]:
         say(
-            f"The depth of {len(unusual)} images does not fit the usual scale of {PNG_UNITS}, so "
-            f"{unusual[0].depth} has {unusual[0].units_per_metre:g}. "
-            "The .depth.json beside each file gives its scale."
+            f"The depth range of {len(unusual)} images does not suit the usual {PNG_UNITS} units "
+            f"per metre, so {unusual[0].depth} uses {unusual[0].units_per_metre:g}. The "
+            ".depth.json beside each file records its scale."
         )
     if not is_metric:
-        say("The depth is relative: it has no unit. `depthcue calibrate` can give it one.")
+        say("The depth is relative and has no unit. To get metres, run `depthcue calibrate`.")
     elif assumed := sum("ASSUMED" in each.focal_source for each in results):
         say(
-            f"The focal length of {assumed} of {len(results)} images is ASSUMED. "
-            "If it is wrong, so are the metres: give --focal or --fov."
+            f"The focal length of {assumed} of {len(results)} images is unknown and was ASSUMED. "
+            "If it is wrong, the depth is off by the same factor. Pass --focal or --fov to set "
+            "it."
         )
 
 
 def calibrate(
     model: ModelArgument,
     dataset: DatasetArgument,
-    out: Annotated[Path, Option(help="The folder for the new run.")],
-    split: Annotated[str, Option(help="The training split whose frames are used.")] = "train",
-    frames: Annotated[int, Option(min=1, max=1000, help="At most this many of them.")] = 32,
+    out: Annotated[Path, Option(help="The folder to save the calibrated run in.")],
+    split: Annotated[str, Option(help="The training split to take frames from.")] = "train",
+    frames: Annotated[
+        int, Option(min=1, max=1000, help="The largest number of frames to use.")
+    ] = 32,
     plugins: Plugins = None,
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Fit any model to a few frames with measured depth, and save a run that predicts metres."""
+    """Make any model predict metres, using a few frames with measured depth."""
     from ..workflows.calibration import calibrate
 
     with reporting() as report:
         fit = calibrate(model, dataset, out, split, frames, device, report)
-    for doubt in fit.warnings:
-        say(doubt)
+    for warning in fit.warnings:
+        say(warning)
     if json:
         return print_json(asdict(fit))
     title = (
@@ -112,19 +125,20 @@ def calibrate(
 
 def export(
     run: RunArgument,
-    onnx: Annotated[Path, Option(help="The file to write.")],
+    onnx: Annotated[Path, Option(help="The ONNX file to write.")],
     size: Annotated[
         str | None,
-        Option(metavar="WIDTHxHEIGHT", help="Make the graph for this one size of image."),
+        Option(metavar="WIDTHxHEIGHT", help="Export for this fixed image size only."),
     ] = None,
     int8: Annotated[
-        bool, Option("--int8", help="Use 8-bit weights: smaller, and faster on a CPU.")
+        bool,
+        Option("--int8", help="Quantise to 8-bit weights, which are smaller and faster on a CPU."),
     ] = False,
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     json: JsonFlag = False,
 ) -> None:
-    """Write one ONNX graph from a camera's image to metres, and check it against `predict`."""
+    """Export a run as one ONNX graph from image to depth, and check it against `predict`."""
     from ..models import load_model
     from ..models.onnx.export import export_onnx
 

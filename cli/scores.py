@@ -20,13 +20,20 @@ from .output import (
 if TYPE_CHECKING:
     from ..evaluation.result import Evaluation
 
-Split = Annotated[str, Option(help="The frames to score.")]
+Split = Annotated[str, Option(help="The split to score on.")]
 Pooled = Annotated[
     bool | None,
-    Option("--pooled/--per-image", help="Average over pixels or images, not as the protocol."),
+    Option(
+        "--pooled/--per-image",
+        help="Average over all pixels or over images. By default, the protocol decides.",
+    ),
 ]
 Align = Annotated[
-    str | None, Option(help="Fit each frame to its truth: none, median, affine or disparity.")
+    str | None,
+    Option(
+        help="Align each prediction to its ground truth: none, median (scale), affine (scale "
+        "and shift) or disparity (scale and shift of inverse depth)."
+    ),
 ]
 
 
@@ -35,32 +42,40 @@ def evaluate(
         list[str],
         Argument(
             metavar="[MODEL] DATASET...",
-            help="A run, an ONNX file or a transformers model, and one or more data sets.",
+            help="A run, an ONNX file or a transformers model, followed by one or more data sets.",
         ),
     ],
     predictions: Annotated[
-        Path | None, Option(help="Score this folder of maps, not a model.")
+        Path | None, Option(help="Score the saved depth maps in this folder instead of a model.")
     ] = None,
-    depth_scale: Annotated[float | None, Option(min=1e-6, help="Their units per metre.")] = None,
-    model: Annotated[str | None, Option(help="The model, if it is not named first.")] = None,
+    depth_scale: Annotated[
+        float | None, Option(min=1e-6, help="The units per metre of the saved depth maps.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="The model to score, as an alternative to the first argument.")
+    ] = None,
     split: Split = "test",
     protocol: Protocol = None,
     pooled: Pooled = None,
     flip: Flip = False,
     align: Align = None,
     details: Annotated[
-        bool, Option("--details", help="Also by distance, sequence and condition, and the worst.")
+        bool,
+        Option(
+            "--details",
+            help="Also show scores by distance, sequence and condition, and the worst frames.",
+        ),
     ] = False,
     worst: Annotated[Path | None, Option(help="Draw the worst frames into this PNG.")] = None,
     save: Annotated[
-        Path | None, Option(help="Keep the scores in this file, for `compare`.")
+        Path | None, Option(help="Save the scores to this JSON file, which `compare` can read.")
     ] = None,
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Score a model or saved predictions, on frames that it has not seen."""
+    """Score a model or saved predictions on a held-out split."""
     from ..evaluation import ScoringOptions
     from ..workflows.scores import evaluate_datasets
 
@@ -108,9 +123,16 @@ def _print_scores(title: str, result: Evaluation, details: bool) -> None:
 
 def compare(
     runs: Annotated[
-        list[str], Argument(help="Models, or files from `evaluate --save`; the baseline first.")
+        list[str],
+        Argument(help="Models, or files from `evaluate --save`. The first is the baseline."),
     ],
-    dataset: Annotated[str | None, Option(help="By default, the first run's own.")] = None,
+    dataset: Annotated[
+        str | None,
+        Option(
+            help="The data set to score on. The default is the one that the first run was "
+            "trained on."
+        ),
+    ] = None,
     split: Split = "test",
     protocol: Protocol = None,
     pooled: Pooled = None,
@@ -121,7 +143,7 @@ def compare(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Set scores side by side. Runs that differ only in their seed share a row."""
+    """Compare the scores of several models. Runs that differ only in their seed share a row."""
     from ..evaluation import ScoringOptions
     from ..workflows.scores import compare_models
 

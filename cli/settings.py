@@ -10,10 +10,12 @@ from .training import Model
 
 def settings(
     model: Model = None,
-    recipe: Annotated[str | None, Option(help="By default, the one that `train` takes.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="The recipe to show. The default is the same as for `train`.")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """List what `train --set` can change, with each setting's value in a recipe."""
+    """List the settings that `train --set` can change, with their values in a recipe."""
     from ..models.catalogue import DEFAULT_MODEL
     from ..training import make_recipe
     from ..training.recipe_selection import default_recipe

@@ -25,28 +25,36 @@ if TYPE_CHECKING:
 Model = Annotated[
     str | None,
     Option(
-        help="dino (the default), dpt, pix2pix, bts, adabins, binsformer, bfn, auty, auty-plain, "
-        "or your own as FILE.py:Class."
+        help="The architecture: dino (the default), dpt, pix2pix, bts, adabins, "
+        "binsformer, bfn, auty, auty-plain, or your own network as "
+        "FILE.py:Class."
     ),
 ]
 Recipe = Annotated[
     str | None,
     Option(
-        help="small, long, paper, kitti, nyu or FILE.toml. By default small, "
-        "but paper on CUDA if --model names another than dino."
+        help="The training recipe: small, long, paper, kitti, nyu, or a TOML file. "
+        "The default is small, or paper for models other than dino on a CUDA "
+        "GPU."
     ),
 ]
-Steps = Annotated[int | None, Option(help="By default, as many as the recipe has.")]
-Seed = Annotated[int | None, Option(help="For weights, order and augmentation.")]
-Split = Annotated[str, Option(help="The training frames, such as train-10.")]
+Steps = Annotated[int | None, Option(help="The number of training steps. Overrides the recipe.")]
+Seed = Annotated[
+    int | None, Option(help="The random seed for initial weights, data order and augmentation.")
+]
+Split = Annotated[str, Option(help="The split to train on, such as train or train-10.")]
 
 
 def train(
     datasets: Annotated[list[str], Argument(help="One or more data sets: folders or fsspec URLs.")],
-    out: Annotated[Path, Option(help="The run's folder.")],
+    out: Annotated[Path, Option(help="The folder to save the run in.")],
     model: Model = None,
     inputs: Annotated[
-        str | None, Option(help="I for the image (the default), and cues' letters.")
+        str | None,
+        Option(
+            help="The network's inputs as letters: I for the image (the default), plus cues, "
+            "as in IRFO. `depthcue cues list` shows the letters."
+        ),
     ] = None,
     recipe: Recipe = None,
     steps: Steps = None,
@@ -61,33 +69,47 @@ def train(
         ),
     ] = None,
     weights: Annotated[
-        str | None, Option(help="The data sets' shares, such as 3,1. By default, by their frames.")
+        str | None,
+        Option(
+            help="The sampling weight of each data set, such as 3,1. By default, the weights "
+            "follow the numbers of frames."
+        ),
     ] = None,
     encoder_from: Annotated[
-        str | None, Option(metavar="DIR", help="Start from what `pretrain` made, with its cues.")
+        str | None,
+        Option(metavar="DIR", help="Start from the encoder that `pretrain` saved in this folder."),
     ] = None,
     live: Annotated[
-        str | None, Option(metavar="DIR", help="Get R, F and O from what `cues fit live` made.")
+        str | None,
+        Option(
+            metavar="DIR",
+            help="Compute the cues R, F and O inside the model, with the network that `cues "
+            "fit live` saved in this folder.",
+        ),
     ] = None,
     protocol: Protocol = None,
     compile: Annotated[bool, Option("--compile", help="Use torch.compile.")] = False,
     scheduler: Scheduler = None,
     workers: Annotated[
         int | None,
-        Option(min=1, help="Processes that extract the encoder's features. By default, this one."),
+        Option(
+            min=1,
+            help="The number of worker processes that precompute the frozen encoder's "
+            "features. By default, the training process does it.",
+        ),
     ] = None,
     plugins: Plugins = None,
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Train a depth network. The same command resumes it, and more --steps extend it."""
+    """Train a depth network. Repeat the command to resume it, or raise --steps to extend it."""
     from .. import training
     from ..core.cluster import Cluster
     from ..training.recipe_selection import choose_recipe
 
     letters = cue_letters(inputs or "") or None
-    asked = settings(changes, steps=steps, seed=seed, live=live, encoder_from=encoder_from)
-    title, chosen = choose_recipe(datasets, split, model, recipe, asked, start_from, device)
+    overrides = settings(changes, steps=steps, seed=seed, live=live, encoder_from=encoder_from)
+    title, chosen = choose_recipe(datasets, split, model, recipe, overrides, start_from, device)
     _say_once(title)
     with reporting() as report:
         trained = training.train(
@@ -109,11 +131,17 @@ def train(
 
 def pretrain(
     dataset: DatasetArgument,
-    out: Annotated[Path, Option(help="The folder for the encoder.")],
+    out: Annotated[Path, Option(help="The folder to save the encoder in.")],
     model: Annotated[
-        str | None, Option(help="bts (the default), adabins, binsformer or bfn.")
+        str | None,
+        Option(
+            help="The model whose encoder to pretrain: bts (the default), adabins, "
+            "binsformer or bfn."
+        ),
     ] = None,
-    inputs: Annotated[str, Option(help="I for the image, and cues' letters.")] = "IRFO",
+    inputs: Annotated[
+        str, Option(help="The inputs as letters: I for the image, plus cues.")
+    ] = "IRFO",
     recipe: Recipe = None,
     steps: Steps = None,
     seed: Seed = None,
@@ -123,13 +151,13 @@ def pretrain(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Teach a model's encoder to fill in hidden parts of images and cues. It needs no depth."""
+    """Pretrain an encoder to reconstruct masked images and cues. This needs no depth."""
     from .. import training
     from ..training.recipe_selection import choose_recipe
 
-    letters, asked = cue_letters(inputs), settings(changes, steps=steps, seed=seed)
+    letters, overrides = cue_letters(inputs), settings(changes, steps=steps, seed=seed)
     title, chosen = choose_recipe(
-        [dataset], split, model, recipe, asked, None, device, pretraining=True
+        [dataset], split, model, recipe, overrides, None, device, pretraining=True
     )
     _say_once(title)
     with reporting() as report:
@@ -141,10 +169,13 @@ def pretrain(
 
 
 def live(
-    datasets: Annotated[list[str], Argument(help="Data sets. The first one's cues are taken.")],
-    out: Annotated[Path, Option(help="The folder for the network.")] = Path("live"),
+    datasets: Annotated[
+        list[str],
+        Argument(help="One or more data sets. The cues are used as extracted in the first."),
+    ],
+    out: Annotated[Path, Option(help="The folder to save the network in.")] = Path("live"),
     recipe: Annotated[
-        str | None, Option(help="large or small. By default large on CUDA, else small.")
+        str | None, Option(help="The training recipe: large (the default on a CUDA GPU) or small.")
     ] = None,
     steps: Steps = None,
     seed: Seed = None,
@@ -153,7 +184,7 @@ def live(
     device: Device = None,
     json: JsonFlag = False,
 ) -> None:
-    """Train one small network that gives R, F and O in a single pass, for `train --live`."""
+    """Distil the cues R, F and O into one small, fast network, for `train --live`."""
     from .. import training
 
     chosen = training.live_recipe(recipe, settings(changes, steps=steps, seed=seed), device)
@@ -182,7 +213,8 @@ def _print(trained: TrainingResult, out: Path, json: bool) -> None:
         ("loss", f"from {trained.first_loss:.3f} to {trained.last_loss:.3f}"),
         ("weights kept from step", trained.kept_step),
         *((f"AbsRel on {name}", score) for name, score in scores if score is not None),
-        *[("steps skipped as not finite", trained.skipped_steps)] * bool(trained.skipped_steps),
+        *[("steps skipped for NaN or infinity", trained.skipped_steps)]
+        * bool(trained.skipped_steps),
         ("time spent waiting for data", f"{trained.waiting_share:.0%}"),
     ]
     print_table(f"Saved {out}", ["", ""], rows)

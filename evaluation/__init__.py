@@ -1,4 +1,4 @@
-"""Metrics, protocols, comparisons, cue scores and pictures."""
+"""Depth metrics, benchmark protocols, model comparisons, cue scores and visualisations."""
 
 from .comparison import compare
 from .metrics import score

@@ -1,4 +1,8 @@
-"""Fitting relative depth to each frame's truth. Such scores say nothing of metres."""
+"""Per-frame alignment of relative depth to the ground truth.
+
+An alignment takes the predicted and true values of the valid pixels as flat arrays, and returns the
+aligned prediction. Aligned scores measure the shape of a depth map, not its accuracy in metres.
+"""
 
 from collections.abc import Callable
 
@@ -9,25 +13,25 @@ from ..core.arrays import Array
 Align = Callable[[Array, Array], Array]
 
 
-def _by_median(predicted: Array, true: Array) -> Array:
-    middle = np.median(predicted)
-    return predicted * (np.median(true) / middle) if 0 < middle < np.inf else predicted
+def _median_scaling(predicted: Array, true: Array) -> Array:
+    median = np.median(predicted)
+    return predicted * (np.median(true) / median) if 0 < median < np.inf else predicted
 
 
-def _by_line(predicted: Array, true: Array) -> Array:
+def _scale_and_shift(predicted: Array, true: Array) -> Array:
     finite = np.nan_to_num(predicted.astype(np.float64), posinf=1e9, neginf=-1e9)
-    spread = finite - finite.mean()
-    slope = spread @ true / (spread @ spread or 1)
-    return np.asarray(true.mean() + slope * spread, true.dtype)
+    centred = finite - finite.mean()
+    slope = centred @ true / (centred @ centred or 1)
+    return np.asarray(true.mean() + slope * centred, true.dtype)
 
 
-def _by_inverse_line(predicted: Array, true: Array) -> Array:
-    return np.asarray(1 / _by_line(predicted, 1 / true).clip(1e-8), true.dtype)
+def _inverse_scale_and_shift(predicted: Array, true: Array) -> Array:
+    return np.asarray(1 / _scale_and_shift(predicted, 1 / true).clip(1e-8), true.dtype)
 
 
 ALIGNMENTS: dict[str, Align] = {
     "none": lambda predicted, true: predicted,
-    "median": _by_median,  # depth up to a scale, as monodepth2 gives
-    "affine": _by_line,  # up to a scale and a shift
-    "disparity": _by_inverse_line,  # inverse depth up to both, as MiDaS and Depth Anything give
+    "median": _median_scaling,  # depth with an unknown scale, as from monodepth2
+    "affine": _scale_and_shift,  # depth with an unknown scale and shift
+    "disparity": _inverse_scale_and_shift,  # the same for inverse depth, as from MiDaS
 }

@@ -1,4 +1,4 @@
-"""What no skill scores: the mean depth map, which never looks at the image."""
+"""The trivial baseline: a mean depth map, which ignores the image."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,12 +14,13 @@ from .predictors import Predictor
 
 _FRAMES = 100
 _GRID = 48, 64
-_PRIOR = 1e-3  # the weight of its row's mean in a cell, which fills those that are never measured
+# The weight of the row's mean in each cell. It fills in cells that never have ground truth.
+_PRIOR = 1e-3
 
 
 @dataclass(frozen=True)
 class _MeanMap:
-    totals: Array  # of depth, and of the share that is measured
+    totals: Array  # 2 x rows x columns: the sums of depth and of the valid share of each cell
     members: set[Frame]
     is_metric: bool
 
@@ -34,7 +35,11 @@ class _MeanMap:
 
 
 def mean_depth_map(dataset: Dataset, split: str, scored: Frames) -> Predictor:
-    """Of the data set's training frames; or without any, of the scored frames but the one asked."""
+    """Return a predictor that outputs the mean depth map of the matching training split.
+
+    If there are no training frames, it averages the `scored` frames, and leaves out the frame that
+    it is predicting.
+    """
     name = sibling_split(split, "train")
     training = dataset.frames(name) if name in dataset.splits else Frames({})
     is_metric = scored.is_metric

@@ -1,4 +1,4 @@
-"""Fitting a model's depth to metres in closed form, and telling how well that holds elsewhere."""
+"""A closed-form fit of a model's output to metres, with a cross-validated estimate of its error."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ import numpy as np
 
 from ..core.arrays import Array
 
-_POWERS = 0.25, 4  # a slope outside these says that the frames cannot tell it
-_CLEAR_GAIN = 0.95  # of the other error
-_FEWEST_SCENES = 3  # to leave out whole scenes, and not frames
+_POWERS = 0.25, 4  # a fitted power outside this range is unreliable, so 1 is used
+_CLEAR_GAIN = 0.95  # an error is clearly lower if it is below this share of the other
+_FEWEST_SCENES = 3  # with fewer, cross-validation leaves out frames instead of scenes
 
 
 class DepthPairs(NamedTuple):
-    """Predicted and true depth at some pixels of one frame, for the model's reference camera."""
+    """Predicted and true depth at N pixels of one frame, scaled to the model's reference camera."""
 
     predicted: Array
     true: Array
@@ -23,37 +23,43 @@ class DepthPairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Calibration:
-    """Metres are the factor times the model's depth, raised to the power."""
+    """The result of a calibration: `metres = factor * depth ** power`."""
 
     factor: float
     power: float
     frames: int
     scenes: int
-    abs_rel_before: float | None  # of a model that gave metres already
-    abs_rel_after: float | None  # of each scene or frame, by a fit to the others
-    abs_rel_constant: float | None  # likewise, of one depth for all pixels
+    abs_rel_before: float | None  # None if the model did not predict metres before
+    abs_rel_after: float | None  # leave-one-out over scenes, or over frames
+    abs_rel_constant: float | None  # the same for a baseline that predicts one constant depth
 
     @property
     def warnings(self) -> list[str]:
-        """Reasons not to trust its metres."""
+        """Messages for the user that say why the calibrated depth may be unreliable."""
         after, doubts = self.abs_rel_after, []
         if self.scenes < _FEWEST_SCENES:
             doubts.append(
-                f"The frames show fewer than {_FEWEST_SCENES} scenes, so the error in other scenes "
-                "is not known, and may be far larger. Add frames of other places if you can."
+                f"The calibration frames show fewer than {_FEWEST_SCENES} scenes, so the error in "
+                "other scenes is unknown and may be much larger. Add frames from other places if "
+                "you can."
             )
         if after and self.abs_rel_constant and after > _CLEAR_GAIN * self.abs_rel_constant:
             doubts.append(
-                "The model is hardly better than a constant depth on these frames, if at all. "
-                "Check their depth, or fine-tune it with `train --from`."
+                "On these frames, the model is little or no better than predicting a constant "
+                "depth. Check that their depth is correct, or fine-tune the model with `train "
+                "--from`."
             )
         if after and self.abs_rel_before and self.abs_rel_before < _CLEAR_GAIN * after:
-            doubts.append("The model was better before: go on using it as it was.")
+            doubts.append("Calibration made the model worse, so keep using the original.")
         return doubts
 
 
 def fit_calibration(frames: Sequence[DepthPairs], was_metric: bool) -> Calibration:
-    """Least squares in log depth. The power stays 1 unless it helps on frames that are left out."""
+    """Fit a factor and a power by least squares in log depth.
+
+    The power stays 1 unless fitting it clearly lowers the cross-validated error. `was_metric` says
+    whether the model already predicted metres, in which case its earlier error is reported too.
+    """
     logs = [
         (np.log(each.predicted, dtype=float), np.log(each.true, dtype=float)) for each in frames
     ]
@@ -79,7 +85,7 @@ def fit_calibration(frames: Sequence[DepthPairs], was_metric: bool) -> Calibrati
 
 
 def _line(moments: Array, slope: float | None) -> tuple[float, float]:
-    """With that slope, or else with the best one."""
+    """Return the least-squares slope and offset. A given `slope` is kept fixed."""
     x, y, xx, xy = moments.mean(0).tolist()
     if slope is None:
         best = (xy - x * y) / max(xx - x * x, 1e-12)

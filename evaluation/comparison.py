@@ -1,4 +1,4 @@
-"""Scores side by side, with intervals that tell a gain from noise."""
+"""Comparing the scores of several models, with bootstrap confidence intervals."""
 
 import json
 from collections.abc import Sequence
@@ -16,49 +16,55 @@ from .reports.tables import SCORES, MeanStd, Table
 from .result import Evaluation
 
 _RESAMPLES = 2000
-_FEWEST_SCENES = 5  # a bootstrap of fewer is too narrow to be believed
-_ALIGN_ALIKE = (
-    "Relative depth is always aligned to the truth. Score all with --align median, "
-    "or with --align disparity if one is a relative transformers model."
+_FEWEST_SCENES = 5  # with fewer scenes, a bootstrap interval is misleadingly narrow
+_ALIGNMENT_ADVICE = (
+    "Relative depth is always aligned to the ground truth, so the other models must be aligned "
+    "too. Pass --align median, or --align disparity if one of them is a relative transformers "
+    "model."
 )
 
 
 @dataclass(frozen=True)
 class ComparisonRow:
-    """One model, or the runs of one recipe that differ only in their seed."""
+    """The scores of one model, or of several runs that differ only in their seed."""
 
     name: str
     inputs: str
     seeds: int
     metrics: dict[str, float]  # means over the seeds
     deviations: dict[str, float | None]
-    exp: float  # against the first
-    interval: tuple[float, float] | None  # 95% of exp, over scenes
+    exp: float  # the mean ratio of the metrics to the first row's; above 1 is better
+    interval: tuple[float, float] | None  # the 95% bootstrap interval of `exp` over scenes
     verdict: str
 
 
 def compare(evaluations: Sequence[Evaluation]) -> list[ComparisonRow]:
-    """Each against the first. Scenes are resampled whole, and alike for both."""
+    """Compare each evaluation with the first, and return one row for each model.
+
+    Runs that differ only in their seed share a row. All evaluations must use the same frames and
+    scoring options.
+    """
     first = evaluations[0]
     for other in evaluations[1:]:
         if differing := [key for key, value in first.method.items() if other.method[key] != value]:
             raise DepthcueError(
-                f"{first.name} and {other.name} differ in their {', '.join(differing)}.",
-                _ALIGN_ALIKE
+                f"The scores of {first.name} and {other.name} cannot be compared, because they "
+                f"differ in their {', '.join(differing)}.",
+                _ALIGNMENT_ADVICE
                 if differing == ["alignment"]
                 else "Score both on the same frames with the same options.",
             )
     groups = _by_recipe(evaluations)
     rows: list[ComparisonRow] = []
     for group in groups:
-        spreads = {name: MeanStd.of([each.metrics[name] for each in group]) for name in METRICS}
-        means = {name: each.mean for name, each in spreads.items() if each}
+        summaries = {name: MeanStd.of([each.metrics[name] for each in group]) for name in METRICS}
+        means = {name: each.mean for name, each in summaries.items() if each}
         baseline = rows[0].metrics if rows else means
         interval = gain_interval(group, groups[0]) if rows else None
         verdict = "too few scenes" if rows else "baseline"
         if interval:
             verdict = _verdict(*interval, means, baseline)
-        deviations = {name: each.deviation for name, each in spreads.items() if each}
+        deviations = {name: each.deviation for name, each in summaries.items() if each}
         name, gain = ", ".join(each.name for each in group), float(exp(means, baseline))
         rows.append(
             ComparisonRow(
@@ -91,6 +97,7 @@ def gain_interval(
 
 
 def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[ComparisonRow]) -> Table:
+    """Format the rows that `compare` returned for these evaluations."""
     caption = " | ".join(dict.fromkeys(each.caption for each in evaluations))
     caption += "; mean ± standard deviation over seeds" * any(c.seeds > 1 for c in compared)
     has_interval = any(each.interval for each in compared)
@@ -106,6 +113,7 @@ def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[Compa
 
 
 def _by_recipe(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
+    """Group the runs that differ only in their seed."""
     groups: list[list[Evaluation]] = []
     for each in evaluations:
         siblings = (
@@ -121,7 +129,7 @@ def _by_recipe(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
 
 
 def _verdict(low: float, high: float, ours: dict[str, float], theirs: dict[str, float]) -> str:
-    """One metric can carry exp, so AbsRel and δ1 must not disagree with it."""
+    """One metric can dominate `exp`, so AbsRel and δ1 must agree with it for a clear verdict."""
     if low <= 1 <= high:
         return "unclear"
     gains = theirs["abs_rel"] - ours["abs_rel"], ours["delta1"] - theirs["delta1"]
@@ -131,13 +139,16 @@ def _verdict(low: float, high: float, ours: dict[str, float], theirs: dict[str, 
 
 
 def save_evaluation(evaluation: Evaluation, path: Path) -> None:
+    """Write the scores to a JSON file."""
     write_json(path, asdict(evaluation))
 
 
 def load_evaluation(path: Path) -> Evaluation:
+    """Read a file that `save_evaluation` wrote."""
     try:
         return Evaluation(**json.loads(read_text(path)))
     except ValueError, TypeError:
         raise DepthcueError(
-            f"{path} holds no scores.", "Name a run's folder, or a file from `evaluate --save`."
+            f"{path} is not a file of saved scores.",
+            "Pass a run folder, or a file that `depthcue evaluate --save` wrote.",
         ) from None

@@ -1,4 +1,7 @@
-"""The standard depth metrics. A frame is reduced to a few sums, which give either average."""
+"""The standard depth metrics.
+
+Each frame is reduced to a few sums, from which both per-image and pooled averages follow.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,14 +22,18 @@ METRICS = (
 
 @dataclass
 class MetricAccumulator:
-    """Adds up frames in constant memory. Tallies of the same kind add up too, by their totals."""
+    """Accumulates the metrics over frames in constant memory.
+
+    With `pooled`, every pixel has the same weight, and otherwise every image has. Two accumulators
+    can be merged by adding their `totals` and `frames`.
+    """
 
     pooled: bool
     totals: Array = field(default_factory=lambda: np.zeros(1 + len(METRICS)))
     frames: int = 0
 
     def add(self, sums: Array) -> None:
-        """A frame in which no pixel counts is left out."""
+        """Add one frame's `error_sums`. A frame without valid pixels is skipped."""
         if sums[0]:
             self.totals += sums if self.pooled else np.append(1, _metrics(sums))
             self.frames += 1
@@ -37,7 +44,7 @@ class MetricAccumulator:
 
 
 def from_totals(totals: Array, pooled: bool) -> Array:
-    """The metrics, along the last axis."""
+    """Turn accumulated totals (... x 11) into the values of `METRICS` (... x 10)."""
     return _metrics(totals) if pooled else totals[..., 1:] / totals[..., :1]
 
 
@@ -47,41 +54,59 @@ def score(
     protocol: str = "full",
     pooled: bool | None = None,
 ) -> dict[str, float]:
-    """Metrics of maps in metres, by the protocol's average unless `pooled` says otherwise."""
-    options = named_protocol(protocol, pooled)
-    tally = MetricAccumulator(options.pooled)
+    """Score predicted depth maps against the ground truth.
+
+    Args:
+        predictions: H x W maps in metres.
+        truths: H x W maps in metres, with 0 where nothing was measured.
+        protocol: The name of the benchmark protocol, which sets the crop and the depth range.
+        pooled: Average over all pixels (True) or over images (False). The default is the protocol's
+            choice.
+
+    Returns:
+        The value of each of `METRICS`, by name.
+    """
+    chosen = named_protocol(protocol, pooled)
+    accumulator = MetricAccumulator(chosen.pooled)
     for number, (prediction, truth) in enumerate(zip(predictions, truths, strict=True)):
-        pixels = valid_pixels(np.asarray(prediction), np.asarray(truth), options, f"frame {number}")
-        tally.add(error_sums(*pixels, options))
-    return require_scored(tally, options).metrics
+        pixels = valid_pixels(np.asarray(prediction), np.asarray(truth), chosen, f"frame {number}")
+        accumulator.add(error_sums(*pixels, chosen))
+    return require_scored(accumulator, chosen).metrics
 
 
-def require_scored(tally: MetricAccumulator, protocol: Protocol) -> MetricAccumulator:
-    if not tally.frames:
+def require_scored(accumulator: MetricAccumulator, protocol: Protocol) -> MetricAccumulator:
+    """Return the accumulator, or raise an error if no frame had a valid pixel."""
+    if not accumulator.frames:
         raise DepthcueError(
-            f"No frame has true depth that the protocol {protocol.name} counts.",
-            f"Check that there is depth, in metres, and partly nearer than {protocol.farthest:g}.",
+            "No frame has true depth inside the crop and depth range of the protocol "
+            f"{protocol.name}.",
+            "Check that the frames have depth in metres, and that some of it is nearer than "
+            f"{protocol.farthest:g} m.",
         )
-    return tally
+    return accumulator
 
 
 def valid_pixels(
     prediction: Array, truth: Array, protocol: Protocol, frame: str
 ) -> tuple[Array, Array]:
-    """The predicted and the true values that count. A prediction may be of the window alone."""
+    """Return the predicted and true values that the protocol scores, as two flat arrays.
+
+    The arguments are those of `crop_to_protocol`.
+    """
     prediction, truth = crop_to_protocol(prediction, truth, protocol, frame)
     limits = truth.dtype.type(protocol.nearest), truth.dtype.type(protocol.farthest)
     crop = protocol.crop((truth.shape[0], truth.shape[1]))
     predicted, true = _gather(*map(np.ascontiguousarray, (prediction, truth)), *crop, *limits)
     if np.isnan(predicted).any():
         raise DepthcueError(
-            f"The prediction for {frame} holds NaN.", "Mend the model: NaN cannot be scored."
+            f"The prediction for {frame} contains NaN, which cannot be scored.",
+            "Check the model or the saved file that this prediction comes from.",
         )
     return predicted, true
 
 
 def valid_mask(truth: Array, protocol: Protocol) -> Array:
-    """Where, in a map from `crop_to_protocol`, the values of `valid_pixels` lie."""
+    """Return the boolean mask of the pixels that `valid_pixels` selects from a cropped map."""
     crop, mask = protocol.crop((truth.shape[0], truth.shape[1])), np.zeros(truth.shape, bool)
     crop.extract(mask)[:] = crop.extract((truth > protocol.nearest) & (truth < protocol.farthest))
     return mask
@@ -90,7 +115,11 @@ def valid_mask(truth: Array, protocol: Protocol) -> Array:
 def crop_to_protocol(
     prediction: Array, truth: Array, protocol: Protocol, frame: str
 ) -> tuple[Array, Array]:
-    """Both, of the protocol's window and at its size."""
+    """Crop both maps to the protocol's window, and resize them if the protocol does.
+
+    `truth` is H x W. `prediction` is either H x W or already cropped. `frame` names the frame in
+    error messages.
+    """
     shape, shapes = prediction.shape, [truth.shape]
     if truth.ndim == 2:
         window = protocol.window((truth.shape[0], truth.shape[1]))
@@ -98,8 +127,9 @@ def crop_to_protocol(
         shapes += [window[2:], protocol.resized or window[2:]]
     if truth.ndim != 2 or shape not in shapes:
         raise DepthcueError(
-            f"The prediction for {frame} has shape {shape}; its truth, {truth.shape}.",
-            "Give both as height x width, at the truth's resolution.",
+            f"The prediction for {frame} has shape {shape}, but its ground truth has shape "
+            f"{truth.shape}.",
+            "Pass both as height x width arrays, at the resolution of the ground truth.",
         )
     kind = np.result_type(prediction, truth, np.float32)
     prediction, truth = np.asarray(prediction, kind), np.asarray(window.extract(truth), kind)
@@ -114,7 +144,7 @@ def crop_to_protocol(
 
 
 def error_sums(predicted: Array, true: Array, protocol: Protocol) -> Array:
-    """The number of pixels, then the sums of their errors."""
+    """Return the number of pixels followed by ten sums of errors, for flat arrays in metres."""
     clamped = predicted.clip(protocol.nearest, protocol.farthest)
     sums: Array = _sums(clamped, true, np.log(clamped / true))  # numpy's log is vectorised
     return sums
@@ -141,11 +171,14 @@ def _gather(
     predicted = np.empty(height * width + 1, truth.dtype)
     true, count = np.empty_like(predicted), np.uint64(0)
     for row in range(top, top + height):
-        guesses, facts = prediction[row, left : left + width], truth[row, left : left + width]
-        for column in range(len(facts)):
-            # Without a branch, which sparse depth would make the processor guess wrongly.
-            predicted[count], true[count] = guesses[column], facts[column]
-            count += np.uint64((facts[column] > near) & (facts[column] < far))
+        predicted_row, true_row = (
+            prediction[row, left : left + width],
+            truth[row, left : left + width],
+        )
+        for column in range(len(true_row)):
+            # Branch-free, because sparse depth would cause many branch mispredictions.
+            predicted[count], true[count] = predicted_row[column], true_row[column]
+            count += np.uint64((true_row[column] > near) & (true_row[column] < far))
     return predicted[:count], true[:count]
 
 
@@ -154,9 +187,9 @@ def _sums(predicted: Array, true: Array, logs: Array) -> Array:
     relative = weighted = squared = log_squared = log_size = log_bias = 0.0
     half = first = second = third = 0.0
     for k in range(len(true)):
-        guess, fact, log = np.float64(predicted[k]), np.float64(true[k]), np.float64(logs[k])
-        error, larger, smaller = guess - fact, max(guess, fact), min(guess, fact)
-        share = error / fact
+        estimate, actual, log = np.float64(predicted[k]), np.float64(true[k]), np.float64(logs[k])
+        error, larger, smaller = estimate - actual, max(estimate, actual), min(estimate, actual)
+        share = error / actual
         relative += abs(share)
         weighted += share * error
         squared += error * error

@@ -1,4 +1,4 @@
-"""What can be scored: a model of any kind, or a folder of saved predictions."""
+"""A common interface for everything that can be scored: models and folders of saved predictions."""
 
 import json
 import os
@@ -26,29 +26,32 @@ from .protocols import Protocol
 from .saved_maps import fit_to_frame
 
 _NAME_WORDS = {"depth", "pred", "prediction", "disp", "sync", "rgb", "colors", "image"}
-_KITTI_FOLDERS = re.compile("image_02|proj_depth|groundtruth")  # the left camera goes unsaid
+_KITTI_FOLDERS = re.compile("image_02|proj_depth|groundtruth")  # file names usually omit these
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """`estimates` gives a map of each frame, or of the protocol's window in it."""
+    """A source of depth maps for a data set's frames, with what scoring needs to know about it.
+
+    `estimates` yields one map for each frame. It covers the whole frame or the protocol's window.
+    """
 
     name: str
     estimates: Callable[[Sequence[Frame]], Iterator[Estimate]]
     inputs: str = "I"
     flip: bool = False
-    alignment: str = "none"  # the one that it needs, if it is known not to give metres
-    is_depth: bool = False  # its values are known to be depth; others' files may hold disparity
+    alignment: str = "none"  # the alignment that it needs if it does not predict metres
+    is_depth: bool = False  # False for files from other tools, which may hold disparity
     learned_from: UsedFrames = field(default_factory=UsedFrames)
     chosen_on: UsedFrames = field(default_factory=UsedFrames)
-    recipe: str | None = None  # runs with the same one differ only in their seed
+    recipe: str | None = None  # a fingerprint shared by runs that differ only in their seed
     seed: int | None = None
 
     def estimate(self, frame: Frame) -> Estimate:
         return next(self.estimates([frame]))
 
     def for_alignment(self, alignment: str) -> Predictor:
-        """The alignment `disparity` takes inverse depth."""
+        """Return a predictor that outputs inverse depth if the alignment is "disparity"."""
 
         def inverted(frames: Sequence[Frame]) -> Iterator[Estimate]:
             return (Estimate(1 / depth.clip(1e-9), peak) for depth, peak in self.estimates(frames))
@@ -60,15 +63,17 @@ class Predictor:
 def from_model(
     name: str, model: DepthModel, cues: CueReader, protocol: Protocol, flip: bool = False
 ) -> Predictor:
+    """Wrap a model. `cues` reads each frame's stored cues, and `flip` turns on flip averaging."""
+
     def read(frame: Frame) -> ModelInput:
         window = protocol.input_window(frame.sequence.info.size)
         return ModelInput(frame.rgb, frame.focal, cues(frame), window)
 
     def estimates(frames: Sequence[Frame]) -> Iterator[Estimate]:
         with ThreadPoolExecutor(model.batch_size) as readers:
-            shots = readers.map(read, frames, buffersize=2 * model.batch_size)
-            for shot, (depth, peak) in model.stream(shots, flip):
-                yield Estimate(protocol.pad_prediction(depth, shot.rgb.shape[:2]), peak)
+            items = readers.map(read, frames, buffersize=2 * model.batch_size)
+            for item, (depth, peak) in model.stream(items, flip):
+                yield Estimate(protocol.pad_prediction(depth, item.rgb.shape[:2]), peak)
 
     card = model.card
     if card.unfinished_at is not None:
@@ -82,20 +87,28 @@ def from_model(
 def from_folder(
     folder: Path, frames: Frames, protocol: Protocol, depth_scale: float | None
 ) -> Predictor:
-    """Floats are metres, and `predict`'s files are known. Other whole numbers need their scale."""
+    """Wrap a folder of saved depth maps, with one file for each of `frames`.
+
+    `depth_scale` is the files' units per metre. Without it, floats are read as metres, files from
+    `depthcue predict` use their recorded scale, and other integer files are refused.
+    """
     files = _match_files(folder, frames)
 
     def estimate(frame: Frame) -> Estimate:
         path = files[frame.id]
         values, record = read_depth_file(path), _record_of(path)
-        usual = PNG_UNITS if path.name.endswith(".depth.png") else int(values.dtype.kind == "f")
-        if not (scale := depth_scale or record.get("units_per_metre", usual)):
+        default_scale = (
+            PNG_UNITS if path.name.endswith(".depth.png") else int(values.dtype.kind == "f")
+        )
+        if not (scale := depth_scale or record.get("units_per_metre", default_scale)):
             raise DepthcueError(
-                f"The unit of {path} is not known: it holds {values.min()} to {values.max()}.",
-                "Give its units per metre as --depth-scale: 256 for KITTI, 1000 for NYU.",
+                f"The unit of {path} is unknown: it contains integers from {values.min()} to "
+                f"{values.max()}.",
+                "Pass the number of units per metre as --depth-scale, such as 256 for KITTI or "
+                "1000 for NYU.",
             )
         depth = np.divide(values, scale, dtype=np.float32)
-        if record:  # there, 0 stands for what is too far for the file
+        if record:  # `predict` writes 0 for depth beyond the file's range
             depth[values == 0] = np.iinfo(np.uint16).max / scale
         return _estimate(fit_to_frame(depth, frame.sequence.info.size, protocol, path))
 
@@ -105,7 +118,7 @@ def from_folder(
 
 
 def _record_of(depth_file: Path) -> dict[str, float]:
-    """What `predict` wrote beside it. Others' files have no such record."""
+    """Read the `.depth.json` that `predict` wrote beside the file, if there is one."""
     path = depth_file.with_suffix(".json")
     if not (path.name.endswith(".depth.json") and path.exists()):
         return {}
@@ -114,8 +127,8 @@ def _record_of(depth_file: Path) -> dict[str, float]:
         return {key: float(record[key]) for key in ("units_per_metre", "is_metric")}
     except ValueError, KeyError, TypeError:
         raise DepthcueError(
-            f"{path} does not give the unit of {depth_file.name}.",
-            "Predict that image again, or move the record away and give --depth-scale.",
+            f"{path} does not say which unit {depth_file.name} uses.",
+            "Predict that image again, or remove the JSON file and pass --depth-scale.",
         ) from None
 
 
@@ -129,7 +142,7 @@ def _key(name: str) -> tuple[str | int, ...]:
 
 
 def _match_files(folder: Path, frames: Frames) -> dict[str, Path]:
-    """By the frame's id; else by that without its first part; else by a unique last part."""
+    """Find each frame's file by its whole id, its id without the first part, or its last part."""
     paths = [
         path
         for path in files_under(folder)
@@ -137,20 +150,20 @@ def _match_files(folder: Path, frames: Frames) -> dict[str, Path]:
     ]
     root = os.path.abspath(folder)  # noqa: PTH100 - as `files_under` has it
     named = [(_key(str(path.relative_to(root).with_suffix(""))), path) for path in paths]
-    forms = {
+    candidates = {
         frame.id: dict.fromkeys(_key(text) for text in (frame.id, "/".join(parts[1:]), parts[-1]))
         for frame in frames
         if (parts := frame.id.split("/"))
     }
-    claims = Counter(key for keys in forms.values() for key in keys)
-    offers, files, matched = Counter(key for key, _ in named), dict(named), {}
-    for id_, keys in forms.items():
-        key = next((key for key in keys if key in files and claims[key] == 1), None)
-        if key is None or offers[key] > 1:
+    frames_per_key = Counter(key for keys in candidates.values() for key in keys)
+    files_per_key, files, matched = Counter(key for key, _ in named), dict(named), {}
+    for id_, keys in candidates.items():
+        key = next((key for key in keys if key in files and frames_per_key[key] == 1), None)
+        if key is None or files_per_key[key] > 1:
             amount = "several predictions" if key else "no prediction"
             raise DepthcueError(
                 f"{folder} has {amount} for frame {id_}.",
-                f"Save one, as {folder / id_}.npy or .png.",
+                f"Each frame needs exactly one file, such as {folder / id_}.npy or .png.",
             )
         matched[id_] = files[key]
     return matched

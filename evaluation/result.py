@@ -6,7 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores, with all that it takes to know what they may be compared with."""
+    """The scores of one model on one split, and how they were computed.
+
+    `metrics` maps each of `METRICS` to its value. The fields are saved as JSON under these names.
+    """
 
     name: str
     inputs: str
@@ -19,34 +22,39 @@ class Evaluation:
     flip: bool
     alignment: str
     frames_scored: int
-    frames_skipped: int  # they have no depth that the protocol counts
-    frames_missing: int  # the split names them, but they are not stored
-    frames: str  # a fingerprint of those scored
-    seen_in: str | None  # "training" or "validation", where the model has met these scenes
-    by: dict[str, dict[str, dict[str, float]]] = field(repr=False)  # distance, sequence, condition
-    worst: dict[str, float] = field(repr=False)  # abs_rel, by frame
-    scene_totals: dict[str, list[float]] = field(repr=False)  # for resampling
-    boundary_f1: float | None = None  # where the truth is dense
-    temporal_error: float | None = None  # where consecutive frames have poses
+    frames_skipped: int  # frames without a pixel that the protocol scores
+    frames_missing: int  # frames that the split lists but the data set lacks
+    frames: str  # a fingerprint of the scored frames
+    seen_in: str | None  # "training" or "validation" if the model has seen these scenes
+    # Metrics by distance, sequence and condition.
+    by: dict[str, dict[str, dict[str, float]]] = field(repr=False)
+    worst: dict[str, float] = field(repr=False)  # the AbsRel of the worst frames, by frame id
+    scene_totals: dict[str, list[float]] = field(repr=False)  # for the bootstrap over scenes
+    boundary_f1: float | None = None  # only for dense ground truth
+    temporal_error: float | None = None  # only for consecutive frames with poses
     baseline: dict[str, float] = field(default_factory=dict)  # the metrics of a trivial predictor
     baseline_name: str = ""
-    standard_list: str | None = None  # the published list that the scored frames are, exactly
-    split_kind: str | None = None  # names a split of ours that could be taken for a published one
+    # The published frame list that was scored, if it matches exactly.
+    standard_list: str | None = None
+    split_kind: str | None = None  # set if the split could be mistaken for a published one
     in_metres: bool = True  # otherwise lengths are in units of each frame's median true depth
-    recipe: str | None = None  # runs with the same one differ only in their seed
+    recipe: str | None = None  # a fingerprint shared by runs that differ only in their seed
     seed: int | None = None
+    allow_alike: bool = False  # the duplicate check was relaxed when the frames were imported
 
     @property
     def method(self) -> dict[str, Any]:
-        """Two scores can be compared if this is the same."""
+        """The options that must be equal for two evaluations to be comparable."""
         keys = "protocol", "averaging", "ground_truth", "flip", "alignment", "frames"
         return {key: getattr(self, key) for key in keys}
 
     @property
     def caption(self) -> str:
+        """One line that describes how the scores were computed, with any caveats in capitals."""
         notes = {
             f", {self.frames_missing} MISSING from the data set": self.frames_missing,
             f", scenes SEEN in {self.seen_in}": self.seen_in,
+            ", copies of training frames NOT ruled out (--allow-alike)": self.allow_alike,
             ", ORACLE masks": "oracle" in self.inputs,
         }
         name = f"{self.split} ({self.split_kind})" if self.split_kind else self.split

@@ -1,4 +1,4 @@
-"""Which part of its frame a saved prediction shows. Only its size can tell."""
+"""Inferring from its size which part of a frame a saved prediction covers."""
 
 from pathlib import Path
 
@@ -10,42 +10,47 @@ from ..datasets.protocols import nyu_window
 from .protocols import PROTOCOLS, Protocol
 
 _STRIDES = 14, 16  # networks round a frame's sides to multiples of these
-_MOST_STRETCH = 0.05  # by that rounding
-_TRIMMED = 0.8  # a map between this share of the frame, or of its half, and all of it has been cut
+_MOST_STRETCH = 0.05  # the largest change of aspect ratio that such rounding explains
+# A map between this share and all of the frame's width, or of half its width, is taken to be a
+# crop.
+_TRIMMED = 0.8
 
 
 def fit_to_frame(depth: Depth, size: Size, protocol: Protocol, path: Path) -> Depth:
-    """The map from the file `path`, at the frame's size.
+    """Bring a depth map from the file `path` to the frame's `size` (height, width).
 
-    One of a benchmark's crop is put back in its place, and one of the whole frame is resized.
+    A map with the size of a benchmark's crop is padded into place, and a map of the whole frame is
+    resized. A map whose position is ambiguous raises an error.
     """
     shape = depth.shape[0], depth.shape[1]
     if shape == size:
         return depth
-    counted, crops = protocol.scored_window(size), _crops(size, protocol)
-    found = f"{path} is {shape[1]}x{shape[0]}"
+    scored, crops = protocol.scored_window(size), _crops(size, protocol)
+    described = f"{path} is {shape[1]}x{shape[0]}"
     if crop := next((each for each in crops if each[2:] == shape), None):
-        if counted.intersection(crop) != counted:
+        if scored.intersection(crop) != scored:
             names = [
                 k for k, p in PROTOCOLS.items() if crop in (p.scored_window(size), p.window(size))
             ]
             raise DepthcueError(
-                f"{found}, a crop that lacks pixels which the protocol {protocol.name} counts.",
+                f"{described}, which is a crop that lacks some pixels that the protocol "
+                f"{protocol.name} scores.",
                 "Save predictions of whole frames"
-                + (f", or give --protocol {' or '.join(names)}." if names else "."),
+                + (f", or pass --protocol {' or '.join(names)}." if names else "."),
             )
         return crop.padded_to(size, depth)
-    if not _is_whole_view(shape, size, [counted, *(p.window(size) for p in PROTOCOLS.values())]):
+    if not _is_whole_view(shape, size, [scored, *(p.window(size) for p in PROTOCOLS.values())]):
         raise DepthcueError(
-            f"{found}, so it is no view of all of the {size[1]}x{size[0]} frame.",
-            f"Save predictions at {size[1]}x{size[0]}, or cut to the protocol's "
-            f"{counted.width}x{counted.height}.",
+            f"{described}, which is neither a resized copy of the {size[1]}x{size[0]} frame nor a "
+            "known crop of it.",
+            f"Save predictions at {size[1]}x{size[0]}, or crop them to the protocol's "
+            f"{scored.width}x{scored.height}.",
         )
     return resize(depth, size)
 
 
 def _crops(size: Size, protocol: Protocol) -> list[Window]:
-    """Those that papers cut their maps to, beginning with this protocol's."""
+    """Return the crops that papers apply to their maps, with this protocol's first."""
     protocols = protocol, *PROTOCOLS.values()
     crops = [crop for each in protocols for crop in (each.scored_window(size), each.window(size))]
     return [*crops, nyu_window(size)]
@@ -63,5 +68,5 @@ def _is_whole_view(shape: Size, size: Size, crops: list[Window]) -> bool:
 
 
 def _is_in_proportion(shape: Size, size: Size) -> bool:
-    """Whether one factor makes the one of the other, to within rounding to whole pixels."""
+    """Whether the two sizes have the same aspect ratio, up to rounding to whole pixels."""
     return abs(shape[0] * size[1] - shape[1] * size[0]) < max(size)

@@ -1,4 +1,4 @@
-"""Scoring depth on a split that it has not seen."""
+"""Scoring a model on a held-out split of a data set."""
 
 import heapq
 import json
@@ -43,15 +43,15 @@ from .result import Evaluation
 
 _WORST = 8
 _MOST_THREADS = 8
-_WAITING = 8  # predictions that may wait to be scored
-# Keys of run.json that two runs of one recipe may differ in. Its "frames" identifies the data.
+_QUEUED = 8  # predictions that may be queued for scoring
+# Keys of run.json that may differ between runs of one recipe. The key "frames" identifies the data.
 _NOT_RECIPE = "seed", "versions", "dataset", "datasets"
 _BAND_EDGES = (0, 2, 5, 10, 20, 40, 80, np.inf)  # metres
 
 
 @dataclass(frozen=True)
 class ScoringOptions:
-    """How to score. What is left open follows from the data set."""
+    """How to score. Options that are None are taken from the data set or its protocol."""
 
     split: str = "test"
     protocol: str | None = None
@@ -70,9 +70,17 @@ def evaluate(
     device: str | None = None,
     report: Report = silent,
 ) -> Evaluation:
-    """Score a run, an ONNX file or a transformers depth model on a split of a data set.
+    """Score a model on a split of a data set.
 
-    A run's own variants of the cues are extracted where the data set lacks them.
+    Cues that the model needs are extracted first if the data set lacks them. A test split that
+    overlaps the model's training or validation frames raises an error.
+
+    Args:
+        run: A run folder, an ONNX file, or a transformers depth model's name or folder.
+        dataset: The data set's folder or fsspec URL.
+        options: The split, protocol, averaging, flip averaging and alignment.
+        device: A torch device such as "cuda:1". The default is the best one available.
+        report: A callback that receives progress.
     """
     store, frames, protocol = open_split(dataset, options)
     predictor = load_predictor(run, store, frames, options, device, report)
@@ -80,11 +88,12 @@ def evaluate(
 
 
 def open_split(dataset: Location, options: ScoringOptions) -> tuple[Dataset, Frames, Protocol]:
+    """Open a data set, and return it with the frames to score and their protocol."""
     store = open_dataset(dataset)
     frames = store.frames(options.split)
     if not frames:
         raise DepthcueError(
-            f"None of the frames of the split {options.split!r} is stored.",
+            f"The data set does not contain any frame of the split {options.split!r} yet.",
             "Finish the import or capture, or choose another --split.",
         )
     return store, frames, protocol_for(frames, options.protocol, options.pooled)
@@ -98,8 +107,9 @@ def load_predictor(
     device: str | None,
     report: Report,
 ) -> Predictor:
+    """Open a model, check it for leaks into `frames`, and extract any cues that it needs."""
     model, path = open_model(name, device), Path(name)
-    _seen_in(*model.seen_frames(), frames, options.split)  # before any long work
+    _check_for_leaks(*model.seen_frames(), frames, options.split)  # before any long work
     ensure_cues(store, model.cues, frames, report, Cluster(device=device))
     protocol, cues = protocol_for(frames, options.protocol), CueReader(store, model.cues, frames)
     title = path.resolve().name if path.exists() else os.fspath(name)
@@ -119,50 +129,54 @@ def evaluate_predictor(
     options: ScoringOptions,
     report: Report = silent,
 ) -> Evaluation:
+    """Score a predictor on the frames that `open_split` returned."""
     alignment = choose_alignment(predictor, protocol, options.align)
-    seen_in = _seen_in(predictor.learned_from, predictor.chosen_on, frames, options.split)
-    sheet = _ScoreSheet(protocol, alignment, mean_depth_map(store, options.split, frames))
+    seen_in = _check_for_leaks(predictor.learned_from, predictor.chosen_on, frames, options.split)
+    totals = _SplitScores(protocol, alignment, mean_depth_map(store, options.split, frames))
     estimates = predictor.for_alignment(alignment).estimates(frames)
-    # Both work while the network does. Frames are measured in any order, but added in theirs.
+    # Scoring overlaps with inference. Frames are measured in parallel and accumulated in order.
     threads = min(_MOST_THREADS, max(1, (os.process_cpu_count() or 1) // 2))
     with ThreadPoolExecutor(threads) as measurers, ThreadPoolExecutor(1) as adder:
-        scores = measurers.map(sheet.measure, frames, estimates, buffersize=_WAITING)
-        for done, _ in enumerate(adder.map(sheet.add, scores, buffersize=_WAITING), start=1):
+        scores = measurers.map(totals.measure, frames, estimates, buffersize=_QUEUED)
+        for done, _ in enumerate(adder.map(totals.add, scores, buffersize=_QUEUED), start=1):
             report(Status("Scoring", done, len(frames)))
-    whole, parts = require_scored(sheet.whole, protocol), sheet.parts
+    overall, breakdown = require_scored(totals.overall, protocol), totals.breakdown
     return Evaluation(
         name=predictor.name,
         inputs=predictor.inputs,
-        metrics=whole.metrics,
-        max=sheet.peaks / whole.frames,
+        metrics=overall.metrics,
+        max=totals.peaks / overall.frames,
         split=options.split,
         protocol=protocol.name,
         averaging="pooled" if protocol.pooled else "per image",
         ground_truth=", ".join(sorted({each.info.ground_truth for each in frames.sequences})),
         flip=predictor.flip,
         alignment=alignment,
-        frames_scored=whole.frames,
-        frames_skipped=len(frames) - whole.frames,
+        frames_scored=overall.frames,
+        frames_skipped=len(frames) - overall.frames,
         frames_missing=frames.missing,
-        frames=sheet.fingerprint,
+        frames=totals.fingerprint,
         seen_in=seen_in,
-        scene_totals={name: each.totals.tolist() for name, each in parts.pop("scene").items()},
+        scene_totals={name: each.totals.tolist() for name, each in breakdown.pop("scene").items()},
         by={
             kind: {
-                name: {"frames": t.frames, **t.metrics} for name, t in tallies.items() if t.frames
+                name: {"frames": t.frames, **t.metrics}
+                for name, t in accumulators.items()
+                if t.frames
             }
-            for kind, tallies in sorted(parts.items())
+            for kind, accumulators in sorted(breakdown.items())
         },
-        worst={id_: float(error) for error, id_ in sheet.worst},
-        boundary_f1=fmean(sheet.boundary_scores) if sheet.boundary_scores else None,
-        temporal_error=sheet.temporal.result(),
-        baseline=sheet.of_baseline.metrics,
-        baseline_name=sheet.baseline.name,
-        standard_list=standard_list(sheet.counted),
+        worst={id_: float(error) for error, id_ in totals.worst},
+        boundary_f1=fmean(totals.boundary_scores) if totals.boundary_scores else None,
+        temporal_error=totals.temporal.result(),
+        baseline=totals.baseline_overall.metrics,
+        baseline_name=totals.baseline.name,
+        standard_list=standard_list(totals.scored_frames),
         split_kind=split_kind(store, options.split),
         in_metres=protocol.is_metric,
         recipe=predictor.recipe,
         seed=predictor.seed,
+        allow_alike=any(each.info.may_look_alike for each in frames.sequences),
     )
 
 
@@ -177,33 +191,35 @@ class _FrameScore:
     posed_maps: tuple[Depth, Depth] | None
 
 
-class _ScoreSheet:
-    """All that is added up over the frames."""
+class _SplitScores:
+    """Everything that is accumulated over the frames of a split."""
 
     def __init__(self, protocol: Protocol, alignment: str, baseline: Predictor) -> None:
         self.protocol, self.alignment, self.baseline = protocol, alignment, baseline
-        self.whole, self.of_baseline = (
+        self.overall, self.baseline_overall = (
             MetricAccumulator(protocol.pooled),
             MetricAccumulator(protocol.pooled),
         )
-        self.parts: dict[str, dict[str, MetricAccumulator]] = defaultdict(
+        self.breakdown: dict[str, dict[str, MetricAccumulator]] = defaultdict(
             lambda: defaultdict(lambda: MetricAccumulator(protocol.pooled))
         )
         self.boundary_scores, self.temporal = list[float](), TemporalError(ALIGNMENTS[alignment])
         self.worst: list[tuple[float, str]] = []
-        self.counted: list[Frame] = []
+        self.scored_frames: list[Frame] = []
         self.peaks, self.fingerprint = 0.0, ""
 
     def measure(self, frame: Frame, estimate: Estimate) -> _FrameScore | None:
-        """It changes nothing, so several threads can call it. None if no pixel counts."""
+        """Score one frame, or return None if it has no valid pixel. This is thread-safe."""
         protocol = self.protocol
         truth = true_depth(frame, protocol)
         predicted, true = _aligned_pixels(frame, estimate, truth, protocol, self.alignment)
         if not len(true):
             return None
-        # The baseline's values are depth, whatever form the model's have.
+        # The baseline always outputs depth, even if the model outputs disparity.
         alignment = "none" if self.alignment == "none" else "median"
-        guessed = _aligned_pixels(frame, self.baseline.estimate(frame), truth, protocol, alignment)
+        of_baseline = _aligned_pixels(
+            frame, self.baseline.estimate(frame), truth, protocol, alignment
+        )
         bands = {}
         for near, far in pairwise(_BAND_EDGES if protocol.is_metric else ()):
             band = (true >= near) & (true < far)
@@ -213,7 +229,7 @@ class _ScoreSheet:
         return _FrameScore(
             frame,
             error_sums(predicted, true, protocol),
-            error_sums(*guessed, protocol),
+            error_sums(*of_baseline, protocol),
             bands,
             estimate.peak,
             dense_boundary_f1(predicted, maps[1], protocol),
@@ -221,21 +237,24 @@ class _ScoreSheet:
         )
 
     def add(self, score: _FrameScore | None) -> None:
-        """Frames must come in their order."""
+        """Accumulate one frame's score. Frames must be added in order."""
         if not score:
             return
         frame, sums, info = score.frame, score.sums, score.frame.sequence.info
-        self.of_baseline.add(score.baseline_sums)
+        self.baseline_overall.add(score.baseline_sums)
         groups = {"scene": info.scene, "sequence": info.name, "condition": info.condition}
-        for tally in self.whole, *(self.parts[kind][name] for kind, name in groups.items() if name):
-            tally.add(sums)
+        for accumulator in (
+            self.overall,
+            *(self.breakdown[kind][name] for kind, name in groups.items() if name),
+        ):
+            accumulator.add(sums)
         for name, of_band in score.band_sums.items():
-            self.parts["distance"][name].add(of_band)
+            self.breakdown["distance"][name].add(of_band)
         if score.boundary_f1 is not None:
             self.boundary_scores.append(score.boundary_f1)
         if score.posed_maps:
             self.temporal.add(frame, *score.posed_maps)
-        self.counted.append(frame)
+        self.scored_frames.append(frame)
         self.worst = heapq.nlargest(_WORST, [*self.worst, (sums[1] / sums[0], frame.id)])
         self.peaks += score.peak
         self.fingerprint = fingerprint([self.fingerprint, frame.scene, frame.id, sums[0]])
@@ -244,22 +263,22 @@ class _ScoreSheet:
 def accumulate_metrics(
     predictor: Predictor, frames: Sequence[Frame], protocol: Protocol
 ) -> MetricAccumulator:
-    """The metrics alone, for snapshots during training."""
-    tally, alignment = (
+    """Compute only the standard metrics, as validation during training needs."""
+    accumulator, alignment = (
         MetricAccumulator(protocol.pooled),
         choose_alignment(predictor, protocol, None),
     )
     estimates = predictor.for_alignment(alignment).estimates(frames)
     for frame, estimate in zip(frames, estimates, strict=True):
         truth = true_depth(frame, protocol)
-        tally.add(
+        accumulator.add(
             error_sums(*_aligned_pixels(frame, estimate, truth, protocol, alignment), protocol)
         )
-    return tally
+    return accumulator
 
 
 def choose_alignment(predictor: Predictor, protocol: Protocol, asked: str | None) -> str:
-    """Where the prediction or the truth is not in metres, scores are always aligned."""
+    """Return the alignment to use. One is required unless both maps are in metres."""
     needed = predictor.alignment
     needed = "median" if needed == "none" and not protocol.is_metric else needed
     alignment = (asked or needed).lower()
@@ -268,36 +287,41 @@ def choose_alignment(predictor: Predictor, protocol: Protocol, asked: str | None
         what = predictor.name if protocol.is_metric else "The true depth of these frames"
         raise DepthcueError(
             f"{what} is not in metres, so it cannot be scored without alignment.",
-            f"Leave out --align, or give --align {needed}.",
+            f"Leave out --align, or pass --align {needed}.",
         )
     return alignment
 
 
 def true_depth(frame: Frame, protocol: Protocol) -> Depth:
+    """Return a frame's H x W ground truth: in metres, or with a median of 1 if it has no scale."""
     return frame.depth if protocol.is_metric else scale_to_median(frame.depth, 1)
 
 
 def _aligned_pixels(
     frame: Frame, estimate: Estimate, truth: Depth, protocol: Protocol, alignment: str
 ) -> tuple[Array, Array]:
-    """The aligned and the true values that count. There may be none."""
+    """Return the aligned prediction and the truth at the valid pixels. Both may be empty."""
     predicted, true = valid_pixels(estimate.depth, truth, protocol, frame.id)
     return ALIGNMENTS[alignment](predicted, true) if len(true) else predicted, true
 
 
-def _seen_in(
+def _check_for_leaks(
     learned_from: UsedFrames, chosen_on: UsedFrames, frames: Frames, split: str
 ) -> str | None:
-    """Asking for the training or validation split is taken to be on purpose, and is labelled."""
-    for stage, seen, on_purpose in [
+    """Return "training" or "validation" if the model saw these frames there, or else None.
+
+    An overlap is an error unless the user asked for a training or validation split.
+    """
+    for stage, seen, intended in [
         ("training", learned_from, ["train"]),
         ("validation", chosen_on, ["train", "val"]),
     ]:
         if shared := seen.find_overlap(frames):
-            if split_role(split) in on_purpose:
+            if split_role(split) in intended:
                 return stage
             raise DepthcueError(
-                f"Split {split!r} holds scenes that this run saw in {stage}: {shared}.",
-                "Score it on a split without them, or train again with them held out.",
+                f"The split {split!r} contains scenes that this run saw in {stage}: {shared}.",
+                "Scores on them would be too optimistic. Choose a split without these scenes, or "
+                "train again with them held out.",
             )
     return None

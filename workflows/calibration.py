@@ -1,4 +1,4 @@
-"""Making a run that predicts metres from any model and a few frames with measured depth."""
+"""Calibrating any model to metres with a few frames that have measured depth."""
 
 import os
 from dataclasses import asdict, replace
@@ -35,7 +35,7 @@ from ..training.data.sources import DataSource, open_sources, record_frames
 from ..training.engine.run_folder import read_run_settings
 from ..training.tasks.initialisation import StartingPoint, new_model
 
-_PIXELS = 5000  # of each frame
+_PIXELS = 5000  # sampled from each frame
 
 
 def calibrate(
@@ -47,27 +47,36 @@ def calibrate(
     device: str | None = None,
     report: Report = silent,
 ) -> Calibration:
-    """Fit a run, an ONNX file or a transformers model to metres, and save that as the run `out`.
+    """Fit a model's output to metres, and save the result as a new run.
 
-    It uses evenly spread frames of a training split, and records them as training would.
+    The frames count as training frames of the new run, so it is never scored on them unnoticed.
+
+    Args:
+        model: A run folder, an ONNX file, or a transformers depth model's name or folder.
+        dataset: A data set with depth in metres.
+        out: The folder for the new run.
+        split: The training split from which evenly spaced frames are taken.
+        most_frames: The largest number of frames to use.
+        device: A torch device. The default is the best one available.
+        report: A callback that receives progress.
     """
     run, (whole,) = Path(out), open_sources(dataset, split)
-    _refuse_used(run)
+    _refuse_existing_run(run)
     if not (measured := metric_frames(whole.frames)):
         raise DepthcueError(
             f"The split {split!r} of {whole.name} has no depth in metres to calibrate on.",
             "Import frames whose depth has a known unit, with --depth-scale.",
         )
     source = replace(whole, frames=measured.subsample(most_frames))
-    opened = _with_cameras_of(source, model, device)
+    opened = _open_with_cameras(source, model, device)
     if note := opened.card.unfinished_note(model):
         report(Status(note))
     learned_from, chosen_on = opened.seen_frames()
     history = record_frames([source], [], learned_from, report=report), chosen_on
-    fit = fit_calibration(_pairs(opened, source.frames, report), opened.card.is_metric)
+    fit = fit_calibration(_depth_pairs(opened, source.frames, report), opened.card.is_metric)
     origin = {"calibrated": os.fspath(model), "dataset": source.dataset.location, "split": split}
     with claim_folder(run, SETTINGS_FILE, "a run"):
-        _refuse_used(run)
+        _refuse_existing_run(run)
         settings = origin | {"format_version": FORMAT_VERSION, "cues": {}} | asdict(fit)
         write_json(run / SETTINGS_FILE, settings)
         if isinstance(opened, Model):
@@ -77,27 +86,28 @@ def calibrate(
     return fit
 
 
-def _refuse_used(run: Path) -> None:
-    """Only what a killed calibration has left may be replaced."""
+def _refuse_existing_run(run: Path) -> None:
+    """Only the leftovers of an interrupted calibration may be overwritten."""
     is_run = (run / SETTINGS_FILE).exists()
     has_result = any((run / name).exists() for name in (MODEL_FILE, ONNX_FILE))
     if is_run and (has_result or "calibrated" not in read_run_settings(run)):
-        raise DepthcueError(f"{run} holds a run already.", "Choose another --out.")
+        raise DepthcueError(f"{run} already contains a run.", "Choose another folder with --out.")
 
 
-def _with_cameras_of(
+def _open_with_cameras(
     source: DataSource, name: str | PathLike[str], device: str | None
 ) -> DepthModel:
-    """The model, which from now on assumes these frames' camera where it is told of no other."""
-    if is_transformers_model(name):  # it becomes a run, as at the first step of fine-tuning
-        start = StartingPoint(released=transformers_architecture(os.fspath(name)))
+    """Open the model, and make these frames' camera its default for images of unknown cameras."""
+    # Convert it to a run, as fine-tuning does before its first step.
+    if is_transformers_model(name):
+        start = StartingPoint(transformers=transformers_architecture(os.fspath(name)))
         plain = {"mirror": False, "crop_width": None}
         recipe = start.adapt_recipe(make_recipe("transformers", "small", plain))
         data = BatchLoader([source], Inputs(True, []), lambda _: [], recipe)
-        released = new_model(data, start, UsedFrames(), UsedFrames())
-        released.network.to(pick_device(device))
-        is_metric = start.released is not None and start.released.output == "metres"
-        return replace(released, depth=replace(released.depth, is_metric=is_metric))
+        pretrained = new_model(data, start, UsedFrames(), UsedFrames())
+        pretrained.network.to(pick_device(device))
+        is_metric = start.transformers is not None and start.transformers.output == "metres"
+        return replace(pretrained, depth=replace(pretrained.depth, is_metric=is_metric))
     model = open_model(name, device)
     if isinstance(model, OnnxModel):
         model.card = replace(
@@ -112,9 +122,9 @@ def _with_cameras_of(
 
 
 def _graph_preprocessing(own: Preprocessing, frames: Frames) -> Preprocessing:
-    """A graph that ignores the focal length, at all sizes or at some, goes on as it did."""
+    """Add the frames' cameras, but keep ignoring the focal length wherever the graph did."""
     preprocessing = with_cameras(own, frames, uses_focal=bool(own.focal))
-    settled = {
+    fixed_focals = {
         name: focal
         for name in own.uncalibrated
         for columns, rows in [map(int, name.split("x"))]
@@ -122,30 +132,31 @@ def _graph_preprocessing(own: Preprocessing, frames: Frames) -> Preprocessing:
     }
     uncalibrated = sorted({*own.uncalibrated, *preprocessing.uncalibrated})
     return replace(
-        preprocessing, cameras=preprocessing.cameras | settled, uncalibrated=uncalibrated
+        preprocessing, cameras=preprocessing.cameras | fixed_focals, uncalibrated=uncalibrated
     )
 
 
-def _pairs(model: DepthModel, frames: Frames, report: Report) -> list[DepthPairs]:
+def _depth_pairs(model: DepthModel, frames: Frames, report: Report) -> list[DepthPairs]:
     card, random, pairs = model.card, np.random.default_rng(0), []
     estimates = model.stream(ModelInput(frame.rgb, frame.focal) for frame in frames)
     for done, (frame, (_, (depth, _))) in enumerate(zip(frames, estimates, strict=True), start=1):
         truth = frame.valid_depth
         usable = (truth > 0) & np.isfinite(truth) & (depth > 0) & np.isfinite(depth)
-        if places := random.permutation(
+        if pixels := random.permutation(
             np.flatnonzero(usable & ~card.at_limit(depth, frame.focal))
         )[:_PIXELS].tolist():
             focal_ratio = card.preprocessing.focal_ratio(frame.sequence.info.size, frame.focal)
             pairs.append(
                 DepthPairs(
-                    depth.flat[places] / focal_ratio, truth.flat[places] / focal_ratio, frame.scene
+                    depth.flat[pixels] / focal_ratio, truth.flat[pixels] / focal_ratio, frame.scene
                 )
             )
         report(Status("Predicting", done, len(frames)))
     if not pairs:
         raise DepthcueError(
-            "No pixel of these frames has both measured depth and a prediction within range.",
-            "Calibrate on frames with depth, or take more of them with --frames.",
+            "No pixel in these frames has both measured depth and a prediction within the "
+            "model's range.",
+            "Use frames that have depth, or use more of them with --frames.",
         )
     return pairs
 

@@ -29,6 +29,8 @@ _SHOWN_FRAMES = 4
 
 @dataclass(frozen=True)
 class DemoResult:
+    """The scores and files that the demo produced."""
+
     scores: list[Evaluation]  # of the small networks that compare the inputs
     model: Path
     model_scores: Evaluation
@@ -36,7 +38,11 @@ class DemoResult:
 
 
 def run_demo(out: Path, steps: int | None, spacing: float, report: Report = silent) -> DemoResult:
-    """Every stage resumes, so a second call does only what is left."""
+    """Capture the city, extract cues, and train and score four models in the folder `out`.
+
+    `steps` overrides each model's number of training steps, and `spacing` is the distance between
+    frames in metres. Every stage resumes, so a second call does only what is left.
+    """
     dataset, picture, model = out / "city.zarr", out / "demo.png", out / MODEL_FOLDER
 
     def trained(run: Path, name: str, usual: Mapping[str, object], inputs: str) -> Evaluation:
@@ -44,7 +50,7 @@ def run_demo(out: Path, steps: int | None, spacing: float, report: Report = sile
         train(dataset, run, make_recipe(name, "small", changes), inputs, report=report)
         return evaluate(run, dataset, report=report)
 
-    report(Status("1. Recording the built-in city, through many cameras and in many lights."))
+    report(Status("1. Capturing the built-in city with varied cameras and lighting."))
     record(street_plan(spacing=spacing), dataset, report=report)
     report(Status("2. Extracting cues from RGB: relative size (R), perspective (L), blur (B)."))
     extract_cues(dataset, configure_cues(CUES, {"R.patches": _R_PATCHES}), report=report)

@@ -1,4 +1,4 @@
-"""Every cue of one photo, as a picture."""
+"""Drawing the cues of a single photo."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,7 +27,11 @@ def show_cues(
     overwrite: bool = False,
     report: Report = silent,
 ) -> None:
-    """A cue that needs a fit gets one on this photo alone, which serves nothing but the picture."""
+    """Draw `image` and its cues side by side into the PNG file `out`.
+
+    A cue that needs fitting is fitted on this photo alone, and that fit is not saved. With
+    `skip_missing`, a cue whose network cannot be loaded is left out instead of raising an error.
+    """
     refuse_existing(out, overwrite=overwrite)
     size, rgb = read_header(image).size, read_rgb(image)
     ready = []

@@ -1,4 +1,4 @@
-"""Scoring and comparing whatever users name: models, saved predictions and saved scores."""
+"""The work behind `depthcue evaluate` and `depthcue compare`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -44,21 +44,37 @@ def evaluate_datasets(
     device: str | None = None,
     report: Report = silent,
 ) -> list[Evaluation]:
-    """Score either `predictions` or a `model`; perhaps save that, and draw the worst.
+    """Score either a model or a folder of saved predictions on each data set.
 
-    With several data sets, each one's files have its number and name before their suffix.
+    With several data sets, each one's number and name is added to the names of the output files.
+
+    Args:
+        datasets: The data sets' folders or URLs.
+        options: How to score.
+        predictions: A folder of saved depth maps.
+        depth_scale: The units per metre of those maps.
+        model: Anything that `open_model` takes.
+        save: A JSON file to write the scores to.
+        worst: A PNG file to draw the worst frames into.
     """
     if (predictions is None) == (model is None):
         raise DepthcueError(
-            "Say what to score.", "Give MODEL and DATASET, or DATASET with --predictions."
+            "Exactly one model or one folder of predictions must be named.",
+            "Run `depthcue evaluate MODEL DATASET` or `depthcue evaluate DATASET --predictions "
+            "FOLDER`.",
         )
     if predictions and options.flip:
-        raise DepthcueError("Saved predictions cannot be flipped.", "Leave out --flip.")
+        raise DepthcueError(
+            "--flip has to run the model on mirrored images, so it does not work with "
+            "--predictions.",
+            "Leave out --flip.",
+        )
     for name in datasets:
         if Path(name, SETTINGS_FILE).exists():
             raise DepthcueError(
                 f"{name} is a run, not a data set.",
-                "Score one run, or --predictions, or --model. Use `compare` for several runs.",
+                "`evaluate` takes one model followed by data sets. To score several runs, use "
+                "`depthcue compare`.",
             )
     tags = [f".{k + 1}.{Path(name).stem}" * (len(datasets) > 1) for k, name in enumerate(datasets)]
     files = [[path and path.with_stem(path.stem + tag) for path in (save, worst)] for tag in tags]
@@ -88,17 +104,20 @@ def compare_models(
     device: str | None = None,
     report: Report = silent,
 ) -> tuple[Table, list[ComparisonRow]]:
-    """Compare models and saved scores with the first. By default, on the first run's data set."""
+    """Score models or load saved scores, and compare each with the first.
+
+    Without `dataset`, the models are scored on the data set that the first run was trained on.
+    """
     saved = {name for name in names if _is_saved_score(Path(name))}
     if dataset is None and (models := [name for name in names if name not in saved]):
-        dataset = _own_dataset(models)
+        dataset = _training_dataset(models)
     evaluations = [
         load_evaluation(Path(name))
         if name in saved
         else evaluate(name, str(dataset), options, device, report)
         for name in names
     ]
-    # Such as a/seed0 and b/seed0, which only their paths tell apart.
+    # Runs with the same folder name, such as a/seed0 and b/seed0, are shown by their paths.
     counts = Counter(each.name for each in evaluations)
     evaluations = [
         replace(each, name=name) if counts[each.name] > 1 else each
@@ -112,7 +131,7 @@ def _is_saved_score(path: Path) -> bool:
     return path.is_file() and not (onnx_file_of(path) or checkpoint_file_of(path))
 
 
-def _own_dataset(models: Sequence[str]) -> str:
+def _training_dataset(models: Sequence[str]) -> str:
     from ..training.engine.run_folder import read_run_settings
 
     for name in models:
@@ -120,4 +139,7 @@ def _own_dataset(models: Sequence[str]) -> str:
             Path(name).is_file() or checkpoint_file_of(Path(name)) or is_transformers_model(name)
         ):
             return str(read_run_settings(Path(name))["dataset"])
-    raise DepthcueError("None of these models is a run with a data set.", "Give --dataset.")
+    raise DepthcueError(
+        "None of these models is a run, so there is no training data set to score them on.",
+        "Name a data set with --dataset.",
+    )

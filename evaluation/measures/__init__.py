@@ -1,1 +1,1 @@
-"""Scores beyond the per-pixel metrics: edges, temporal consistency and the thesis's own."""
+"""Measures beyond the per-pixel metrics: edges, temporal consistency and those of the thesis."""

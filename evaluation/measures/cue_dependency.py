@@ -1,4 +1,4 @@
-"""How much a network leans on its cues, by the thesis's appendix C."""
+"""How much a network relies on its cues, as defined in appendix C of the thesis."""
 
 from collections.abc import Iterable
 
@@ -13,9 +13,10 @@ from ...models.layers.encoders import first_convolution
 
 
 def cue_dependency(model: Model, frames: Iterable[Frame], cues: CueReader) -> float | None:
-    """The cues' share of the first layer's weights, each scaled by its channel's usual value.
+    """Return the cues' share of the first convolution's absolute weights, from 0 to 1.
 
-    None where that layer does not take the inputs themselves.
+    Each weight is scaled by the mean non-zero magnitude of its input channel in `frames`. The
+    result is None if the first convolution does not take the stored inputs directly.
     """
     part = model.architecture.get_encoder(model.network.body) or model.network.body
     if not any(isinstance(each, nn.Conv2d) for each in part.modules()):
@@ -31,14 +32,17 @@ def cue_dependency(model: Model, frames: Iterable[Frame], cues: CueReader) -> fl
         ]
         values = np.abs(np.dstack([frame.rgb] * model.inputs.image + maps)[::4, ::4])
         totals += values.sum(axis=(0, 1), dtype=float), np.count_nonzero(values, axis=(0, 1))
-    # Our networks divide by each channel's deviation, which is part of its weight.
-    usual = totals[0] / totals[1].clip(1) / model.network.deviation.flatten().cpu().numpy()
-    by_channel = weights.sum(axis=(2, 3)) * usual
-    of_cues = by_channel[:, 3 * model.inputs.image :].sum(axis=1)
-    return float(np.mean(of_cues / by_channel.sum(axis=1).clip(1e-12)))
+    # The network divides each channel by its standard deviation, which acts as part of the weight.
+    typical = totals[0] / totals[1].clip(1) / model.network.deviation.flatten().cpu().numpy()
+    by_channel = weights.sum(axis=(2, 3)) * typical
+    cue_part = by_channel[:, 3 * model.inputs.image :].sum(axis=1)
+    return float(np.mean(cue_part / by_channel.sum(axis=1).clip(1e-12)))
 
 
 def normalised_dependency(dependency: float | None, inputs: Inputs) -> float | None:
-    """Over the cues' share of the channels: 1 where theirs weigh as much as the image's."""
-    of_cues = inputs.channels - 3 * inputs.image
-    return dependency * inputs.channels / of_cues if dependency is not None and of_cues else None
+    """Divide `dependency` by the cues' share of the input channels.
+
+    A result of 1 means that a cue channel carries as much weight as an image channel.
+    """
+    cue_part = inputs.channels - 3 * inputs.image
+    return dependency * inputs.channels / cue_part if dependency is not None and cue_part else None

@@ -1,4 +1,4 @@
-"""Whether consecutive frames agree: the temporal alignment error of Video Depth Anything."""
+"""Consistency between consecutive frames: the temporal alignment error of Video Depth Anything."""
 
 import math
 from itertools import pairwise
@@ -11,18 +11,21 @@ from ...datasets import Frame
 from ..alignment import Align
 
 _CLIP_FRAMES = 180
-_MOST_PIXELS = 100_000  # of a frame; of larger ones, every second or third is taken
+_MOST_PIXELS = 100_000  # larger frames are subsampled
 
 
 class TemporalError:
-    """Takes frames in order. A clip is a run of consecutive ones, and is aligned as a whole."""
+    """Accumulates the temporal alignment error over frames that are added in order.
+
+    Consecutive frames form a clip, and each clip is aligned to the ground truth as a whole.
+    """
 
     def __init__(self, align: Align) -> None:
         self._align, self._errors = align, list[float]()
         self._clip: list[tuple[Frame, Depth, Depth]] = []
 
     def add(self, frame: Frame, predicted: Depth, true: Depth) -> None:
-        """Maps of the whole frame. Only pixels count where `true` is above 0."""
+        """Add a frame's H x W depth maps, in metres. Pixels where `true` is 0 are ignored."""
         last = self._clip[-1][0] if self._clip else None
         if last != Frame(frame.sequence, frame.row - 1) or len(self._clip) == _CLIP_FRAMES:
             self._end_clip()
@@ -30,7 +33,7 @@ class TemporalError:
         self._clip.append((frame, *(each[::stride, ::stride].copy() for each in (predicted, true))))  # type: ignore[arg-type]
 
     def result(self) -> float | None:
-        """100 times the mean AbsRel between a frame's depth and its neighbour's, moved onto it."""
+        """Return 100 times the mean reprojection error, or None without consecutive frames."""
         self._end_clip()
         return 100 * float(np.mean(self._errors)) if self._errors else None
 
@@ -54,7 +57,11 @@ class TemporalError:
 def reprojection_error(
     depth: Depth, pose: Pose, other: Depth, other_pose: Pose, camera: Intrinsics
 ) -> float | None:
-    """AbsRel of one frame's points, seen from the other, against that frame's depth."""
+    """Project one depth map into another view, and return its AbsRel against that view's depth.
+
+    Both maps are H x W, in metres, with 0 for invalid pixels. Poses are 4 x 4 camera-to-world
+    matrices. The result is None if the views do not overlap.
+    """
     points = transform(unproject(depth, camera)[depth > 0], np.linalg.inv(other_pose) @ pose)
     points = points[points[:, 2] > 0]
     pixels: Array = np.rint(project(points, camera)[:, ::-1])

@@ -1,4 +1,4 @@
-"""The thesis's own measures: exp and flu (its table 1), and the best five snapshots."""
+"""Measures from table 1 of the thesis: relative gain (exp), fluctuation (flu) and best of five."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,25 +25,31 @@ def is_better_higher(metric: str) -> bool:
 
 
 def exp(scores: Mapping[str, float | Array], baseline: Mapping[str, float | Array]) -> Array:
-    """The mean ratio of the eight metrics, each turned so that over 1 beats the baseline."""
+    """Return the mean ratio of eight metrics to the baseline's. Above 1 is better.
+
+    The ratio is inverted for metrics where lower is better. Values may be arrays of one shape.
+    """
     pairs = [(scores[m], baseline[m])[:: 1 if is_better_higher(m) else -1] for m in THESIS_METRICS]
     tiny = 1e-9  # so that two perfect scores are equal
     return np.array([(above + tiny) / (below + tiny) for above, below in pairs]).mean(axis=0)
 
 
 def flu(snapshots: Sequence[Mapping[str, float]]) -> float | None:
-    """How far scores stray from the mean of the five around them. It takes six snapshots."""
+    """Return how much scores fluctuate around their moving average over five snapshots.
+
+    The result is None for fewer than six snapshots.
+    """
     if len(snapshots) <= _WINDOW:
         return None
     scores = np.array([[each[metric] for metric in THESIS_METRICS] for each in snapshots])
     windows = sliding_window_view(scores, _WINDOW, axis=0)
     means = windows.mean(axis=-1)
-    strays = (windows[..., _WINDOW // 2] - means) ** 2 / np.maximum(means, 1e-9)
-    return float(np.sqrt(strays.sum(axis=0) / (len(strays) - 1)).mean())
+    deviations = (windows[..., _WINDOW // 2] - means) ** 2 / np.maximum(means, 1e-9)
+    return float(np.sqrt(deviations.sum(axis=0) / (len(deviations) - 1)).mean())
 
 
 def best_five(snapshots: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Each metric's mean over its own five best snapshots."""
+    """Return the mean of each metric over the five snapshots in which that metric is best."""
     return {
         metric: float(
             np.mean(sorted((s[metric] for s in snapshots), reverse=is_better_higher(metric))[:5])

@@ -1,4 +1,4 @@
-"""Frames beside their cues, predictions and errors."""
+"""A picture of frames beside their cues, predictions and errors."""
 
 from collections.abc import Sequence
 
@@ -31,6 +31,11 @@ def gallery(
     cues: Sequence[Cue] = (),
     stored: CueReader | None = None,
 ) -> Rgb:
+    """Draw one row for each frame, and return the picture as H x W x 3 uint8.
+
+    A row shows the image, each of `cues` as read by `stored`, the prediction after `alignment`, the
+    ground truth and the error.
+    """
     rows, scale, predictor = [], colour_scale_for(frames), predictor.for_alignment(alignment)
     for frame in frames:
         size = frame.sequence.info.size
@@ -38,7 +43,7 @@ def gallery(
         depth = window.extract(depth) if depth.shape == size else depth
         truth = window.extract(display_depth(frame))
         known = (truth > 0) & np.isfinite(truth)
-        if alignment != "none":  # it is fitted where there is truth, and shown there
+        if alignment != "none":  # aligned depth is shown only where there is ground truth
             depth, fitted = np.zeros_like(truth), ALIGNMENTS[alignment](depth[known], truth[known])
             depth[known] = fitted
         forms = zip(cues, stored(frame) if stored else [], strict=True)

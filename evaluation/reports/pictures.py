@@ -1,4 +1,4 @@
-"""Depth and cues in colours, and sheets of such pictures."""
+"""Colour maps for depth, errors and cues, and grids of such pictures. All are H x W x 3 uint8."""
 
 from collections.abc import Sequence
 
@@ -14,23 +14,31 @@ from ...datasets import Frame
 _TOO_NEAR, _TOO_FAR = (178, 24, 43), (33, 102, 172)
 
 
-def colour_depth(depth: Depth, scale: ColourScale, shown_width: int | None = None) -> Rgb:
-    return scale.colour(_grown(depth, shown_width))
+def colour_depth(depth: Depth, scale: ColourScale, display_width: int | None = None) -> Rgb:
+    """Colour an H x W depth map. Sparse points are enlarged to stay visible at `display_width`."""
+    return scale.colour(_dilate_sparse(depth, display_width))
 
 
 def display_depth(frame: Frame) -> Depth:
-    """Depth of unknown scale gets a common median, so that one colour scale serves all frames."""
+    """Return a frame's depth for display.
+
+    Depth of unknown scale is given a fixed median, so that one colour scale suits all frames.
+    """
     return frame.depth if frame.sequence.info.is_metric else scale_to_median(frame.depth, 10)
 
 
 def colour_scale_for(frames: Sequence[Frame]) -> ColourScale:
+    """Return one colour scale that covers the ground truth of all the frames."""
     is_metric = all(frame.sequence.info.is_metric for frame in frames)
     return ColourScale.spanning(map(display_depth, frames), is_metric)
 
 
-def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None) -> Rgb:
-    """Red is too near and blue too far, fully so at a factor of two. Grey has no truth."""
-    truth = _grown(truth, shown_width)
+def colour_error(prediction: Depth, truth: Depth, display_width: int | None = None) -> Rgb:
+    """Colour errors red (too near) or blue (too far), saturating at a factor of two.
+
+    Pixels without ground truth are grey.
+    """
+    truth = _dilate_sparse(truth, display_width)
     known = (truth > 0) & np.isfinite(truth)
     errors = np.log2(prediction.clip(1e-3) / np.where(known, truth, 1)).clip(-1, 1)[..., None]
     tint = np.where(errors < 0, _TOO_NEAR, _TOO_FAR)
@@ -39,16 +47,16 @@ def colour_error(prediction: Depth, truth: Depth, shown_width: int | None = None
     ).astype(np.uint8)
 
 
-def _grown(depth: Depth, shown_width: int | None) -> Depth:
-    """In a picture that will be shrunk, sparse points would fade away."""
-    if not shown_width or depth.shape[1] < shown_width:
+def _dilate_sparse(depth: Depth, display_width: int | None) -> Depth:
+    """Enlarge sparse points, which would otherwise fade when the picture is downscaled."""
+    if not display_width or depth.shape[1] < display_width:
         return depth
-    side = depth.shape[1] // shown_width + 2
+    side = depth.shape[1] // display_width + 2
     return np.where(depth > 0, depth, cv2.dilate(depth, np.ones((side, side), np.uint8)))
 
 
 def colour_cue(cue: Array) -> Rgb:
-    """Up to six channels in three colours, or a single one as grey, each stretched to fit."""
+    """Show the first six channels of an H x W x C cue as three colours, or one channel as grey."""
     shown = np.dstack([cue[..., k % cue.shape[2] : 6 : 3].sum(axis=2) for k in range(3)])
     low, high = np.percentile(shown, [0.1, 99.9], axis=(0, 1))
     stretched: Array = (shown - low) / np.maximum(high - low, 1e-3 * np.abs(high) + 1e-9)
@@ -56,7 +64,7 @@ def colour_cue(cue: Array) -> Rgb:
 
 
 def image_grid(titles: list[str], rows: list[list[Rgb]], tile_width: int = 256) -> Rgb:
-    """Rows of pictures under their columns' titles."""
+    """Arrange rows of pictures under column titles, each resized to `tile_width` pixels."""
     lines = [[text_strip([(title, 0.5)], tile_width) for title in titles]]
     for row in rows:
         height = max(1, round(tile_width * row[0].shape[0] / row[0].shape[1]))

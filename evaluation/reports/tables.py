@@ -1,4 +1,4 @@
-"""Scores as a table for a paper or a spreadsheet. Users' names stay text in it."""
+"""Score tables as CSV, Markdown and LaTeX. Names that users chose are escaped."""
 
 import csv
 import io
@@ -24,6 +24,7 @@ class MeanStd:
 
     @classmethod
     def of(cls, values: Sequence[float | None]) -> MeanStd | None:
+        """Summarise the values that are not None, or return None if there are none."""
         known = [each for each in values if each is not None]
         deviation = float(np.std(known, ddof=1)) if len(known) > 1 else None
         return cls(float(np.mean(known)), deviation) if known else None
@@ -63,7 +64,7 @@ _SCORES = SCORES | {"exp": _Score("exp", "↑")}
 
 @dataclass(frozen=True)
 class Table:
-    """Each row maps the same keys to text, numbers or spreads."""
+    """A table of scores. Every row maps the same keys to text, numbers or `MeanStd` values."""
 
     caption: str
     rows: Sequence[dict[str, object]]
@@ -71,7 +72,7 @@ class Table:
 
     @property
     def titles(self) -> list[str]:
-        """With units, and arrows that point to the better side."""
+        """The column titles, with units and an arrow that shows which direction is better."""
 
         def title(score: _Score) -> str:
             unit = " (m)" if self.in_metres else " (medians)"
@@ -80,7 +81,7 @@ class Table:
         return [title(_SCORES[key]) if key in _SCORES else key for key in self.rows[0]]
 
     def is_best(self, key: str, cell: object) -> bool:
-        """Those that are equal as printed share the honour."""
+        """Whether the cell is the best of its column. Values that tie after rounding all count."""
         rivals = [each for row in self.rows if isinstance(each := row[key], MeanStd)]
         if not (key in SCORES and isinstance(cell, MeanStd) and len(rivals) > 1):
             return False
@@ -88,7 +89,7 @@ class Table:
         return cell.rounded == best.rounded
 
     def cells(self, escaped: Callable[[str], str], bold: str) -> list[list[str]]:
-        """`bold` is a pattern with %s."""
+        """Format the rows as text. The best cells replace the %s in the template `bold`."""
 
         def text(key: str, cell: object) -> str:
             plain = "" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else str(cell)
@@ -98,7 +99,7 @@ class Table:
 
 
 def _csv(table: Table) -> str:
-    """Numbers stay numbers, so deviations get columns of their own."""
+    """Standard deviations get their own columns, so that every score stays a number."""
 
     def safe(cell: object) -> object:
         if isinstance(cell, MeanStd):
@@ -107,11 +108,11 @@ def _csv(table: Table) -> str:
         return f"'{cell}" if is_formula else cell
 
     keys, file = list(table.rows[0]), io.StringIO()
-    spread = [key for key in keys if any(isinstance(row[key], MeanStd) for row in table.rows)]
+    averaged = [key for key in keys if any(isinstance(row[key], MeanStd) for row in table.rows)]
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow([*keys, *(f"{key}_deviation" for key in spread), "best_in", "unit", "method"])
+    writer.writerow([*keys, *(f"{key}_deviation" for key in averaged), "best_in", "unit", "method"])
     for row in table.rows:
-        deviations = (getattr(row[key], "deviation", None) for key in spread)
+        deviations = (getattr(row[key], "deviation", None) for key in averaged)
         best = " ".join(key for key in keys if table.is_best(key, row[key]))
         unit = "m" if table.in_metres else "medians"
         writer.writerow([*map(safe, row.values()), *deviations, best, unit, safe(table.caption)])

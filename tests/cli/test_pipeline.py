@@ -66,7 +66,7 @@ def test_tables_show_every_digit(depthcue, trained):
         ("evaluate nowhere DATASET", "no run"),
         ("evaluate RUN DATASET --split eigen", "Its splits are"),
         ("evaluate RUN DATASET --protocol garg", "kitti-eigen"),
-        ("evaluate DATASET", "what to score"),
+        ("evaluate DATASET", "one model or one folder"),
         ("predict RUN nowhere.png --out predicted", "no image"),
         ("predict RUN nowhere.mp4 --out predicted", "not a video"),
         ("predict RUN . --out predicted --fov 200", "--fov cannot be 200"),

@@ -54,7 +54,7 @@ def test_what_may_be_another_part_of_the_frame_is_refused(protocol, size, shape)
 
 
 def test_a_crop_that_lacks_counted_pixels_is_sent_to_its_protocol():
-    with pytest.raises(DepthcueError, match=r"give --protocol nyu\.$"):
+    with pytest.raises(DepthcueError, match=r"pass --protocol nyu\.$"):
         placed(np.ones((426, 560), np.float32), NYU, "full")
 
 

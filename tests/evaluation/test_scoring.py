@@ -110,7 +110,7 @@ def test_relative_depth_is_aligned_only_when_asked_and_says_so(depthcue, streets
     ("make", "problem"),
     [
         (lambda d: d * np.nan, "NaN"),
-        (lambda d: d[:, :57], "no view of all"),
+        (lambda d: d[:, :57], "neither a resized copy"),
         (lambda d: d.astype("u2"), "--depth-scale"),
     ],
 )
@@ -123,6 +123,16 @@ def test_doubtful_predictions_are_no_score(depthcue, streets, make, problem):
     )
     save_predictions(frames, make)
     assert problem in depthcue("evaluate", "--predictions", "maps", streets).err
+
+
+def test_scores_say_when_the_check_for_copies_was_relaxed(depthcue, folder_set, rooms, tmp_path):
+    strict = folder_set(tmp_path, rooms())
+    depthcue("dataset", "import", "folder", "files", "relaxed", "--depth-scale=1", "--allow-alike")
+    save_predictions(open_dataset(strict).frames("test"), lambda depth: depth)
+    plain = depthcue("evaluate", "--predictions=maps", strict).out
+    assert "frames scored" in plain and "--allow-alike" not in plain
+    assert "--allow-alike" in depthcue("evaluate", "--predictions=maps", "relaxed", "--save=a").out
+    assert "--allow-alike" in depthcue("compare", "a").out
 
 
 def test_a_transformers_model_is_aligned_unless_it_is_metric(depthcue, streets):

@@ -156,4 +156,4 @@ def test_calibration_finds_the_factor_between_a_model_and_the_truth(
     result = evaluate("fitted", "set")
     assert result.alignment == "none" and result.metrics["abs_rel"] < 0.03
     assert "SEEN" in depthcue("evaluate", "fitted", "set", "--split=train").out
-    assert "holds a run already" in depthcue("calibrate", name, "set", "--out=fitted").err
+    assert "already contains a run" in depthcue("calibrate", name, "set", "--out=fitted").err

@@ -172,7 +172,9 @@ def _origin(
     was_unfinished = begun.get("started_from") == _UNFINISHED
     if start.parent and (start.parent.unfinished_at is not None or was_unfinished):
         return _UNFINISHED
-    origin = model.architecture.get_encoder(model.network.body) if start.released else start.network
+    origin = (
+        model.architecture.get_encoder(model.network.body) if start.transformers else start.network
+    )
     return weights_digest(origin) if origin else None
 
 

@@ -47,7 +47,7 @@ class StartingPoint:
     live: LiveNetwork | None = None
     learned_from: UsedFrames = field(default_factory=UsedFrames)
     chosen_on: UsedFrames = field(default_factory=UsedFrames)
-    released: TransformersArchitecture | None = None
+    transformers: TransformersArchitecture | None = None
 
     @property
     def inputs(self) -> Inputs | None:
@@ -63,14 +63,14 @@ class StartingPoint:
     def adapt_recipe(self, recipe: Recipe) -> Recipe:
         """The recipe, for that network or encoder."""
         ours = recipe.architecture
-        if theirs := self.parent.architecture if self.parent else self.released:
+        if theirs := self.parent.architecture if self.parent else self.transformers:
             if ours.name != theirs.name:
                 raise DepthcueError(
                     f"The model to start from is a {theirs.name}, not a {ours.name}.",
                     f"Give --model {theirs.name}.",
                 )
-            if self.released and "output" in recipe.explicit:
-                theirs = replace(self.released, output=recipe.settings["output"])
+            if self.transformers and "output" in recipe.explicit:
+                theirs = replace(self.transformers, output=recipe.settings["output"])
             return replace(recipe, architecture=theirs)
         if self.pretrained:
             return replace(recipe, architecture=self.pretrained.apply_to(ours))
@@ -84,7 +84,7 @@ def load_starting_point(recipe: Recipe, run: str | PathLike[str] | None) -> Star
             "Leave the others out. A run brings its own encoder and live cues along.",
         )
     if run and is_transformers_model(run):
-        return StartingPoint(released=transformers_architecture(os.fspath(run)))
+        return StartingPoint(transformers=transformers_architecture(os.fspath(run)))
     if run:
         parent = load_model(run, "cpu")
         live = parent.network.live.network if parent.network.live else None

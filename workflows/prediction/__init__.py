@@ -1,4 +1,4 @@
-"""From photos and videos to depth files."""
+"""Predicting depth files from photos and videos."""
 
 from .files import PredictionRecord
 from .job import PredictOptions, predict_files

@@ -1,4 +1,4 @@
-"""Predicting many images, with reading and writing overlapped, so that a kill loses nothing."""
+"""Resumable prediction of many images, with reading and writing overlapped with inference."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -26,13 +26,13 @@ from .sources import Photo, choose_focal, photos_at, version_of, video_frames
 
 @dataclass(frozen=True)
 class PredictOptions:
-    """The camera, if it is known, and what to write."""
+    """The camera, if it is known, and the output format."""
 
     focal: float | None = None  # in pixels
     fov: float | None = None  # horizontal, in degrees
-    npy: bool = False  # float32 metres, in place of a 16-bit PNG
-    cloud: bool = False
-    flip: bool = False
+    npy: bool = False  # write float32 metres instead of a 16-bit PNG
+    cloud: bool = False  # also write a PLY point cloud
+    flip: bool = False  # average with the prediction for the mirrored image
     depth_scale: float | None = None  # a PNG's units per metre
 
     def __post_init__(self) -> None:
@@ -43,12 +43,18 @@ class PredictOptions:
         ]:
             if value is not None and not least <= value <= most:
                 raise DepthcueError(
-                    f"--{name} cannot be {value:g}.", f"Give a value from {least:g} to {most:.0f}."
+                    f"--{name} cannot be {value:g}, which is out of range.",
+                    f"Pass a value from {least:g} to {most:.0f}.",
                 )
         if self.focal and self.fov:
-            raise DepthcueError("--focal and --fov both describe the lens.", "Give only one.")
+            raise DepthcueError(
+                "--focal and --fov both set the focal length.", "Pass only one of them."
+            )
         if self.npy and self.depth_scale:
-            raise DepthcueError("--npy always writes metres.", "Leave out --depth-scale or --npy.")
+            raise DepthcueError(
+                "--npy always writes metres, so --depth-scale cannot be used with it.",
+                "Leave out one of the two.",
+            )
 
 
 _DEFAULTS = PredictOptions()
@@ -65,92 +71,111 @@ def predict_files(
 ) -> list[PredictionRecord]:
     """Write `NAME.depth.png`, `NAME.depth.json` and `NAME.colour.png` for each image.
 
-    `model` is anything that `open_model` takes, and `source` an image, a folder or a video. A
-    video's depth goes into `NAME/`, and its colours into `NAME.colour.mp4`. A rerun resumes.
+    For a video, the depth maps go into the folder `NAME/` and the coloured depth into
+    `NAME.colour.mp4`. Repeating an interrupted call resumes it.
+
+    Args:
+        model: Anything that `open_model` takes.
+        source: An image, a folder of images or a video.
+        out: The output folder.
+        options: The camera and the output format.
+        overwrite: Replace the results of an earlier job.
+        device: A torch device. The default is the best one available.
+        report: A callback that receives progress.
     """
     video = Video(source) if source.suffix.lower() in VIDEO_SUFFIXES else None
     photos = video_frames(video) if video else photos_at(source)
-    film = out / f"{source.stem}.colour.mp4" if video else None
+    movie = out / f"{source.stem}.colour.mp4" if video else None
     files = {
-        p.name: ResultFiles.named(out / p.stem, options.npy, options.cloud, film) for p in photos
+        p.name: ResultFiles.named(out / p.stem, options.npy, options.cloud, movie) for p in photos
     }
     opened = open_model(model, device)
     if note := opened.card.unfinished_note(model):
         report(Status(note))
     if options.depth_scale and not opened.card.is_metric:
         raise DepthcueError(
-            f"{model} gives relative depth, which has no unit for --depth-scale to convert.",
-            "Turn it into metres with `depthcue calibrate`, or leave that option out.",
+            f"{model} predicts relative depth, which has no unit for --depth-scale to convert.",
+            "Leave out --depth-scale, or first make the model predict metres with `depthcue "
+            "calibrate`.",
         )
-    job = fingerprint([str(source.resolve()), _identity(Path(model)), asdict(options)])
+    job = fingerprint([str(source.resolve()), _weights_version(Path(model)), asdict(options)])
     paths = {path for each in files.values() for path in each.paths}
     with _resumable(out / f".unfinished-{job}", paths, overwrite):
         records = {
-            photo.name: replace(record, image=photo.name)  # its path may be typed otherwise now
+            photo.name: replace(record, image=photo.name)  # the path may be spelled differently now
             for photo in photos
             if (record := files[photo.name].read_record()) and record.image_version == photo.version
         }
-        left = [photo for photo in photos if photo.name not in records]
-        for record in _predicted(opened, left, files, options, is_video=bool(video)):
+        remaining = [photo for photo in photos if photo.name not in records]
+        for record in _predict_photos(opened, remaining, files, options, is_video=bool(video)):
             records[record.image] = record
             report(Status("Predicting", len(records), len(photos), "images"))
         results = [records[photo.name] for photo in photos]
-        if video and film:
-            write_video(film, _film_frames(results, files, report), video.rate)
+        if video and movie:
+            write_video(movie, _movie_frames(results, files, report), video.rate)
     return results
 
 
-def _predicted(
+def _predict_photos(
     model: DepthModel,
     photos: Sequence[Photo],
     files: dict[str, ResultFiles],
     options: PredictOptions,
     is_video: bool,
 ) -> Iterator[PredictionRecord]:
-    """The network runs on this thread, while others read the next images and write the last."""
-    card, origins = model.card, dict[str, str]()
+    """Run the network on this thread, while other threads read images and write results."""
+    card, focal_sources = model.card, dict[str, str]()
 
     def read(photo: Photo) -> ModelInput:
         exif_focal, rgb = photo.read()
         lens = options.focal, options.fov, exif_focal
-        focal, origins[photo.name] = choose_focal(card.preprocessing, rgb.shape[:2], *lens)
+        focal, focal_sources[photo.name] = choose_focal(card.preprocessing, rgb.shape[:2], *lens)
         return ModelInput(rgb, focal)
 
-    def write(photo: Photo, found: tuple[ModelInput, Estimate]) -> PredictionRecord:
-        (shot, (depth, _)), own = found, files[photo.name]
+    def write(photo: Photo, result: tuple[ModelInput, Estimate]) -> PredictionRecord:
+        (item, (depth, _)), outputs = result, files[photo.name]
         if not np.isfinite(depth).all():
             raise DepthcueError(
-                f"The model's depth for {photo.name} is not finite.", "Its weights are unusable."
+                f"The predicted depth for {photo.name} contains NaN or infinite values.",
+                "The model's weights are probably damaged, or its training diverged. Use another "
+                "model.",
             )
-        at_limit = card.at_limit(depth, shot.focal)
-        own.record.unlink(missing_ok=True)
-        own.write_cloud(shot.rgb, depth, at_limit, shot.focal)
-        units = own.write_depth(depth, at_limit, options.depth_scale)
+        at_limit = card.at_limit(depth, item.focal)
+        outputs.record.unlink(missing_ok=True)
+        outputs.write_cloud(item.rgb, depth, at_limit, item.focal)
+        units = outputs.write_depth(depth, at_limit, options.depth_scale)
         record = PredictionRecord(
-            *(photo.name, photo.version, str(own.depth), str(own.picture), card.is_metric, units),
+            *(
+                photo.name,
+                photo.version,
+                str(outputs.depth),
+                str(outputs.picture),
+                card.is_metric,
+                units,
+            ),
             *summary(depth, at_limit),
-            shot.focal,
-            origins[photo.name],
+            item.focal,
+            focal_sources[photo.name],
         )
         if not is_video:
             scale = _scale_for([record])
-            write_png(own.picture, scale.with_legend(scale.colour(depth)))
-        own.write_record(record)
+            write_png(outputs.picture, scale.with_legend(scale.colour(depth)))
+        outputs.write_record(record)
         return record
 
-    threads, ahead = min(model.batch_size, os.process_cpu_count() or 1), 2 * model.batch_size
+    threads, prefetch = min(model.batch_size, os.process_cpu_count() or 1), 2 * model.batch_size
     with (
         ThreadPoolExecutor(1 if is_video else threads) as readers,
         ThreadPoolExecutor(threads) as writers,
     ):
-        found = model.stream(readers.map(read, photos, buffersize=ahead), options.flip)
-        yield from writers.map(write, photos, found, buffersize=ahead)
+        result = model.stream(readers.map(read, photos, buffersize=prefetch), options.flip)
+        yield from writers.map(write, photos, result, buffersize=prefetch)
 
 
-def _film_frames(
+def _movie_frames(
     records: list[PredictionRecord], files: dict[str, ResultFiles], report: Report
 ) -> Iterator[Rgb]:
-    """One scale serves the whole video, so that a colour always means the same distance."""
+    """Colour all frames on one scale, so that a colour always means the same distance."""
     scale = _scale_for(records)
     for done, record in enumerate(records, start=1):
         depth = files[record.image].read_depth(record)
@@ -162,8 +187,8 @@ def _scale_for(records: list[PredictionRecord]) -> ColourScale:
     return ColourScale.between([each.usual_range for each in records], records[0].is_metric)
 
 
-def _identity(model: Path) -> object:
-    """It changes with the weights, and takes no time to find."""
+def _weights_version(model: Path) -> object:
+    """Return a value that changes with the model's weights, without reading them."""
     if checkpoint := checkpoint_file_of(model):
         return version_of(checkpoint)
     parts = [model] if model.is_file() else sorted(model.glob("*"))
@@ -173,7 +198,10 @@ def _identity(model: Path) -> object:
 
 @contextmanager
 def _resumable(marker: Path, files: set[Path], overwrite: bool) -> Iterator[None]:
-    """The marker lists the files that are this job's own, until another job takes one over."""
+    """Keep a marker file that lists this job's outputs, so that a rerun may reuse them.
+
+    A job that overwrites any of those outputs deletes the marker.
+    """
     out = marker.parent
     with exclusive_lock(lock := marker.with_name(".lock"), of=out):
         markers = {
