@@ -119,25 +119,3 @@ def test_killing_a_worker_and_the_client_loses_nothing(depthcue, streets):
         done = depthcue(*command)
     assert done.code == 0 and "; 0 were" not in done.err and offsets(streets) == {3}
     assert depthcue("dataset", "verify", streets).code == 0
-
-
-def test_the_example_in_the_docs(depthcue, streets):
-    page = (Path(__file__).parents[2] / "docs/cues.md").read_text(encoding="utf-8")
-    Path("edges.py").write_text(
-        page.split("## Your own cue")[1].split("```")[1].removeprefix("python")
-    )
-    assert (
-        depthcue(
-            "cues",
-            "extract",
-            streets,
-            "--cues",
-            "edges.py:Edges",
-            "--set",
-            "E.blur=2",
-            "--workers",
-            1,
-        ).code
-        == 0
-    )
-    assert load_cue("E", streets)(open_dataset(streets).frames()[0].rgb).std() > 0

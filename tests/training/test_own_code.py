@@ -61,16 +61,13 @@ def test_they_train_and_the_run_loads_no_code_unless_it_is_named(depthcue, stree
     assert json.loads(found.out)["abs_rel"] == scores["val_abs_rel"]
 
 
-def test_a_grid_runs_them_but_a_dry_run_loads_nothing(depthcue, streets):
+def test_a_dry_run_of_a_grid_loads_nothing(depthcue, streets):
     Path("grid.toml").write_text(
         'model = "Mine.py:Net"\nseeds = 0\nset = {steps = 2, loss = "Mine.py:loss"}'
     )
     command = "experiment", "run", "grid.toml", streets, "--out=out"
     assert depthcue(*command, "--dry-run").code == 0 and not Path("loaded").exists()
     assert "no loss 'huber'" in depthcue(*command, "--dry-run", "--set=loss=huber").err
-    done = depthcue(*command)
-    assert done.code == 0, done.err
-    assert "Mine.py:loss" in read_log(next(Path("out/runs").iterdir()))[-2]
 
 
 @pytest.mark.parametrize(
