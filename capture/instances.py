@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.geometry import Intrinsics
-from ..datasets.instances import LIST_BYTES, Thing
+from ..datasets.instances import OBJECT_LIST_BYTES, SceneObject
 from .shots import Shot
 from .unrealcv import Engine
 
@@ -33,7 +33,7 @@ class Register:
         self._engine = engine
         self._listed: set[str] = set()
         self._numbers: dict[str, int] = {}
-        self._things: dict[int, Thing] = {}
+        self._things: dict[int, SceneObject] = {}
         self._unused = deque(range(_COLOURS))
         self._boxes = np.full((_COLOURS + 1, 2, 3), np.nan, np.float32)  # the last is no actor's
 
@@ -52,7 +52,7 @@ class Register:
         for actor in self._engine.paint({a: _colour(number) for a, number in numbers.items()}):
             number = self._numbers[actor] = numbers[actor]
             size = np.ptp(boxes[actor], axis=0).round(3).tolist()
-            self._things[number] = Thing(actor, _kind(actor, classes[actor]), size)
+            self._things[number] = SceneObject(actor, _kind(actor, classes[actor]), size)
             self._boxes[number] = boxes[actor]
 
     def label(self, shots: Sequence[Shot], camera: Intrinsics) -> list[tuple[Array, Array]]:
@@ -79,14 +79,14 @@ class Register:
         shown = np.flatnonzero(pixels)
         labels = np.zeros(_COLOURS + 1, np.uint16)
         entries: list[bytes] = []
-        room = LIST_BYTES - 2
+        room = OBJECT_LIST_BYTES - 2
         for number in shown[np.argsort(-pixels[shown], kind="stable")]:
             entry = json.dumps(asdict(self._things[number])).encode()
             if len(entry) < room:
                 entries.append(entry)
                 labels[number] = len(entries)
                 room -= len(entry) + 1
-        text = (b"[" + b",".join(entries) + b"]").ljust(LIST_BYTES)
+        text = (b"[" + b",".join(entries) + b"]").ljust(OBJECT_LIST_BYTES)
         return labels[numbers], np.frombuffer(text, np.uint8)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,12 @@ def unproject(depth: Depth, camera: Intrinsics) -> Array:
     z = np.where(np.isfinite(depth) & (depth > 0), depth, np.nan)
     x, y = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy
     return np.stack([x * z, y * z, z], axis=-1)
+
+
+@lru_cache(maxsize=4)
+def ray_lengths(size: Size, camera: Intrinsics) -> Array:
+    """Each pixel's distance along the ray divided by its planar depth, as height x width."""
+    return np.linalg.norm(unproject(np.ones(size, np.float32), camera), axis=-1)
 
 
 def scale_to_median(depth: Depth, median: float) -> Depth:

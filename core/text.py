@@ -43,7 +43,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_entries[Entry](
-    path: Path, parse: Callable[[str], Entry | None], format_help: str
+    path: Path, parse: Callable[[str], Entry | None], format_help: str, text: str | None = None
 ) -> list[Entry]:
     """Read a file with one entry per line, skipping empty rows, # comments and a few title lines.
 
@@ -51,10 +51,11 @@ def read_entries[Entry](
         path: The text file.
         parse: Turns a line into an entry, or returns None if the line is not one.
         format_help: Tells the user what a line should look like, in error messages.
+        text: The file's contents, if they have been read already.
     """
     entries: list[Entry] = []
     titles = 0
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    for number, line in enumerate((text or read_text(path)).splitlines(), start=1):
         content = line.strip().strip(',;"').strip()
         if not content or content.startswith("#"):
             continue

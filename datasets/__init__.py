@@ -1,4 +1,4 @@
-"""The store, its importers and its splits."""
+"""Data sets: their storage in Zarr, their importers and their splits."""
 
 from .frames import Frame, Frames
 from .instances import read_instances

@@ -1,4 +1,4 @@
-"""Sequences and their frames. Pixels are read when they are asked for."""
+"""Sequences and their frames. Pixels are read from storage only when they are accessed."""
 
 import re
 from collections import abc, defaultdict
@@ -16,14 +16,14 @@ from ..core.arrays import Array, Depth, Pose, Rgb, Size
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint, write_file
 from ..core.geometry import Intrinsics, Window
-from .protocols import protocol_facts
+from .protocols import protocol_fields
 from .spans import Spans, from_spans
 from .splitting.fingerprints import FINGERPRINT_BYTES
 from .splitting.timelines import Timeline, scene_names
 from .table import Table
 
-SKY = 65535  # how 16-bit depth says "beyond range"
-# Format 1 stored neither a protocol nor a range: both followed from a sequence's source.
+SKY = 65535  # the 16-bit depth value for sky and anything else beyond range
+# The protocol and depth range of each source, which format version 1 did not store.
 _FORMAT_1 = {
     "kitti": ("kitti-eigen", 80),
     "vkitti2": ("kitti-eigen", 80),
@@ -37,27 +37,29 @@ _READERS = 4
 
 @dataclass(frozen=True)
 class SequenceInfo:
-    """What is known of a sequence as a whole."""
+    """The metadata of a sequence. Its fields are stored on disk under these names."""
 
     name: str
-    scene: str  # the same place has the same name in every data set, which is how leaks are found
-    size: Size
+    scene: str  # a place has one name in all data sets, which is how leaks are found
+    size: Size  # height, width
     source: str  # such as "kitti" or "capture"
     intrinsics: Intrinsics | None = None
     depth_type: str | None = "uint16"  # or "float32" or "uint8"; None for images alone
     depth_units: float = 256  # stored units per metre
-    sky: float | None = SKY  # stored values from this one on are beyond range
-    unmeasured: Spans = field(default_factory=list)  # the rows that came without depth
-    ground_truth: str = "rendered"
+    sky: float | None = SKY  # stored values at or above this one are sky
+    unmeasured: Spans = field(default_factory=list)  # the rows that have no depth
+    ground_truth: str = "rendered"  # where the depth comes from, such as "lidar"
     condition: str | None = None  # such as "night"
-    origin: dict[str, Any] = field(default_factory=dict)  # what a resumed writer must match
-    is_metric: bool = True  # otherwise each frame's depth is right up to a scale of its own
-    protocol: str = "full"  # by which its frames are usually scored
-    valid_window: Window | None = None  # depth outside it is not learned from
-    farthest: float | None = None  # metres that a network should cover; by default, all measured
+    # how it was made; a resumed job must match
+    origin: dict[str, Any] = field(default_factory=dict)
+    is_metric: bool = True  # if not, each frame's depth has its own unknown scale
+    protocol: str = "full"  # the default evaluation protocol
+    valid_window: Window | None = None  # depth outside it is not used for training
+    farthest: float | None = None  # a model's range in metres; None is the largest depth
 
     @classmethod
     def from_plain(cls, data: dict[str, Any]) -> SequenceInfo:
+        """Read it from a sequence's stored attributes, of any format version."""
         camera = data["intrinsics"] and Intrinsics(**data["intrinsics"])
         info = cls(**{**data, "size": tuple(data["size"]), "intrinsics": camera})
         if "protocol" not in data:
@@ -66,21 +68,22 @@ class SequenceInfo:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """As plain data, which is the same in every format that can hold this sequence."""
+        """Its fields as plain data, which is the same whichever format version stored them."""
         implied = self._format_1_facts
         return {k: v for k, v in asdict(self).items() if k not in implied or implied[k] != v}
 
     @property
     def may_look_alike(self) -> bool:
-        """Whether its user has said that frames which look like its own are no copies."""
+        """Whether it was imported with --allow-alike."""
         return bool(self.origin.get("alike"))
 
     @property
-    def survey(self) -> str:
-        """Names a set of scenes that are known to be different recordings, if it is in one.
+    def distinct_group(self) -> str:
+        """The name of its group of scenes that are known to be distinct, or "" if it has none.
 
-        Their pictures are not compared with each other, since they can look alike without being
-        copies: KITTI's car stood in one spot for many drives, and fog hides where a path is.
+        The leak check does not compare images within such a group, because they can look alike
+        without being copies. KITTI's car stood in the same spot in many drives, and fog makes the
+        paths of a capture look the same.
         """
         if self.source == "capture" and "paths" in self.origin:
             return f"plan {self.origin['paths']}"
@@ -91,15 +94,17 @@ class SequenceInfo:
     @property
     def _format_1_facts(self) -> dict[str, Any]:
         protocol, farthest = _FORMAT_1.get(self.source, ("full", None))
-        return protocol_facts(protocol, self.size, farthest) | {"is_metric": True}
+        return protocol_fields(protocol, self.size, farthest) | {"is_metric": True}
 
     def measured_rows(self, rows: int) -> Array:
+        """List the rows that have depth, given the sequence's number of rows."""
         return np.setdiff1d(np.arange(rows), from_spans(self.unmeasured))
 
     def to_metres(self, stored: Array) -> Depth:
+        """Convert stored depth to float32 metres, with 0 for missing depth and inf for sky."""
         metres: Depth = np.divide(stored, self.depth_units, dtype=np.float32)
         if stored.dtype.kind == "f":
-            metres[~(stored > 0)] = 0  # NaN and negative numbers mark holes too
+            metres[~(stored > 0)] = 0  # NaN and negative numbers also mean missing depth
         if self.sky is not None:
             metres[stored >= self.sky] = np.inf
         return metres
@@ -111,36 +116,39 @@ class Sequence:
 
     info: SequenceInfo
     table: Table
-    timeline: Timeline | None = None  # if its scene is divided into blocks
+    timeline: Timeline | None = None  # set if its scene is split into blocks of time
 
     @cached_property
     def frame_ids(self) -> Array:
+        """The id of each row, as an array of strings."""
         with suppress(OSError, ValueError):
             ids = np.asarray(zarr.open_array(f"{self.table.location}/frame_id", mode="r")[:])
-            if ids[0]:  # a vanished chunk reads as empty text
+            if ids[0]:  # a missing chunk reads as empty strings
                 return ids
         raise DepthcueError(
-            f"{self.table.location}/frame_id is damaged, or has vanished.",
-            "Restore it from a copy, or move that sequence's folder away and write it again.",
+            f"{self.table.location}/frame_id is damaged or missing.",
+            "Restore it from a backup, or move that sequence's folder away and import or record "
+            "it again.",
         )
 
     @cached_property
     def fingerprints(self) -> Array:
-        """Of every row's picture: rows x `FINGERPRINT_BYTES`.
+        """The perceptual hash of each row's image, as rows x `FINGERPRINT_BYTES` uint8.
 
-        An older data set stores none, and is left as it is: they are kept in the user's cache.
+        Older data sets store none. Theirs are computed and kept in the user's cache folder, so that
+        the data set itself is not changed.
         """
         if self.table.has_fingerprints:
             return self._gather_fingerprints()
         import pooch
 
         name = fingerprint([self.table.location, self.table.listing("rgb")])
-        kept = Path(pooch.os_cache("depthcue"), "picture-fingerprints", name)
+        cache_file = Path(pooch.os_cache("depthcue"), "picture-fingerprints", name)
         with suppress(OSError, ValueError):
-            return np.fromfile(kept, np.uint8).reshape(self.table.rows, FINGERPRINT_BYTES)
+            return np.fromfile(cache_file, np.uint8).reshape(self.table.rows, FINGERPRINT_BYTES)
         found = self._gather_fingerprints()
         with suppress(OSError):  # without a cache, it only takes longer
-            write_file(kept, found.tobytes())
+            write_file(cache_file, found.tobytes())
         return found
 
     def _gather_fingerprints(self) -> Array:
@@ -148,12 +156,14 @@ class Sequence:
             return np.concatenate([*pool.map(self.table.fingerprints, range(self.table.shards))])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Or every task would carry all the ids.
+        # Leave the cached ids and fingerprints out, or every dask task would carry them.
         return Sequence, (self.info, self.table, self.timeline)
 
 
 @dataclass(frozen=True)
 class Frame:
+    """One frame of a data set. Each access to `rgb`, `depth` or `pose` reads from storage."""
+
     sequence: Sequence
     row: int
 
@@ -171,16 +181,20 @@ class Frame:
 
     @property
     def focal(self) -> float | None:
-        """In pixels."""
+        """The vertical focal length in pixels, if it is known."""
         return self.intrinsics.fy if self.intrinsics else None
 
     @property
     def rgb(self) -> Rgb:
+        """The image, as height x width x 3 uint8."""
         return self.sequence.table.read("rgb", self.row)
 
     @property
     def depth(self) -> Depth:
-        """Metres, if the sequence `is_metric`. A frame that came without depth is 0 everywhere."""
+        """Planar depth, as height x width float32, with 0 for missing depth and inf for sky.
+
+        It is in metres if the sequence `is_metric`. A frame without depth is 0 everywhere.
+        """
         info = self.sequence.info
         if info.depth_type is None:
             return np.zeros(info.size, np.float32)
@@ -188,7 +202,7 @@ class Frame:
 
     @property
     def valid_depth(self) -> Depth:
-        """The same, but 0 outside the sequence's valid window."""
+        """Like `depth`, but 0 outside the sequence's `valid_window`."""
         depth, window = self.depth, self.sequence.info.valid_window
         if window is None:
             return depth
@@ -198,6 +212,7 @@ class Frame:
 
     @property
     def pose(self) -> Pose | None:
+        """The 4 x 4 camera-to-world matrix in metres, or None if it is not known."""
         table = self.sequence.table
         pose = table.read("pose", self.row) if "pose" in table.columns else None
         return pose if pose is not None and pose.any() else None  # zeros where tracking was lost
@@ -207,7 +222,10 @@ class Frame:
 
 
 class Frames(abc.Sequence[Frame]):
-    """A list of frames, held as row numbers. `missing` counts those that its split lacks."""
+    """A list of frames, stored as the row numbers of each sequence.
+
+    `missing` counts the frames that the split should have but the data set lacks.
+    """
 
     def __init__(self, rows: dict[Sequence, Array], missing: int = 0) -> None:
         self.rows = {sequence: numbers for sequence, numbers in rows.items() if len(numbers)}
@@ -217,7 +235,7 @@ class Frames(abc.Sequence[Frame]):
 
     @property
     def scenes(self) -> set[str]:
-        """Their names. Part of a scene that is divided into blocks has a name of its own."""
+        """The names of these frames' scenes. A block of a recording has its own name."""
         return scene_names((k.info.scene, k.timeline, rows) for k, rows in self.rows.items())
 
     @property
@@ -226,7 +244,7 @@ class Frames(abc.Sequence[Frame]):
 
     @classmethod
     def union(cls, parts: abc.Iterable[Frames]) -> Frames:
-        """The frames of all parts, each once."""
+        """Join several lists of frames, without duplicates."""
         rows, missing = dict[Sequence, Array](), 0
         for part in parts:
             rows |= {k: np.union1d(rows[k], v) if k in rows else v for k, v in part.rows.items()}
@@ -235,7 +253,7 @@ class Frames(abc.Sequence[Frame]):
 
     @classmethod
     def from_frames(cls, frames: abc.Iterable[Frame]) -> Frames:
-        """Single frames, such as those of `evenly_spaced`, in their sequences' order."""
+        """Collect single frames, grouped by sequence and sorted by row."""
         rows = defaultdict(list)
         for frame in frames:
             rows[frame.sequence].append(frame.row)
@@ -243,22 +261,23 @@ class Frames(abc.Sequence[Frame]):
 
     @property
     def fingerprints(self) -> Array:
-        """Of their pictures, in order: frames x `FINGERPRINT_BYTES`."""
+        """The perceptual hash of each image, as frames x `FINGERPRINT_BYTES` uint8."""
         parts = (sequence.fingerprints[rows] for sequence, rows in self.rows.items())
         return np.concatenate([np.zeros((0, FINGERPRINT_BYTES), np.uint8), *parts])
 
     def group_by[Key](self, key: abc.Callable[[SequenceInfo], Key]) -> dict[Key, Frames]:
+        """Partition the frames by a function of their sequence's metadata."""
         groups = defaultdict[Key, dict[Sequence, Array]](dict)
         for sequence, rows in self.rows.items():
             groups[key(sequence.info)][sequence] = rows
         return {name: Frames(rows) for name, rows in groups.items()}
 
     def evenly_spaced(self, count: int) -> list[Frame]:
-        """At most `count` frames, evenly spaced from first to last."""
+        """Pick at most `count` frames, evenly spaced from the first to the last."""
         return [self[round(i)] for i in np.linspace(0, len(self) - 1, min(count, len(self)))]
 
     def subsample(self, count: int) -> Frames:
-        """The frames of `evenly_spaced`, as a collection of the same kind."""
+        """Like `evenly_spaced`, but the result is a `Frames`."""
         return Frames.from_frames(self.evenly_spaced(count))
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""Row numbers as [start, stop] pairs, so that their size does not grow with a sequence's."""
+"""Run-length encoding of row numbers as [start, stop] pairs, which keeps the catalogue small."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ Spans = list[list[int]]
 
 
 def to_spans(rows: ArrayLike) -> Spans:
+    """Encode a set of row numbers: [0, 1, 2, 7] becomes [[0, 3], [7, 8]]."""
     numbers = np.unique(rows).astype(int)
     first = np.diff(numbers, prepend=-2) > 1
     return [

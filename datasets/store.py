@@ -13,7 +13,7 @@ import numpy as np
 from ..core.errors import DepthcueError
 from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans
-from .splitting.splits import Split, Subset, frames_due, split_role
+from .splitting.splits import Split, Subset, expected_frames, split_role
 from .splitting.timelines import Timeline
 from .table import Table, list_members, read_attributes
 
@@ -24,7 +24,12 @@ Location = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Dataset:
-    """A data set as it stood when it was opened. Only finished sequences are part of it."""
+    """A data set as it was when `open_dataset` opened it. It includes only finished sequences.
+
+    Attributes:
+        location: Its absolute path or URL.
+        catalogue: The root attributes, which list its sequences and splits.
+    """
 
     location: str
     catalogue: dict[str, Any]
@@ -40,19 +45,19 @@ class Dataset:
             sequence = open_sequence(self.location, name)
             if sequence is None:
                 raise DepthcueError(
-                    f"Sequence {name} has vanished from {self.location}.",
-                    "Run the command that wrote it again: it adds only what is missing.",
+                    f"Sequence {name} is missing from {self.location}.",
+                    "Repeat the import or capture that wrote it. That adds only what is missing.",
                 )
             sequences[name] = replace(sequence, timeline=self.timelines.get(name))
         return sequences
 
     @cached_property
     def timelines(self) -> dict[str, Timeline]:
-        """Of the sequences whose scenes are divided into blocks."""
+        """The timeline of each sequence whose scene is split into blocks, by its name."""
         return {k: Timeline(**v) for k, v in self.catalogue.get("timelines", {}).items()}
 
     def frames(self, split: str | None = None) -> Frames:
-        """The frames of a split, or all of them."""
+        """Return the frames of a split, or all frames if no split is named."""
         stored = {name: from_spans(spans) for name, spans in self.catalogue["sequences"].items()}
         if split is None:
             return Frames({self.sequences[name]: rows for name, rows in stored.items()})
@@ -68,25 +73,29 @@ class Dataset:
             for name in stored
             if name in listed
         }
-        due = frames_due(record)
-        return Frames(rows, max(0, due - sum(len(listed[name]) for name in stored.keys() & listed)))
+        expected = expected_frames(record)
+        return Frames(
+            rows, max(0, expected - sum(len(listed[name]) for name in stored.keys() & listed))
+        )
 
     def training_frames(self, split: str) -> Frames:
-        """Those of a split that may be learned from."""
+        """Return the frames of a training split. Any other split, or an empty one, is refused."""
         if split_role(split) != "train":
             raise DepthcueError(
-                f"{split!r} is no training split, so nothing may be learned from it.",
-                "Name one such as train, or make one with `dataset split`.",
+                f"{split!r} is not a training split, so nothing may be trained or fitted on it.",
+                "Use a split such as train, or make one with `depthcue dataset split`.",
             )
         if split not in self.splits or not (frames := self.frames(split)):
             raise DepthcueError(
-                f"{self.location} has no frames in a split {split!r} to learn from.",
-                "Name another, make one with `dataset split`, or take a cue's fit with --fit-from.",
+                f"{self.location} has no frames in a split named {split!r}, so there is nothing "
+                "to learn from.",
+                "Use another split, make this one with `depthcue dataset split`, or reuse a "
+                "fitted cue with --fit-from.",
             )
         return frames
 
     def split(self, name: str) -> Split:
-        """A split that is no subset, as it was published."""
+        """Return a split's rows and source as they were stored. It must not be a `Subset`."""
         record = self._record(name)
         return Split(**{**record, "rows": {k: from_spans(v) for k, v in record["rows"].items()}})
 
@@ -94,7 +103,8 @@ class Dataset:
         if split not in self.splits:
             raise DepthcueError(
                 f"{self.location} has no split named {split!r}.",
-                f"Its splits are: {', '.join(self.splits) or 'none'}. `dataset split` makes more.",
+                f"Use one of its splits ({', '.join(self.splits) or 'it has none'}), or make one "
+                "with `depthcue dataset split`.",
             )
         record: dict[str, Any] = self.catalogue["splits"][split]
         return record
@@ -112,12 +122,13 @@ def open_dataset(location: Location) -> Dataset:
     if not catalogue["sequences"]:
         raise DepthcueError(
             f"{location} is unfinished: it holds no complete sequence yet.",
-            "Run the import or capture that began it again: it goes on where it stopped.",
+            "Repeat the import or capture that created it. It resumes where it stopped.",
         )
     return Dataset(location, catalogue)
 
 
 def read_catalogue(location: str) -> dict[str, Any] | None:
+    """Return a data set's root attributes, or None if there is no data set at `location`."""
     catalogue = read_attributes(location)
     if catalogue.get("format") != "depthcue":
         return None
@@ -131,11 +142,12 @@ def read_catalogue(location: str) -> dict[str, Any] | None:
 
 
 def sequence_names(location: str) -> list[str]:
-    """Unpublished ones too, which the catalogue does not list."""
+    """List all sequences, including unfinished ones that are not in the catalogue yet."""
     return list_members(f"{location}/sequences")
 
 
 def open_sequence(location: str, name: str) -> Sequence | None:
+    """Open one sequence, finished or not. Returns None if it does not exist."""
     folder = f"{location}/sequences/{name}"
     attributes = read_attributes(folder)
     table = Table.from_attributes(folder, attributes)
@@ -147,7 +159,7 @@ def is_url(location: str) -> bool:
 
 
 def resolve(location: Location) -> str:
-    """A URL stays as it is. A path is made absolute, since workers start in other folders."""
+    """Make a path absolute, because workers start in other folders, or check a URL's driver."""
     text = os.fspath(location)
     if not is_url(text):
         return str(Path(text).expanduser().resolve())

@@ -1,4 +1,4 @@
-"""Arrays with one row a frame, written a shard at a time. Frames and cues are both stored so."""
+"""Zarr arrays with one row per frame, written one shard at a time. They hold frames and cues."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,13 +23,13 @@ UNWRITTEN, KEPT, LEFT_OUT = 0, 1, 2
 
 _CHECKSUM_BYTES = 4
 _INDEX_ENTRY_BYTES = 16  # a chunk's offset and length
-_FLAT_KEYS: Any = {"name": "default", "separator": "."}  # one listing finds an array's shards
+_FLAT_KEYS: Any = {"name": "default", "separator": "."}  # so one listing finds all shards
 _SHARD_FILE = re.compile(r"c\.(\d+)(\.0)*")
 
 
 @dataclass(frozen=True)
 class Column:
-    """The form of one row of an array."""
+    """The dtype and named axes of one row of an array, and the array's Zarr attributes."""
 
     dtype: str
     axes: dict[str, int]
@@ -42,16 +42,17 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """A Zarr group of such arrays. It holds no open files, so it can be sent to a worker."""
+    """A Zarr group of arrays that have the same rows. It can be pickled and sent to a worker."""
 
     location: str
     rows: int
     shard_size: int
     columns: dict[str, Column]
-    has_fingerprints: bool = False  # of the column `rgb`, which are then written with each shard
+    has_fingerprints: bool = False  # whether each shard is written with the hashes of its `rgb`
 
     @classmethod
     def open(cls, location: str) -> Table | None:
+        """Open the table at `location`, or return None if it has not been created."""
         return cls.from_attributes(location, read_attributes(location))
 
     @classmethod
@@ -63,7 +64,7 @@ class Table:
         return cls(location, **{**layout, "columns": columns})
 
     def create(self, attributes: Mapping[str, Any] | None = None) -> None:
-        """Make the arrays, then the attributes by which `open` knows that they are all there."""
+        """Create the empty arrays. The attributes are written last, so `open` finds all or none."""
         group = zarr.open_group(self.location, mode="a", use_consolidated=False)
         for name, column in self.columns.items():
             group.create_array(
@@ -105,6 +106,7 @@ class Table:
 
     @property
     def shards(self) -> int:
+        """The number of shards."""
         return -(-self.rows // self.shard_size)
 
     def stored_bytes(self) -> int:
@@ -115,63 +117,75 @@ class Table:
         return range(self.rows)[shard * self.shard_size : (shard + 1) * self.shard_size]
 
     def empty_shard(self, shard: int) -> dict[str, Array]:
-        """Zeros in the form that `write_shard` takes."""
+        """Return a rows x ... array of zeros for each column, to fill and pass to `write_shard`."""
         rows = len(self.shard_rows(shard))
         return {name: np.zeros((rows, *c.shape), c.dtype) for name, c in self.columns.items()}
 
     def missing_shards(self, holding: Array | None = None) -> list[int]:
-        """The shards, of all rows or of those given, that are unfinished or have lost a file."""
+        """List the shards that are unfinished or have lost a file.
+
+        With `holding`, only the shards that contain those row numbers are considered.
+        """
         wanted = range(self.shards) if holding is None else np.unique(holding // self.shard_size)
-        whole = set.intersection(*(self._shards_of(name) for name in [*self.columns, "status"]))
-        return [int(shard) for shard in wanted if shard not in whole]
+        complete = set.intersection(*(self._shards_of(name) for name in [*self.columns, "status"]))
+        return [int(shard) for shard in wanted if shard not in complete]
 
     def kept(self) -> Array:
-        """Which rows hold a frame."""
+        """Return one boolean per row: true if it was written and not left out."""
         return np.isin(np.asarray(zarr.open_array(f"{self.location}/status", mode="r")[:]), KEPT)
 
     def write_shard(self, shard: int, data: Mapping[str, Array], kept: Array | None = None) -> None:
-        """Write every column of one shard, then its marker. Doing so twice does no harm."""
+        """Write one shard, and then mark it as complete. It is safe to repeat.
+
+        Args:
+            shard: Its number.
+            data: A rows x ... array for each column, with exactly the column's shape and dtype.
+            kept: One boolean per row, false for those to leave out. By default, all are kept.
+        """
         span = self.shard_rows(shard)
         for name, column in self.columns.items():
             wanted = (len(span), *column.shape), np.dtype(column.dtype)
             if (data[name].shape, data[name].dtype) != wanted:  # zarr would cast and broadcast
                 raise ValueError(f"{name} must be {wanted}: {data[name].shape, data[name].dtype}")
-        self.unmark(shard)  # or a kill could leave old and new columns marked whole
+        self.mark_unfinished(shard)  # or a kill could leave a mix of old and new columns
         if self.has_fingerprints:
             self._write_fingerprints(shard, np.array([*map(image_fingerprint, data["rgb"])]))
         status = np.where(np.ones(len(span), bool) if kept is None else kept, KEPT, LEFT_OUT)
         for name, values in [*((name, data[name]) for name in self.columns), ("status", status)]:
             array = zarr.open_array(f"{self.location}/{name}", mode="r+")
-            # Zarr skips chunks of zeros by default, which would look like vanished ones.
+            # Zarr skips chunks of zeros by default, which would look like lost files.
             array.with_config({"write_empty_chunks": True})[span.start : span.stop] = values
 
     def copy_shard(self, shard: int, target: Table) -> None:
-        """Into a table of the same layout, checked but not decoded."""
+        """Copy a shard's files into a table of the same layout, checking but not decoding them."""
         files, folder = target._files
-        target.unmark(shard)
+        target.mark_unfinished(shard)
         if target.has_fingerprints:
             target._write_fingerprints(shard, self.fingerprints(shard))
         for key, data in self.check_shard(shard).items():  # the marker comes last
             files.pipe_file(f"{folder}/{key}", data)
 
-    def unmark(self, shard: int) -> None:
-        """Make a shard count as unfinished, so that its writer does it again."""
+    def mark_unfinished(self, shard: int) -> None:
+        """Mark a shard as unfinished, so that the job that writes it does so again."""
         files, folder = self._files
         with suppress(FileNotFoundError):
             files.rm_file(f"{folder}/status/c.{shard}")
 
     def read(self, name: str, row: int) -> Array:
-        """One row, straight from its shard: zarr would read a vanished shard as zeros."""
+        """Read one row of a column directly from its shard's file.
+
+        Zarr itself would silently return zeros for a shard that is missing.
+        """
         column, (shard, slot) = self.columns[name], divmod(row, self.shard_size)
         files, folder = self._files
         key = self._key(name, shard)
-        with self._naming_faults(shard, key):
+        with self._explaining_errors(shard, key):
             if shard not in self._seen_finished:
                 files.info(f"{folder}/status/c.{shard}")
                 self._seen_finished.add(shard)
             path = f"{folder}/{key}"
-            start, length = _index(files.cat_file(path, start=-self._index_bytes))[slot]
-            chunk = _checked(files.cat_file(path, start=start, end=start + length))
+            start, length = _shard_index(files.cat_file(path, start=-self._index_bytes))[slot]
+            chunk = _verify_checksum(files.cat_file(path, start=start, end=start + length))
         values = np.empty(column.shape, column.dtype)
         blosc.decompress(chunk, values.reshape(-1))
         return values
@@ -180,31 +194,31 @@ class Table:
         return {name: self.read(name, row) for name in self.columns}
 
     def fingerprints(self, shard: int) -> Array:
-        """Of a shard's pictures. Where none are stored, or they are damaged, they are computed."""
+        """Read the hashes of a shard's images, or compute them if they are absent or damaged."""
         (files, folder), rows = self._files, self.shard_rows(shard)
-        with suppress(FileNotFoundError, _Damaged):
-            stored = _checked(files.cat_file(f"{folder}/fingerprint/c.{shard}.0"))
+        with suppress(FileNotFoundError, _ChecksumError):
+            stored = _verify_checksum(files.cat_file(f"{folder}/fingerprint/c.{shard}.0"))
             return np.frombuffer(stored, (np.uint8, FINGERPRINT_BYTES))[: len(rows)]
         return np.array([image_fingerprint(self.read("rgb", row)) for row in rows])
 
     def listing(self, name: str) -> list[str]:
-        """Describes the files of a column, in words that change when any of them does."""
+        """Describe a column's files with their sizes and times, to detect any change to them."""
         files, folder = self._files
         files.invalidate_cache()
         return sorted(map(str, files.find(f"{folder}/{name}", detail=True).values()))
 
     def check_shard(self, shard: int) -> dict[str, bytes]:
-        """The files of a shard, by key, once every checksum in them has held."""
+        """Verify every checksum of a shard, and return the contents of its files by key."""
         files, folder = self._files
         contents = {}
         for key in [*(self._key(name, shard) for name in self.columns), f"status/c.{shard}"]:
-            with self._naming_faults(shard, key):
+            with self._explaining_errors(shard, key):
                 data = contents[key] = files.cat_file(f"{folder}/{key}")
                 spans = [[0, len(data)]]
                 if not key.startswith("status/"):
-                    spans = _index(data[-self._index_bytes :])[: len(self.shard_rows(shard))]
+                    spans = _shard_index(data[-self._index_bytes :])[: len(self.shard_rows(shard))]
                 for start, length in spans:
-                    _checked(data[start : start + length])
+                    _verify_checksum(data[start : start + length])
         return contents
 
     def _write_fingerprints(self, shard: int, fingerprints: Array) -> None:
@@ -221,18 +235,19 @@ class Table:
         return self.shard_size * _INDEX_ENTRY_BYTES + _CHECKSUM_BYTES
 
     @contextmanager
-    def _naming_faults(self, shard: int, key: str) -> Iterator[None]:
+    def _explaining_errors(self, shard: int, key: str) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
             raise DepthcueError(
-                f"Shard {shard} of {self.location} is unfinished, or its file has vanished.",
-                "Run the command that wrote it again: it adds only what is missing.",
+                f"Shard {shard} of {self.location} is unfinished, or its file is missing.",
+                "Repeat the command that wrote it. That adds only what is missing.",
             ) from None
-        except _Damaged:
+        except _ChecksumError:
             raise DepthcueError(
                 f"{self.location}/{key} is damaged: its checksum is wrong.",
-                "Run `depthcue dataset verify --repair`, then the command that wrote it again.",
+                "Run `depthcue dataset verify --repair`, and then repeat the command that wrote "
+                "it.",
             ) from None
 
     @cached_property
@@ -256,7 +271,7 @@ class Table:
 
 
 def list_members(location: str) -> list[str]:
-    """The names of a group's members, listed or not."""
+    """List the folders in a Zarr group, without reading any metadata."""
     files, folder = fsspec.url_to_fs(location)
     files.invalidate_cache()
     entries = files.ls(folder, detail=True) if files.isdir(folder) else []
@@ -265,7 +280,7 @@ def list_members(location: str) -> list[str]:
 
 
 def read_attributes(location: str) -> dict[str, Any]:
-    """The attributes of the group at `location`; none if there is no group."""
+    """Read the attributes of the Zarr group at `location`. They are empty if there is none."""
     try:
         return dict(zarr.open_group(location, mode="r", use_consolidated=False).attrs)
     except FileNotFoundError, NotADirectoryError:
@@ -273,22 +288,22 @@ def read_attributes(location: str) -> dict[str, Any]:
     except ValueError as error:
         raise DepthcueError(
             f"{location}/zarr.json does not describe a Zarr group: {error}",
-            "Check the path. If it is right, restore that file from a copy.",
+            "Check the path. If it is right, restore that file from a backup.",
         ) from None
 
 
-class _Damaged(Exception):
+class _ChecksumError(Exception):
     pass
 
 
-def _index(tail: bytes) -> list[list[int]]:
-    """The offset and length of each chunk, from the end of their shard."""
-    entries: list[list[int]] = np.frombuffer(_checked(tail), "<u8").reshape(-1, 2).tolist()
+def _shard_index(tail: bytes) -> list[list[int]]:
+    """Parse the index at the end of a shard into each chunk's offset and length."""
+    entries: list[list[int]] = np.frombuffer(_verify_checksum(tail), "<u8").reshape(-1, 2).tolist()
     return entries
 
 
-def _checked(data: bytes) -> bytes:
+def _verify_checksum(data: bytes) -> bytes:
     body, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
     if not body or google_crc32c.value(body) != int.from_bytes(checksum, "little"):
-        raise _Damaged
+        raise _ChecksumError
     return body

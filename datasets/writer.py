@@ -20,8 +20,8 @@ from ..core.files import exclusive_lock
 from ..core.progress import Report, Status
 from .frames import Frames, Sequence, SequenceInfo
 from .spans import from_spans, to_spans
-from .splitting.leaks import refuse_shared_pictures, without_copies
-from .splitting.splits import ROLES, Split, Subset, frames_due, refuse_shared_scenes, scenes_in
+from .splitting.leaks import drop_duplicates, refuse_shared_images
+from .splitting.splits import ROLES, Split, Subset, expected_frames, refuse_shared_scenes, scenes_in
 from .store import (
     FORMAT_VERSION,
     Dataset,
@@ -36,24 +36,27 @@ from .table import Column, Table, read_attributes
 
 POSE = Column("float64", {"pose_row": 4, "pose_column": 4})
 
-# A shard is held in memory while it is written, and is the most that a kill can cost.
+# A shard is held in memory while it is written. It is also the most that a killed job can lose.
 _SHARD_FRAMES = 32
 _SHARD_PIXELS = 32_000_000
-_GROUP_NAME = re.compile(r"[^\W_][\w.+-]*(?<!\.)")  # a folder's name on every system
+_GROUP_NAME = re.compile(r"[^\W_][\w.+-]*(?<!\.)")  # a valid folder name on every system
 
 
 class DatasetWriter:
-    """Comes from `write_dataset`. Tables may be filled from any thread or process."""
+    """Adds sequences and splits to a data set. Get one from `write_dataset`.
+
+    Call `add_sequence`, fill the table that it returns from any thread or process, and `publish`.
+    """
 
     def __init__(self, location: str, catalogue: dict[str, Any]) -> None:
         self.location = location
         self._catalogue = catalogue
-        # Those that are added here are stored with the next change of the splits.
+        # Timelines that are added here are stored with the next change of the splits.
         self.timelines = dict(Dataset(location, catalogue).timelines)
-        self.drops_copies = False  # from held-out splits, where it would otherwise refuse them
+        self.drops_copies = False  # drop duplicates from held-out splits instead of refusing
         self._dropped: Counter[str] = Counter()  # frames, by split
         self._scenes: dict[str, str] = {}  # by sequence
-        self._finished: dict[str, Sequence | None] = {}  # kept, with their fingerprints
+        self._finished: dict[str, Sequence | None] = {}  # cached, along with their fingerprints
 
     def add_sequence(
         self,
@@ -62,13 +65,18 @@ class DatasetWriter:
         columns: Mapping[str, Column] | None = None,
         stamps: list[str] | None = None,
     ) -> Table:
-        """The table of `rgb`, `depth` and any further columns: new, or as it was left.
+        """Create a sequence's table, or reopen it if the same sequence was started before.
 
-        A new one keeps the `stamps`, which name the state of the files of each shard.
+        Args:
+            info: The sequence's metadata.
+            frame_ids: One id per row, unique within the data set.
+            columns: Any columns besides `rgb` and `depth`, such as `pose`.
+            stamps: For each shard, a hash of the sizes and times of its source files.
         """
         if not _GROUP_NAME.fullmatch(info.name):
             raise DepthcueError(
-                f"{info.name!r} cannot name a sequence.", "Use letters, digits, '_', '-' and '.'."
+                f"{info.name!r} is not a valid name for a sequence.",
+                "Use only letters, digits, '_', '-' and '.'.",
             )
         height, width = info.size
         pixels = {"y": height, "x": width}
@@ -89,9 +97,9 @@ class DatasetWriter:
                 return old.table
             if info.name in self._catalogue["sequences"] or not self._is_disposable(old):
                 raise DepthcueError(
-                    f"{self.location} already has a sequence {info.name}, "
-                    "made from other files or settings.",
-                    "Write to a new data set, or use the same source as before.",
+                    f"{self.location} already has a sequence {info.name}, which was made from "
+                    "other files or settings.",
+                    "Write to a new data set, or use the same files and settings as before.",
                 )
         zarr.open_group(table.location, mode="w").create_array(
             "frame_id",
@@ -109,31 +117,37 @@ class DatasetWriter:
         return read_attributes(table.location).get("stamps", [])
 
     @staticmethod
-    def restamp(table: Table, stamps: list[str]) -> None:
+    def update_stamps(table: Table, stamps: list[str]) -> None:
         zarr.open_group(table.location, mode="r+").update_attributes({"stamps": stamps})
 
     @property
     def published(self) -> set[str]:
+        """The names of the sequences that readers can see."""
         return set(self._catalogue["sequences"])
 
     def refuse_known_ids(self, ids: Mapping[str, Iterable[str]]) -> None:
-        """Of sequences to add. The same frames in a second one could land in another split."""
+        """Refuse new sequences with frames that are already stored in another sequence.
+
+        The second copy of a frame could end up in a different split. `ids` is by sequence name.
+        """
         new = {str(id_) for each in ids.values() for id_ in each}
         for name in sorted(self.published - ids.keys()):
             sequence = open_sequence(self.location, name)
             if sequence and (known := new.intersection(sequence.frame_ids.tolist())):
                 raise DepthcueError(
                     f"{self.location} already has a frame {min(known)}, in the sequence {name}.",
-                    "If its folder has changed, write to a new data set. If not, rename it.",
+                    "If its folder has changed since then, import it into a new data set. If "
+                    "this is another folder with the same name, rename it.",
                 )
 
     def publish(
         self, names: Iterable[str], splits: Mapping[str, Split] | None = None, mix: bool = False
     ) -> None:
-        """Show finished sequences to readers, and add rows to splits, in one atomic write.
+        """Make finished sequences visible to readers and add them to splits, in one atomic write.
 
-        A split may name rows that end up left out, and sequences that are yet to be published;
-        readers count the latter as missing. Those published earlier stay in the splits they are in.
+        A split may list rows that were left out, and sequences that are not published yet, which
+        readers count as missing. Sequences that were published earlier stay in their splits. `mix`
+        allows joining splits that follow different lists.
         """
         sequences = dict(self._catalogue["sequences"])
         for name in names:
@@ -145,7 +159,7 @@ class DatasetWriter:
         self._commit(dict(sorted(sequences.items())), self.splits_with(splits or {}, mix))
 
     def splits_with(self, additions: Mapping[str, Split], mix: bool = False) -> dict[str, Any]:
-        """The catalogue's splits, as they would be. Only `mix` joins those of different lists."""
+        """Return the catalogue's splits as `publish` would write them with these additions."""
         records, published = dict(self._catalogue["splits"]), self.published
         is_resumed = any(name in published for split in additions.values() for name in split.rows)
         for name, split in additions.items():
@@ -155,37 +169,39 @@ class DatasetWriter:
                 continue
             old = records.get(name, new)
             if old.get("source") != split.source and mix:
-                new |= {"source": None, "expected": frames_due(old) + frames_due(new)}
+                new |= {"source": None, "expected": expected_frames(old) + expected_frames(new)}
             elif old.get("source") != split.source:
                 raise DepthcueError(
                     f"The split {name} of {self.location} follows "
-                    f"{old.get('source') or 'no list'}, "
-                    f"and these frames follow {split.source or 'none'}.",
-                    "Use the same lists as before, or import them apart and use `dataset merge`.",
+                    f"{old.get('source') or 'no list'}, but these frames follow "
+                    f"{split.source or 'no list'}.",
+                    "Use the same lists as before, or import into a new data set and join the "
+                    "two with `depthcue dataset merge`.",
                 )
             records[name] = new | {"rows": old["rows"] | new["rows"]}
         return records
 
     def would_change(self, split: str, new: Split | Subset | None) -> bool:
-        """Whether there is a split of that name, and it is another."""
+        """Whether a split of that name exists and differs from `new`."""
         old = self._catalogue["splits"].get(split)
         return old is not None and old != (new and _record(new))
 
     def replace_splits(self, changes: Mapping[str, Split | Subset | None]) -> None:
-        """None removes a split, and with it its subsets."""
+        """Set these splits. A value of None removes a split, along with its subsets."""
         changed = {name: new and _record(new) for name, new in changes.items()}
         records = {k: v for k, v in (self._catalogue["splits"] | changed).items() if v}
         kept = {k: v for k, v in records.items() if v.get("of", k) in records}
         self._commit(self._catalogue["sequences"], kept)
 
     def scene_of(self, names: Collection[str]) -> dict[str, str]:
+        """Map each of these sequence names to its scene."""
         for name in names:
             if name not in self._scenes and (sequence := open_sequence(self.location, name)):
                 self._scenes[name] = sequence.info.scene
         return {name: self._scenes[name] for name in names if name in self._scenes}
 
     def scene_splits(self) -> dict[str, str]:
-        """Which of train, val and test each published scene, or block of one, belongs to."""
+        """Map each published scene, or block of a scene, to "train", "val" or "test"."""
         return {
             scene: split
             for split, record in self._catalogue["splits"].items()
@@ -195,7 +211,7 @@ class DatasetWriter:
 
     def report_dropped(self, report: Report) -> None:
         for split, count in self._dropped.items():
-            reason = "they or their neighbours look like frames of another split"
+            reason = "they or nearby frames look like frames of another split"
             report(Status(f"{count} frames are left out of {split}, since {reason}."))
 
     def discard_unfinished_imports(self) -> None:
@@ -209,7 +225,7 @@ class DatasetWriter:
         refuse_shared_scenes(splits, self.scene_of(sequences), self.timelines)
         if self.drops_copies:
             splits = self._without_copies(splits, sequences)
-        refuse_shared_pictures({k: self._frames_of(v, sequences) for k, v in splits.items()})
+        refuse_shared_images({k: self._frames_of(v, sequences) for k, v in splits.items()})
         catalogue = self._catalogue | {"sequences": sequences, "splits": splits}
         if self.timelines:
             catalogue["timelines"] = {k: asdict(v) for k, v in sorted(self.timelines.items())}
@@ -217,9 +233,9 @@ class DatasetWriter:
         self._catalogue = catalogue
 
     def _without_copies(self, splits: dict[str, Any], finished: Collection[str]) -> dict[str, Any]:
-        """A split that loses all its frames goes, and its subsets with it."""
+        """Drop duplicates from held-out splits, and remove any split that this leaves empty."""
         frames = {name: self._frames_of(record, finished) for name, record in splits.items()}
-        kept, records = without_copies(frames), dict(splits)
+        kept, records = drop_duplicates(frames), dict(splits)
         for name in (name for name in splits if len(kept[name]) < len(frames[name])):
             self._dropped[name] += len(frames[name]) - len(kept[name])
             rows = {k: v for k, v in splits[name]["rows"].items() if k not in finished}
@@ -230,7 +246,7 @@ class DatasetWriter:
         return records
 
     def _frames_of(self, record: Mapping[str, Any], finished: Collection[str]) -> Frames:
-        """Those of a split's own rows that lie in these sequences. A subset has none of its own."""
+        """The frames of a split that lie in the `finished` sequences. A subset has none."""
         rows = {name: spans for name, spans in record.get("rows", {}).items() if name in finished}
         for name in rows.keys() - self._finished.keys():
             self._finished[name] = open_sequence(self.location, name)
@@ -240,13 +256,13 @@ class DatasetWriter:
 
     @staticmethod
     def _is_disposable(unpublished: Sequence) -> bool:
-        """A half-done import can be made again from its files. A recording cannot."""
+        """An unfinished import can be repeated from its files, but recorded frames cannot."""
         return unpublished.info.source != "capture" or not unpublished.table.kept().any()
 
 
 @contextmanager
 def write_dataset(location: Location) -> Iterator[DatasetWriter]:
-    """Open or make a data set, as the only writer of its frames."""
+    """Open or create a data set for writing, and hold its lock while the block runs."""
     location = resolve(location)
     if read_catalogue(location) is None:
         _refuse_other_files(location)
@@ -257,12 +273,12 @@ def write_dataset(location: Location) -> Iterator[DatasetWriter]:
 
 
 def shard_size(size: Size) -> int:
-    """The frames in a shard."""
+    """The number of frames in a shard, for frames of this (height, width)."""
     return min(_SHARD_FRAMES, max(1, _SHARD_PIXELS // (size[0] * size[1])))
 
 
 def lock(location: str, part: str, wait: bool = False) -> AbstractContextManager[None]:
-    """Be the only writer of a part of a data set. Object stores have no locks."""
+    """Lock a part of a data set, such as "frames" or "cue-R". Object stores have no locks."""
     if is_url(location):
         return nullcontext()
     return exclusive_lock(Path(location, "locks", part), of=f"the {part} of {location}", wait=wait)
@@ -293,9 +309,9 @@ def _create(location: str) -> dict[str, Any]:
 
 
 def _complete_layout(location: str) -> None:
-    """Every writer does this, since a kill can come between any two of these writes."""
+    """Create whatever a writer that was killed may have left out."""
     root = zarr.open_group(location, mode="r+", use_consolidated=False)
     root.require_group("sequences")
-    # Zarr warns of stray files in a group, but not of those in an array's folder.
+    # `locks` is an empty array, because Zarr warns about unknown files in a group's folder.
     if "locks" not in root:
         root.create_array("locks", shape=(0,), dtype="uint8", dimension_names=("lock",))

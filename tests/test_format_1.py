@@ -70,7 +70,7 @@ def test_its_run_is_not_scored_on_a_copy_of_its_training_frames(depthcue, stored
     write_png(stored / "copy/test/a/0_depth.png", np.full(frame.depth.shape, 2000, np.uint16))
     depthcue("dataset", "import", "folder", stored / "copy", "copy.zarr", "--depth-scale", 1000)
     said = depthcue("evaluate", stored / "run", "copy.zarr").err
-    assert f"is a copy of a picture of the scene {frame.scene}" in said
+    assert f"is a copy of an image of the scene {frame.scene}" in said
 
 
 def test_its_sequences_get_the_facts_that_their_source_implied(stored):

@@ -14,7 +14,7 @@ from depthcue.core.errors import DepthcueError
 from depthcue.cues.objects.class_tables import read_sizes
 from depthcue.cues.segmenters.supplied import _read_names
 from depthcue.datasets.importers.benchmarks.kitti_sensors import read_intrinsics
-from depthcue.datasets.importers.cameras.text import read_camera, read_poses
+from depthcue.datasets.importers.cameras.parsing import read_camera, read_poses
 from depthcue.datasets.importers.cameras.transforms import read_transforms
 from depthcue.datasets.importers.folders.pairing import pair_by_list
 from depthcue.datasets.splitting.lists import read_list

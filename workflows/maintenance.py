@@ -12,7 +12,7 @@ from ..cues.storage import copy_variant, stored_variants
 from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.frames import Sequence
 from ..datasets.spans import Spans
-from ..datasets.splitting.leaks import refuse_shared_pictures
+from ..datasets.splitting.leaks import refuse_shared_images
 from ..datasets.splitting.splits import Subset, refuse_shared_scenes
 from ..datasets.store import Location, open_sequence, read_catalogue, resolve, sequence_names
 from ..datasets.table import Table
@@ -79,7 +79,7 @@ def verify_dataset(
             if not is_intact:
                 faults.append(fault(table, shard, "damaged"))
                 if repair:
-                    table.unmark(shard)
+                    table.mark_unfinished(shard)
             report(Status("Verifying", done + 1, len(finished), "shards"))
     return VerifyResult(len(finished), faults)
 
@@ -133,7 +133,7 @@ def _refuse_leaks(datasets: list[Dataset]) -> None:
     scenes = {name: each.info.scene for d in datasets for name, each in d.sequences.items()}
     timelines = {name: each for d in datasets for name, each in d.timelines.items()}
     refuse_shared_scenes(joined, scenes, timelines)
-    refuse_shared_pictures(
+    refuse_shared_images(
         {
             name: Frames.union(each.frames(name) for each in datasets if name in each.splits)
             for name, record in joined.items()

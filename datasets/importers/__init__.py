@@ -1,13 +1,13 @@
-"""Each importer finds a layout's frames. `copying` tells of them, stores them and splits them."""
+"""Importers. Each finds the frames of one layout, and `pipeline` stores and splits them."""
 
 from .benchmarks.kitti import import_kitti
 from .benchmarks.middlebury import import_middlebury
 from .benchmarks.nyu import import_nyu
 from .benchmarks.vkitti import import_vkitti2
-from .copying import ImportOptions, ImportSummary
 from .folders.folder import import_folder
 from .layouts import import_layout
-from .units import FolderSettings
+from .pipeline import ImportOptions, ImportSummary
+from .settings import FolderSettings
 
 __all__ = [
     "FolderSettings",

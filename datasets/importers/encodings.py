@@ -1,4 +1,4 @@
-"""Depth that simulators pack into files in ways of their own."""
+"""Decoders for the special depth encodings of simulators and data sets."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,10 +14,10 @@ CARLA_SKY = 1000  # metres
 
 
 def read_carla(path: Path) -> Array:
-    """24 bits of CARLA's range, of which red holds the lowest."""
+    """Decode CARLA's 24-bit depth, whose lowest byte is the red channel, to metres."""
     pixels = read_unchanged(path)
     is_colour = pixels.dtype == np.uint8 and pixels.ndim == 3
-    # All sky is white. Any other grey picture has been through a converter.
+    # A frame of only sky is white. Any other grey image has been through a converter.
     if not is_colour or not (np.ptp(pixels[..., :3], axis=-1).any() or pixels.min() == 255):
         raise DepthcueError(
             f"{path} is not CARLA's raw depth. Its grey converters keep only 8 of the 24 bits.",
@@ -28,7 +28,7 @@ def read_carla(path: Path) -> Array:
 
 
 def read_airsim(path: Path) -> Array:
-    """AirSim writes a PFM from its top row down, though the format says from the bottom up."""
+    """Read AirSim's depth in metres. Its PFM files are top-down, unlike standard ones."""
     values = read_depth_file(path)
     if values.max() == 1 and np.mean(values == 1) > 0.05:
         raise DepthcueError(
@@ -39,18 +39,21 @@ def read_airsim(path: Path) -> Array:
 
 
 def read_float16(path: Path) -> Array:
-    """A 16-bit PNG whose bits are half-precision floats, as Mid-Air's are."""
+    """Read a 16-bit PNG whose bits are half-precision floats, as in the Mid-Air data set."""
     return read_whole_numbers(path).view(np.float16).astype(np.float32)
 
 
 def read_rotated(path: Path) -> Array:
-    """SUN RGB-D's millimetres, whose 16 bits were rotated to the left by three."""
+    """Read SUN RGB-D's millimetres, whose 16 bits are stored rotated left by three."""
     stored = read_whole_numbers(path)
     return (stored >> 3) | (stored << 13)
 
 
 def looks_rotated(values: Array) -> bool:
-    """Within 8 m, that rotation leaves the lowest three bits empty, and only those."""
+    """Guess whether a map is in SUN RGB-D's encoding.
+
+    Within 8 m, its rotation leaves the lowest three bits zero, and no others.
+    """
     seen = np.unique(values[::4, ::4]) if values.dtype == np.uint16 else np.zeros(0, int)
     return len(seen) > 50 and bool(np.mean(seen & 7 == 0) > 0.6 and np.mean(seen & 8 > 0) > 0.2)
 
@@ -61,7 +64,7 @@ def read_hdf5(
     index: int | tuple[()] = (),
     axes: tuple[int, ...] | None = None,
 ) -> Array:
-    """One array of the file, or a row of it, with its axes in that order."""
+    """Read the array `name` of an HDF5 file, or its row `index`, transposed to `axes`."""
     import h5py
 
     try:
@@ -72,7 +75,7 @@ def read_hdf5(
         raise unreadable(path) from None
 
 
-# Each gives float32 metres.
+# Each decoder returns height x width float32 metres.
 ENCODINGS: dict[str, Callable[[Path], Array]] = {
     "carla": read_carla,
     "airsim": read_airsim,

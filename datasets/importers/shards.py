@@ -28,43 +28,45 @@ class _Shard:
 def copy_frames(
     writer: DatasetWriter, sequences: list[SequenceSources], cluster: Cluster, report: Report
 ) -> None:
-    """Write whichever shards the data set lacks. It refuses frames that have changed."""
-    missing, doubtful, restamped, published = [], [], [], writer.published
+    """Write the shards that are missing, and refuse stored frames whose files have changed."""
+    missing, to_compare, restamped, published = [], [], [], writer.published
     for done, sequence in enumerate(sequences, start=1):
         has_poses = any(each.pose is not None for each in sequence.frames)
-        parts = [*batched(sequence.frames, shard_size(sequence.outline.size), strict=False)]
+        parts = [*batched(sequence.frames, shard_size(sequence.base_info.size), strict=False)]
         stamps = [*map(_stamp, parts)]
         columns = {"pose": POSE} if has_poses else {}
         table = writer.add_sequence(sequence.info, sequence.ids, columns, stamps)
         unwritten, before = set(table.missing_shards()), writer.stamps_of(table)
         for number in range(table.shards):
             shard = _Shard(table, number, [sequence.frames[k] for k in table.shard_rows(number)])
-            is_touched = before[number : number + 1] != stamps[number : number + 1]
-            if number in unwritten or (is_touched and sequence.outline.name not in published):
+            is_modified = before[number : number + 1] != stamps[number : number + 1]
+            if number in unwritten or (is_modified and sequence.base_info.name not in published):
                 missing.append(shard)
-            elif is_touched:
-                doubtful.append(shard)
+            elif is_modified:
+                to_compare.append(shard)
         restamped += [(table, stamps)] * (before != stamps)
         if len(sequences) > 100:
             report(Status("Preparing", done, len(sequences), "sequences"))
     run = partial(run_shards, cluster=cluster, report=report)
-    # Files that were moved or touched since may still hold the same frames. Only pixels can tell.
-    run(_compare_shard, doubtful, title="Comparing", frames=sum(len(e.frames) for e in doubtful))
+    # Files that were moved or touched may still hold the same frames, so compare their pixels.
+    run(
+        _compare_shard, to_compare, title="Comparing", frames=sum(len(e.frames) for e in to_compare)
+    )
     run(_copy_shard, missing, title="Importing", frames=sum(len(e.frames) for e in missing))
     for table, stamps in restamped:
-        writer.restamp(table, stamps)
+        writer.update_stamps(table, stamps)
 
 
 def _stamp(frames: Iterable[FrameSources]) -> str:
-    """Stays the same while their files stay in their place, untouched, and their poses hold."""
-    facts: list[object] = []
+    """Hash the files' inodes, sizes and times, and the poses, to detect changes cheaply."""
+    states_and_poses: list[object] = []
     for frame in frames:
         states = map(Path.stat, (*frame.rgb.files, *(frame.depth.files if frame.depth else ())))
-        facts += [
+        states_and_poses += [
             (each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in states
         ]
-        facts.append(None if frame.pose is None else frame.pose.tobytes().hex())
-    return fingerprint(facts)
+        states_and_poses.append(None if frame.pose is None else frame.pose.tobytes().hex())
+    return fingerprint(states_and_poses)
 
 
 def _copy_shard(shard: _Shard) -> int:

@@ -1,1 +1,1 @@
-"""Training, validation and test splits, and the checks that keep them apart."""
+"""Training, validation and test splits, and the checks for leaks between them."""

@@ -1,20 +1,23 @@
-"""Holding out the end of a recording, where there are too few scenes to hold out whole ones."""
+"""Holding out the end of a recording, when there are too few scenes to hold out whole ones."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from ..frames import Frames, Sequence
-from .leaks import unlike
+from .leaks import exclude_duplicates
 from .timelines import Timeline, timelines_of
 
-SHORTEST_RECORDING = 40  # moments
+SHORTEST_RECORDING = 40  # time steps
 _GAP_SHARE = 0.05
-_LONGEST_GAP = 150  # five seconds of video
+_LONGEST_GAP = 150  # time steps, which is five seconds of video
 
 
 def scene_timelines(sequences: list[Sequence]) -> dict[str, Timeline]:
-    """By sequence, for all those of one scene. Stored ones hold, as splits may rely on them."""
+    """Return a timeline for each sequence of one scene, by name.
+
+    Stored timelines are reused, because existing splits depend on them.
+    """
     stored = {each.info.name: each.timeline for each in sequences if each.timeline}
     if len(stored) == len(sequences):
         return stored
@@ -27,10 +30,17 @@ def cut_blocks(
     shares: Mapping[str, float],
     before: int | None = None,
 ) -> dict[str, Frames] | None:
-    """One scene's frames by role, in the order train, val, test, with a gap between each two.
+    """Cut one scene's frames into train, val and test blocks, in that order and with gaps.
 
-    `shares` are of the whole recording. `before` is the first moment of a block that stays.
-    The result is None if the recording is too short, or if its end only repeats its pictures.
+    Args:
+        frames: The frames to cut.
+        timelines: The timeline of each of their sequences, by name.
+        shares: The fraction of the whole recording for "val", "test" or both.
+        before: The first time step of an existing later block, which the new ones must precede.
+
+    Returns:
+        The frames of each role. None if the recording is too short, or if its end only repeats
+            earlier images.
     """
     moments = {each: timelines[each.info.name].moments[rows] for each, rows in frames.rows.items()}
     length = max(timelines[each.info.name].length for each in moments)
@@ -47,8 +57,8 @@ def cut_blocks(
     for role in sorted(shares):  # test, then val
         start = stop - max(1, round(length * shares[role]))
         blocks[role] = between(start, stop)
-        if not all(each.info.may_look_alike for each in moments):  # a camera may come back
-            blocks[role] = unlike(between(0, start - gap).fingerprints, blocks[role])
+        if not all(each.info.may_look_alike for each in moments):  # it may revisit a place
+            blocks[role] = exclude_duplicates(between(0, start - gap).fingerprints, blocks[role])
         stop = start - gap
     blocks["train"] = between(0, stop)
     return blocks if all(blocks.values()) else None

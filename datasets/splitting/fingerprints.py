@@ -1,8 +1,8 @@
-"""A few bytes by which a picture is known again after it was resized or compressed.
+"""Perceptual hashes, which recognise an image after it has been resized or compressed.
 
-A fingerprint holds the signs of 16 x 16 low frequencies of the picture's cosine transform, as
-perceptual hashes do. Frequencies are counted across the picture, so its size does not matter.
-Data sets and runs store fingerprints: a change to the method needs a new name for them.
+An image's fingerprint is the signs of the 16 x 16 lowest frequencies of its cosine transform.
+Frequencies are counted in cycles per image, so its size does not matter. Data sets and runs store
+fingerprints, so a changed method must store them under a new name.
 """
 
 from collections.abc import Iterator
@@ -15,36 +15,42 @@ from ...core.arrays import Array, Rgb
 
 _FREQUENCIES = 16
 FINGERPRINT_BYTES = _FREQUENCIES**2 // 8
-# Between copies of one picture. It is the most that `_candidates` is sure to find, and
-# docs/conventions.md has the margins.
+# The most bits by which two copies of an image may differ. It is the largest distance that
+# `_candidates` is sure to find. docs/conventions.md has the measured margins.
 MAX_HAMMING_DISTANCE = 31
 
-_MARGIN = 0.03  # of each side is left out: NYU's white border would make its dark rooms alike
-_FAINTEST = 0.004  # grey levels, of the median frequency; fainter ones are only rounding
+_MARGIN = 0.03  # cropped from each side, as NYU's white border makes its dark rooms alike
+_MIN_AMPLITUDE = 0.004  # median, in grey levels; below it the signs are rounding noise
 _BAND_FLIPS = np.array([0, *(1 << bit for bit in range(16))], np.uint16)
 _PAIRS_AT_ONCE = 250_000
 
 
 def image_fingerprint(rgb: Rgb) -> Array:
-    """`FINGERPRINT_BYTES` of uint8. They are zero for a picture too plain or small to be known."""
+    """Hash a height x width x 3 uint8 image to `FINGERPRINT_BYTES` bytes.
+
+    The hash is all zeros for an image that is too plain or too small to be recognised.
+    """
     height, width, _ = rgb.shape
     if min(height, width) > _FREQUENCIES:
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-        # Not `@`: after a product this large, BLAS's threads spin, and slow a capture's renderer.
+        # Not `@`: after a product this large, BLAS's threads spin and slow a capture's renderer.
         amplitudes = np.einsum("fh,hw->fw", _cosines(height), grey) @ _cosines(width).T
-        if np.median(np.abs(amplitudes)) > _FAINTEST:
+        if np.median(np.abs(amplitudes)) > _MIN_AMPLITUDE:
             return np.packbits(amplitudes > 0)
     return np.zeros(FINGERPRINT_BYTES, np.uint8)
 
 
 def hamming_distance(first: Array, second: Array) -> Array:
-    """Between fingerprints, which lie along the last axis."""
+    """Count the bits that differ between two arrays of ... x `FINGERPRINT_BYTES` uint8."""
     counts = np.bitwise_count(first.view(np.uint64) ^ second.view(np.uint64))
     return counts.sum(-1, dtype=np.int32)
 
 
 def find_duplicate(known: Array, asked: Array) -> tuple[int, int] | None:
-    """A row of each, both N x `FINGERPRINT_BYTES`, that stand for one picture, if any do."""
+    """Find an image that is in both arrays of N x `FINGERPRINT_BYTES` fingerprints.
+
+    Returns its row in `known` and its row in `asked`, or None if there is no such image.
+    """
     known_rows, asked_rows = (np.flatnonzero(each.any(axis=1)) for each in (known, asked))
     known, asked = known[known_rows], asked[asked_rows]
     for ours, theirs in _candidates(known.view(np.uint16), asked.view(np.uint16)):
@@ -55,9 +61,10 @@ def find_duplicate(known: Array, asked: Array) -> tuple[int, int] | None:
 
 
 def _candidates(known: Array, asked: Array) -> Iterator[tuple[Array, Array]]:
-    """Pairs of rows that differ by at most one bit in some band of 16 (Norouzi et al. 2012).
+    """Yield the pairs of rows that differ by at most one bit in some band of 16 bits.
 
-    Copies are among them: two bits in every band would be too many.
+    This is multi-index hashing (Norouzi et al. 2012). It misses no copy, because two differing bits
+    in every band would exceed `MAX_HAMMING_DISTANCE`.
     """
     for band in range(known.shape[1]):
         order = np.argsort(known[:, band], kind="stable")
@@ -65,17 +72,17 @@ def _candidates(known: Array, asked: Array) -> Iterator[tuple[Array, Array]]:
         probes = (asked[:, band, None] ^ _BAND_FLIPS).ravel()
         counts, stops = sizes[probes], sizes.cumsum()[probes]
         cuts = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS_AT_ONCE)) + 1
-        for some in np.split(np.arange(len(probes)), cuts):
-            places = np.repeat(stops[some] - counts[some].cumsum(), counts[some])
+        for chunk in np.split(np.arange(len(probes)), cuts):
+            places = np.repeat(stops[chunk] - counts[chunk].cumsum(), counts[chunk])
             places += np.arange(len(places))
-            yield order[places], np.repeat(some // len(_BAND_FLIPS), counts[some])
+            yield order[places], np.repeat(chunk // len(_BAND_FLIPS), counts[chunk])
 
 
 @lru_cache(maxsize=16)
 def _cosines(length: int) -> Array:
-    """Each one's integral over every pixel of a side, which is nothing within the margins.
+    """Integrate each cosine over each pixel of a side. Pixels in the margins get zero.
 
-    The constant one is left out, since it would let a horizon make all pictures alike.
+    The constant term is left out, because with it a horizon would make all images alike.
     """
     edges = np.clip((np.arange(length + 1) / length - _MARGIN) / (1 - 2 * _MARGIN), 0, 1)
     frequencies = np.pi * np.arange(1, _FREQUENCIES + 1)[:, None]

@@ -1,6 +1,6 @@
-"""Finding held-out frames among those that were learned from, by their scenes and their pictures.
+"""Finding held-out frames among the training frames, by scene name and by image content.
 
-Whatever is fitted calls `learn_from`, and keeps the `UsedFrames` that it returns.
+Anything that is trained or fitted calls `learn_from`, and stores the `UsedFrames` that it returns.
 """
 
 import base64
@@ -24,63 +24,65 @@ from .fingerprints import FINGERPRINT_BYTES, find_duplicate
 from .splits import sibling_split, split_role
 from .timelines import shared_scenes
 
-_PIECES = 16
-_MOST_SAVED = 500_000  # pictures in a record, since the header of a run's file holds 100 MB
+_PIECES_PER_SEQUENCE = 16
+_MAX_SAVED = 500_000  # fingerprints, because the header of a safetensors file is limited to 100 MB
 
 
-class _Place(NamedTuple):
+class _SceneKey(NamedTuple):
     scene: str
-    survey: str  # see SequenceInfo.survey
+    distinct_group: str  # see SequenceInfo.distinct_group
 
 
 @dataclass(frozen=True, eq=False)
 class UsedFrames:
-    """The frames that something was fitted or chosen on: their scenes, and their fingerprints."""
+    """The scenes and image fingerprints that a model or cue was trained or validated on."""
 
     scenes: frozenset[str] = frozenset()
-    pictures: Mapping[_Place, Array] = field(default_factory=dict, repr=False)
+    pictures: Mapping[_SceneKey, Array] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_frames(cls, frames: Frames, report: Report = silent) -> UsedFrames:
-        """A record of these frames, without any check."""
+        """Record these frames. Unlike `learn_from`, this does not check for leaks."""
         older = [each for each in frames.sequences if not each.table.has_fingerprints]
         for done, sequence in enumerate(older, start=1):
             sequence.fingerprints  # noqa: B018 - computed here, where progress can be shown
             report(Status("Fingerprinting", done, len(older), "sequences"))
-        pictures = {place: each.fingerprints for place, each in _by_place(frames).items()}
+        pictures = {key: each.fingerprints for key, each in _by_scene(frames).items()}
         return cls(frozenset(frames.scenes), pictures)
 
     def union(self, *others: UsedFrames) -> UsedFrames:
-        """All that any of them has seen, with each picture once."""
+        """Combine several records, keeping each fingerprint once."""
         parts = defaultdict(list)
         for each in (self, *others):
-            for place, fingerprints in each.pictures.items():
-                parts[place].append(fingerprints)
+            for key, fingerprints in each.pictures.items():
+                parts[key].append(fingerprints)
         scenes = self.scenes.union(*(each.scenes for each in others))
-        return UsedFrames(
-            scenes, {place: _distinct(np.concatenate(v)) for place, v in parts.items()}
-        )
+        return UsedFrames(scenes, {key: _distinct(np.concatenate(v)) for key, v in parts.items()})
 
     def find_overlap(self, frames: Frames) -> str | None:
-        """What these frames hold of it, in words for a message; None if they hold nothing."""
+        """Describe the scenes or an image that `frames` share with this record, or return None."""
         if shared := shared_scenes(self.scenes, frames.scenes):
             return ", ".join(shared)
-        for survey, asked in _by_survey(frames).items():
-            known = {k: self.pictures[k] for k in self.pictures if _are_compared(k.survey, survey)}
+        for distinct_group, asked in _by_distinct_group(frames).items():
+            known = {
+                k: self.pictures[k]
+                for k in self.pictures
+                if _are_compared(k.distinct_group, distinct_group)
+            }
             if known and (
                 rows := find_duplicate(np.concatenate([*known.values()]), asked.fingerprints)
             ):
                 stops = np.cumsum([len(each) for each in known.values()])
                 scene = list(known)[np.searchsorted(stops, rows[0], side="right")].scene
-                return f"{asked[rows[1]].id} is a copy of a picture of the scene {scene}"
+                return f"{asked[rows[1]].id} is a copy of an image of the scene {scene}"
         return None
 
     def to_plain(self) -> dict[str, Any]:
-        """For JSON. Of more than half a million pictures, an even share is kept."""
-        step = math.ceil(sum(map(len, self.pictures.values())) / _MOST_SAVED) or 1
+        """Convert to JSON data. Beyond half a million fingerprints, an even sample is kept."""
+        step = math.ceil(sum(map(len, self.pictures.values())) / _MAX_SAVED) or 1
         pictures = [
-            [*place, base64.b64encode(self.pictures[place][::step].tobytes()).decode()]
-            for place in sorted(self.pictures)
+            [*key, base64.b64encode(self.pictures[key][::step].tobytes()).decode()]
+            for key in sorted(self.pictures)
         ]
         return {"scenes": sorted(self.scenes), "pictures": pictures}
 
@@ -88,34 +90,37 @@ class UsedFrames:
     def from_plain(
         cls, data: Mapping[str, Any] | list[str], dataset: str | None = None
     ) -> UsedFrames:
-        """A run of format 1 lists only scenes. Their pictures are looked up in its `dataset`."""
+        """Read what `to_plain` wrote.
+
+        Runs of format 1 list only scenes, whose fingerprints are then looked up in their `dataset`.
+        """
         if isinstance(data, list):
-            return cls(frozenset(data), _StoredPictures(dataset, set(data)))
+            return cls(frozenset(data), _StoredFingerprints(dataset, set(data)))
         pictures = {
-            _Place(*place): np.frombuffer(base64.b64decode(text), (np.uint8, FINGERPRINT_BYTES))
-            for *place, text in data.get("pictures", [])
+            _SceneKey(*key): np.frombuffer(base64.b64decode(text), (np.uint8, FINGERPRINT_BYTES))
+            for *key, text in data.get("pictures", [])
         }
         return cls(frozenset(data["scenes"]), pictures)
 
 
-class _StoredPictures(Mapping[_Place, Array]):
-    """Of some scenes of a data set, if that is still on this machine. They are read when needed."""
+class _StoredFingerprints(Mapping[_SceneKey, Array]):
+    """Lazily reads the fingerprints of some scenes, if their data set is still on this machine."""
 
     def __init__(self, dataset: str | None, scenes: Set[str]) -> None:
         self._dataset, self._scenes = dataset, scenes
 
     @cached_property
-    def _frames(self) -> dict[_Place, Frames]:
+    def _frames(self) -> dict[_SceneKey, Frames]:
         if self._dataset and not is_url(self._dataset):
             with suppress(DepthcueError, OSError):
-                places = _by_place(open_dataset(self._dataset).frames())
-                return {place: places[place] for place in places if place.scene in self._scenes}
+                by_scene = _by_scene(open_dataset(self._dataset).frames())
+                return {key: by_scene[key] for key in by_scene if key.scene in self._scenes}
         return {}
 
-    def __getitem__(self, place: _Place) -> Array:
-        return self._frames[place].fingerprints
+    def __getitem__(self, key: _SceneKey) -> Array:
+        return self._frames[key].fingerprints
 
-    def __iter__(self) -> Iterator[_Place]:
+    def __iter__(self) -> Iterator[_SceneKey]:
         return iter(self._frames)
 
     def __len__(self) -> int:
@@ -125,102 +130,112 @@ class _StoredPictures(Mapping[_Place, Array]):
 def learn_from(
     frames: Frames, held_out: Mapping[str, Frames], *earlier: UsedFrames, report: Report = silent
 ) -> UsedFrames:
-    """The record to keep with what is fitted on `frames`. It refuses if any of that is held out.
+    """Check that no held-out frame is about to be learned from, and record what is.
 
-    `held_out` has the frames that it will be scored on, each under a name such as "the split
-    'test' of k.zarr". `earlier` are the records of what it builds on, such as cues or a run.
+    Args:
+        frames: The frames to train or fit on.
+        held_out: The frames that the result will be scored on, under names for the error message,
+            such as "the split 'test' of k.zarr".
+        earlier: The records of anything that it builds on, such as fitted cues or another run.
+        report: Receives the progress of fingerprinting, which only older data sets need.
+
+    Returns:
+        The record to store with the result, which includes the `earlier` ones.
+
+    Raises:
+        DepthcueError: If a held-out scene or image is among them.
     """
     seen = UsedFrames.from_frames(frames, report).union(*earlier)
     for name, others in held_out.items():
         if shared := seen.find_overlap(others):
             raise DepthcueError(
-                "The frames to fit on, a fitted cue or the network to start from hold "
-                f"scenes of {name}: {shared}.",
-                "Give each scene and its copies to one split. If a cue or a network has seen them, "
-                "fit that again without them.",
+                "The training frames, or those that a fitted cue or the starting network learned "
+                f"from, include scenes of {name}: {shared}.",
+                "Put each scene, with any copies of it, into one split. If a cue or a network "
+                "learned from them, fit it again without them.",
             )
     return seen
 
 
-def refuse_shared_pictures(splits: Mapping[str, Frames]) -> None:
-    """Between splits that belong together, such as `train` and `test`."""
-    for first, second in _rivals(splits):
-        for ours, theirs in _compared(splits[first], splits[second]):
+def refuse_shared_images(splits: Mapping[str, Frames]) -> None:
+    """Raise if two splits that belong together, such as `train` and `test`, share an image."""
+    for first, second in _sibling_pairs(splits):
+        for ours, theirs in _parts_to_compare(splits[first], splits[second]):
             if rows := find_duplicate(ours.fingerprints, theirs.fingerprints):
                 raise DepthcueError(
-                    f"The splits {first} and {second} would share a picture: "
-                    f"{ours[rows[0]].id} and {theirs[rows[1]].id} are copies, or nearly alike. "
-                    "A score on a picture that was trained on is too good to be true.",
-                    "If they show one place, give both recordings to the same split. Or run "
-                    "`dataset import` or `dataset split` with --drop-copies, which leaves such "
-                    f"frames out of {second}. If they only share an overlay or a fixed camera's "
+                    f"The splits {first} and {second} would share an image: {ours[rows[0]].id} "
+                    f"and {theirs[rows[1]].id} are copies, or nearly identical. Scores on images "
+                    "that were used for training are too optimistic.",
+                    "If they show the same place, put both recordings into one split. To leave "
+                    f"such frames out of {second}, run `dataset import` or `dataset split` with "
+                    "--drop-copies. If they only share an overlay or a fixed camera's "
                     "background, run `dataset import folder` with --allow-alike.",
                 )
 
 
-def without_copies(splits: Mapping[str, Frames]) -> dict[str, Frames]:
-    """`val` without the pictures of `train`, and `test` without those of either."""
+def drop_duplicates(splits: Mapping[str, Frames]) -> dict[str, Frames]:
+    """Remove the images of `train` from `val`, and those of both from `test`."""
     kept = dict(splits)
-    for first, second in _rivals(splits):
-        for ours, theirs in _compared(kept[first], kept[second]):
+    for first, second in _sibling_pairs(splits):
+        for ours, theirs in _parts_to_compare(kept[first], kept[second]):
             rest = {k: v for k, v in kept[second].rows.items() if k not in theirs.rows}
-            kept[second] = Frames(rest | unlike(ours.fingerprints, theirs).rows)
+            kept[second] = Frames(rest | exclude_duplicates(ours.fingerprints, theirs).rows)
     return kept
 
 
-def unlike(known: Array, frames: Frames) -> Frames:
-    """The frames that are no copies of the `known` fingerprints.
+def exclude_duplicates(known: Array, frames: Frames) -> Frames:
+    """Return the frames that do not match any of the `known` fingerprints.
 
-    A sequence loses whole sixteenths, so that the neighbours of a copy go with it.
+    A sequence loses a sixteenth of its frames at a time, so that a duplicate's neighbours go too.
     """
 
-    def new(pieces: list[tuple[Sequence, Array]]) -> list[tuple[Sequence, Array]]:
+    def without_duplicates(pieces: list[tuple[Sequence, Array]]) -> list[tuple[Sequence, Array]]:
         asked = [sequence.fingerprints[rows] for sequence, rows in pieces]
         if not asked or not find_duplicate(known, np.concatenate(asked)):
             return pieces
         half = len(pieces) // 2
-        return new(pieces[:half]) + new(pieces[half:]) if half else []
+        return without_duplicates(pieces[:half]) + without_duplicates(pieces[half:]) if half else []
 
     kept = defaultdict(list)
     pieces = [
-        (sequence, some)
+        (sequence, piece)
         for sequence, rows in frames.rows.items()
-        for some in np.array_split(rows, _PIECES)
-        if len(some)
+        for piece in np.array_split(rows, _PIECES_PER_SEQUENCE)
+        if len(piece)
     ]
-    for sequence, rows in new(pieces):
+    for sequence, rows in without_duplicates(pieces):
         kept[sequence].append(rows)
     return Frames({sequence: np.concatenate(each) for sequence, each in kept.items()})
 
 
-def _rivals(splits: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of splits that belong together. The second of each is the one that is held out."""
-    turns = {"train": 0, "val": 2, "test": 3}
-    ordered = sorted(splits, key=lambda name: (turns.get(split_role(name) or "", 1), name))
+def _sibling_pairs(splits: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield the pairs of splits that belong together, with the held-out one second."""
+    ranks = {"train": 0, "val": 2, "test": 3}
+    ordered = sorted(splits, key=lambda name: (ranks.get(split_role(name) or "", 1), name))
     return (
         pair for pair in combinations(ordered, 2) if len({sibling_split(n, "") for n in pair}) == 1
     )
 
 
-def _compared(first: Frames, second: Frames) -> Iterator[tuple[Frames, Frames]]:
-    """Parts of the second, each with the frames of the first that it is compared with."""
-    parts = _by_survey(first)
-    for survey, theirs in _by_survey(second).items():
-        ours = [each for k, each in parts.items() if _are_compared(k, survey)]
+def _parts_to_compare(first: Frames, second: Frames) -> Iterator[tuple[Frames, Frames]]:
+    """Yield pairs of parts of `first` and `second`, omitting those known to be distinct."""
+    parts = _by_distinct_group(first)
+    for distinct_group, theirs in _by_distinct_group(second).items():
+        ours = [each for k, each in parts.items() if _are_compared(k, distinct_group)]
         if ours:
             yield Frames.union(ours), theirs
 
 
-def _by_place(frames: Frames) -> dict[_Place, Frames]:
-    return frames.group_by(lambda info: _Place(info.scene, info.survey))
+def _by_scene(frames: Frames) -> dict[_SceneKey, Frames]:
+    return frames.group_by(lambda info: _SceneKey(info.scene, info.distinct_group))
 
 
-def _by_survey(frames: Frames) -> dict[str, Frames]:
-    return frames.group_by(lambda info: info.survey)
+def _by_distinct_group(frames: Frames) -> dict[str, Frames]:
+    return frames.group_by(lambda info: info.distinct_group)
 
 
-def _are_compared(survey: str, other: str) -> bool:
-    return not survey or survey != other
+def _are_compared(distinct_group: str, other: str) -> bool:
+    return not distinct_group or distinct_group != other
 
 
 def _distinct(fingerprints: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Split lists in the forms of BTS and monodepth2, and the standard ones."""
+"""Split lists in the formats of BTS and monodepth2, and downloading the standard ones."""
 
 import re
 from collections import defaultdict
@@ -28,7 +28,7 @@ _SHA256 = {
     "nyudepthv2_train": "66e2beb718a58c5c946c169f6e70cc6ae166ddd19f5618266fff52ff7443e0e9",
     "nyudepthv2_test": "e92c191d5835a22589b843c11b80cd7235d5bd0d4136e42a6debcea4511bf906",
 }
-# The depth benchmark's folders, with the maps in each. It keeps its test maps secret.
+# The role and size of each folder of KITTI's depth benchmark. Its test maps are not public.
 _BENCHMARK = {"train": ("train", 85_898), "val": ("test", 6_852)}
 
 _GAP = r"""[\s,;"']+"""
@@ -41,8 +41,10 @@ Inventory = Sequence[tuple[SequenceInfo, Iterable[str]]]  # sequences, with thei
 
 @dataclass(frozen=True)
 class FrameList:
+    """The frames of a split list, and the name of the file or standard that it came from."""
+
     source: str
-    frames: dict[str, bool]  # by id: whether it is meant to have annotated depth
+    frames: dict[str, bool]  # by id: whether the list gives it annotated depth
 
 
 def kitti_frame_id(drive: str, camera: str, number: int) -> str:
@@ -50,17 +52,21 @@ def kitti_frame_id(drive: str, camera: str, number: int) -> str:
 
 
 def nyu_frame_id(folder: str, number: int) -> str:
-    """A recording's folder ends in a number. Other folders hold frames of the labeled set."""
+    """A raw recording's folder ends in a number. Other folders hold the labeled set's frames."""
     return f"{folder if re.search(r'_[0-9]+[a-z]?$', folder) else 'labeled'}/{number:05}"
 
 
 def read_list(path: Path, source: str | None = None) -> FrameList:
-    form = "Write BTS's `IMAGE DEPTH FOCAL` or monodepth2's `DATE/DRIVE FRAME l`, a frame a line."
-    return FrameList(source or path.name, dict(read_entries(path, _parse, form)))
+    """Read a BTS or monodepth2 list. `source` names it, by default after the file."""
+    format_help = (
+        "Write one frame per line, as `IMAGE DEPTH FOCAL` (BTS) or `DATE/DRIVE FRAME l` "
+        "(monodepth2)."
+    )
+    return FrameList(source or path.name, dict(read_entries(path, _parse, format_help)))
 
 
 def gather_lists(standard: str | None, files: Mapping[str, Path]) -> dict[str, FrameList]:
-    """By role: those given as files, and the standard's for the rest."""
+    """Read the lists in `files`, by role, and download the standard's for the other roles."""
     lists = {role: read_list(path) for role, path in files.items()}
     for role, name in (look_up(STANDARD_LISTS, standard, "list") if standard else {}).items():
         if role not in lists:
@@ -71,36 +77,41 @@ def gather_lists(standard: str | None, files: Mapping[str, Path]) -> dict[str, F
 def splits_from_lists(
     lists: Mapping[str, FrameList], inventory: Inventory, may_be_empty: bool = False
 ) -> dict[str, Split]:
-    """A listed frame that is not there, or lacks the depth that it should have, is missing."""
-    places: dict[str, tuple[str, int, bool]] = {}
+    """Find the listed frames in the sequences, and return one split per list.
+
+    A listed frame counts as missing if it is absent, or if it lacks depth that it should have.
+    """
+    rows_by_id: dict[str, tuple[str, int, bool]] = {}
     for info, ids in inventory:
         unmeasured = set(from_spans(info.unmeasured).tolist())
-        places |= {str(id_): (info.name, row, row not in unmeasured) for row, id_ in enumerate(ids)}
+        rows_by_id |= {
+            str(id_): (info.name, row, row not in unmeasured) for row, id_ in enumerate(ids)
+        }
     all_have_depth = any(info.ground_truth.startswith("lidar") for info, _ in inventory)
     splits = {}
     for split, listed in lists.items():
         rows, expected = defaultdict(list), 0
         for id_, is_annotated in listed.frames.items():
-            name, row, is_measured = places.get(id_, (None, 0, False))
-            is_due = is_annotated or all_have_depth
-            # Eigen's 45 test frames without depth stay in, so that scores can call them skipped.
-            if name and (is_measured or (not is_due and split_role(split) == "test")):
+            name, row, is_measured = rows_by_id.get(id_, (None, 0, False))
+            needs_depth = is_annotated or all_have_depth
+            # Eigen's 45 test frames without depth stay in, so scores report them as skipped.
+            if name and (is_measured or (not needs_depth and split_role(split) == "test")):
                 rows[name].append(row)
                 expected += 1
             else:
-                expected += is_due
+                expected += needs_depth
         splits[split] = Split(rows, listed.source, expected)
     if not (may_be_empty or any(split.rows for split in splits.values())):
         source = next(iter(lists.values())).source
         raise DepthcueError(
-            f"None of the frames in {source} is there with depth.",
+            f"None of the frames listed in {source} was found with depth.",
             "Check that the list is for this data set.",
         )
     return splits
 
 
 def benchmark_splits(inventory: Inventory) -> dict[str, Split]:
-    """KITTI's own division, which shows in the folder that each drive's annotated depth lies in."""
+    """KITTI's own split, which follows from the folder of each drive's annotated depth."""
     splits = {
         role: Split(
             {
@@ -116,7 +127,8 @@ def benchmark_splits(inventory: Inventory) -> dict[str, Split]:
     if not any(split.rows for split in splits.values()):
         raise DepthcueError(
             "No drive has its annotated depth in a folder named train or val.",
-            "Unpack KITTI's annotated depth as it comes, and import it into a new data set.",
+            "Unpack KITTI's annotated depth without renaming its folders, and import it into a "
+            "new data set.",
         )
     return splits
 
@@ -144,5 +156,5 @@ def _download(name: str) -> Path:
         cause = "its checksum is wrong" if "SHA256" in str(error) else "the download failed"
         raise DepthcueError(
             f"The list {url} cannot be used: {cause}.",
-            "Check the connection, or give the lists as files: --train-list and --test-list.",
+            "Check the connection, or pass the lists as files with --train-list and --test-list.",
         ) from None

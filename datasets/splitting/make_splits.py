@@ -1,4 +1,4 @@
-"""Changing a data set's splits: by lists, by whole scenes or blocks, and into nested subsets."""
+"""Making splits: from lists, by holding out scenes or blocks of time, and as nested subsets."""
 
 import dataclasses
 import re
@@ -37,24 +37,43 @@ def make_splits(
     drop_copies: bool = False,
     report: Report = silent,
 ) -> None:
-    """Apply a standard or lists, then hold out scenes from training, then add subsets of it.
+    """Change a data set's splits, as `depthcue dataset split` does.
 
-    `lists` and `hold_out` are by role. A part to hold out is "10%", or scenes joined by commas.
-    Where there are too few scenes, a share is the end of each recording, after a gap.
-    With a `name`, the splits are NAME-train and so on, beside those that there are.
-    With `drop_copies`, held-out frames that look like training frames are left out, not refused.
+    A standard or lists are applied first. Then scenes are held out from the training split, and
+    then subsets of it are added.
+
+    Args:
+        location: The data set.
+        standard: "eigen", "kitti" or "nyu".
+        lists: Files that list frames, by role: "train", "val" or "test".
+        hold_out: For "val" or "test", a share of the scenes such as "10%", or scene names joined by
+            commas. With too few scenes, a share holds out the end of each recording.
+        subsets: Percentages of the training frames, which become `train-10` and so on.
+        name: Keep the existing splits, and name the new ones `NAME-train` and so on.
+        seed: Chooses the held-out scenes and the subsets.
+        replace: Allow existing splits to change.
+        drop_copies: Leave out held-out frames that look like training frames, instead of raising an
+            error.
+        report: Is told how many frames were left out.
     """
     if not (standard or lists or hold_out or subsets or drop_copies):
         raise DepthcueError(
-            "No split is asked for.", "Give --standard, --val, --test or --subsets."
+            "No split is asked for, so there is nothing to do.",
+            "Pass --standard, --val, --test or --subsets.",
         )
     if name and not re.fullmatch(r"\w{1,40}", name):
-        raise DepthcueError(f"{name!r} cannot name splits.", "Use letters, digits and '_'.")
-    if not all(0 < percent <= 100 for percent in subsets):
-        raise DepthcueError("A subset is more than 0% and at most 100%.", "Write --subsets 10,25.")
+        raise DepthcueError(
+            f"--name {name!r} is not a valid name.",
+            "Use at most 40 letters, digits and underscores.",
+        )
+    if invalid := [percent for percent in subsets if not 0 < percent <= 100]:
+        raise DepthcueError(
+            f"A subset must be more than 0% and at most 100%, but --subsets has {invalid[0]:g}.",
+            "Write percentages, as in --subsets 10,25.",
+        )
     prefix = f"{name}-" if name else ""
     with write_dataset(open_dataset(location).location) as writer:
-        dataset = open_dataset(location)  # again, now that nobody else can change it
+        dataset = open_dataset(location)  # reopened, now that we hold the lock
         is_new = bool(standard or lists)
         old = {role: prefix + role for role in ROLES if prefix + role in dataset.splits}
         splits = {} if standard else {role: dataset.split(split) for role, split in old.items()}
@@ -63,7 +82,7 @@ def make_splits(
             splits |= standard_splits(standard, lists or {}, inventory)
         splits = splits or {"train": _all_measured(dataset.frames())}
         defaults = {name for name, each in dataset.timelines.items() if each.is_default}
-        unasked = {old[role] for role in old if {*dataset.split(old[role]).rows} <= defaults}
+        automatic = {old[role] for role in old if {*dataset.split(old[role]).rows} <= defaults}
         if hold_out:
             writer.timelines |= _hold_out_parts(dataset, splits, hold_out, seed)
 
@@ -72,11 +91,11 @@ def make_splits(
         for percent in subsets:
             changes[f"{prefix}train-{percent:g}"] = Subset(prefix + "train", percent, seed)
         asked = changes.keys() if is_new else changes.keys() - old.values()
-        asked |= {prefix + role for role in hold_out or {}} - unasked
+        asked |= {prefix + role for role in hold_out or {}} - automatic
         if not replace and (lost := sorted(s for s in asked if writer.would_change(s, changes[s]))):
             raise DepthcueError(
                 f"This would replace or remove splits of {dataset.location}: {', '.join(lost)}.",
-                "Add --replace, or keep both with --name NAME.",
+                "Add --replace to allow that, or add --name NAME to keep both.",
             )
         writer.drops_copies = drop_copies
         writer.replace_splits(changes)
@@ -86,9 +105,14 @@ def make_splits(
 def standard_splits(
     standard: str | None, files: Mapping[str, Path], inventory: Inventory
 ) -> dict[str, Split]:
+    """Match a standard's lists, or the lists in `files`, against these sequences."""
     if standard and standard.lower() == "kitti":
         if files:
-            raise DepthcueError("The split kitti takes no lists.", "Give one or the other.")
+            raise DepthcueError(
+                "--standard kitti follows the benchmark's folders, so it cannot be combined with "
+                "lists.",
+                "Leave out either --standard or the lists.",
+            )
         return benchmark_splits(inventory)
     return splits_from_lists(gather_lists(standard, files), inventory)
 
@@ -108,15 +132,18 @@ def _all_measured(frames: Frames) -> Split:
 def _hold_out_parts(
     dataset: Dataset, splits: dict[str, Split], parts: Mapping[str, str], seed: int
 ) -> dict[str, Timeline]:
-    """Changes `splits`, and gives the timelines of the sequences that it cut into blocks."""
+    """Change `splits` in place. Returns the timelines of the sequences cut into blocks."""
     rows = dict(splits["train"].rows) if "train" in splits else {}
     for role in sorted(parts.keys() & splits.keys() if "train" in splits else ()):
-        rows = {**splits.pop(role).rows, **rows}  # what was held out goes back first
+        rows = {**splits.pop(role).rows, **rows}  # first return the held-out rows to training
     if unfinished := sorted(rows.keys() - dataset.sequences.keys()):
-        raise DepthcueError(f"{unfinished[0]} is not recorded yet.", "Finish the capture first.")
+        raise DepthcueError(
+            f"Sequence {unfinished[0]} is not recorded yet.",
+            "Finish the capture with `depthcue capture run` first.",
+        )
     still_held = {name for role in splits.keys() - {"train"} for name in splits[role].rows}
     for name in rows.keys() & dataset.timelines.keys() - still_held:
-        rows[name] = _usable_rows(dataset, name)  # and so do the gaps
+        rows[name] = _usable_rows(dataset, name)  # return the gaps between blocks too
     if "train" in splits:
         splits["train"] = _with_rows(splits["train"], rows)
     shares = {k: float(m[1]) / 100 for k, v in parts.items() if (m := _SHARE.fullmatch(v))}
@@ -150,7 +177,7 @@ def _hold_out_blocks(
             }
             for role in ("val", "test")
         )
-        if val:  # a new test block takes its place, so it moves
+        if val:  # a new test block takes the place of the validation block, which must move
             shares["val"] = len(val) / max(each.length for each in lines.values())
         pool = {
             each: _usable_rows(dataset, name) if each.timeline else np.asarray(rows["train"][name])
@@ -164,10 +191,11 @@ def _hold_out_blocks(
                 rows[role] = others | {each.info.name: block.rows[each] for each in block.rows}
     if not timelines:
         raise DepthcueError(
-            "There are too few scenes to hold out whole ones, and cutting a recording into blocks "
-            "leaves none to train on or none to hold out.",
-            f"Hold out less, or add scenes. A recording needs at least {SHORTEST_RECORDING} "
-            "frames, and a camera that moves. If yours is fixed, import it with --allow-alike.",
+            "There are too few scenes to hold out whole ones, and cutting a recording into "
+            "blocks leaves none of its frames for training or none to hold out.",
+            "Hold out a smaller share, or add scenes. A recording needs at least "
+            f"{SHORTEST_RECORDING} frames and a moving camera. If your camera is fixed, import it "
+            "with --allow-alike.",
         )
     for role in (role for role in ROLES if rows[role] and (role != "test" or role in asked)):
         splits[role] = _with_rows(splits[role], rows[role]) if role in splits else Split(rows[role])
@@ -187,12 +215,13 @@ def _hold_out_scenes(
         if unknown := sorted(held.difference(scenes)):
             raise DepthcueError(
                 f"There is no training scene {unknown[0]!r}.",
-                f"Give a share, such as 10%, or some of: {', '.join(sorted(scenes)[:20])}.",
+                "Pass a share such as 10%, or some of these scenes: "
+                f"{', '.join(sorted(scenes)[:20])}.",
             )
     if len(held) == len(scenes):
         raise DepthcueError(
             f"Holding out {part} of {len(scenes)} training scenes leaves none to train on.",
-            "Hold out fewer, add scenes, or divide all frames anew with --name NAME.",
+            "Hold out fewer scenes, add scenes, or make new splits of all frames with --name NAME.",
         )
     splits[role] = Split({name: rows[name] for name in rows if scene_of[name] in held})
     rest = {name: rows[name] for name in rows if scene_of[name] not in held}
@@ -200,6 +229,6 @@ def _hold_out_scenes(
 
 
 def _with_rows(split: Split, rows: Mapping[str, ArrayLike]) -> Split:
-    """It no longer follows its list, but still lacks what it lacked."""
+    """The split with other rows. It stops following its list, but misses as many frames."""
     before, after = (sum(map(np.size, each.values())) for each in (split.rows, rows))
     return Split(rows, expected=split.expected and split.expected - before + after)

@@ -1,6 +1,7 @@
-"""When each frame of a recording was taken, so that the recording can be divided into blocks.
+"""The order of a recording's frames in time, by which it can be split into blocks.
 
-A block counts as a scene of its own, named `SCENE@FIRST-LAST/LENGTH`.
+A moment is a time step that all cameras of a scene share. A block of moments counts as a scene of
+its own, named `SCENE@FIRST-LAST/LENGTH`.
 """
 
 import re
@@ -21,11 +22,11 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 @dataclass(frozen=True)
 class Timeline:
-    """The moment of each row of a sequence. The cameras of a scene count their moments alike."""
+    """The moment of each row of a sequence. Its fields are stored on disk under these names."""
 
-    runs: Spans  # of consecutive moments, in the order of the rows
-    length: int  # the moments of the whole scene
-    is_default: bool = False  # an import divided it unasked
+    runs: Spans  # runs of consecutive moments, in the order of the rows
+    length: int  # the number of moments in the whole scene
+    is_default: bool = False  # whether an import made the blocks automatically
 
     @classmethod
     def of(cls, moments: Array, length: int, is_default: bool = False) -> Timeline:
@@ -38,7 +39,10 @@ class Timeline:
 
 
 def timelines_of(ids: Mapping[str, Sequence[str]]) -> dict[str, Timeline]:
-    """For the sequences of one scene, from the number in their frames' ids that varies most."""
+    """Infer the timelines of one scene's sequences from their frames' ids.
+
+    The number in the ids that takes the most different values is used as the clock.
+    """
     lengths = [len(each) for each in ids.values()]
     numbers = (_NUMBER.findall(id_)[::-1] for each in ids.values() for id_ in each)
     columns = zip_longest(*numbers, fillvalue="0")
@@ -54,7 +58,7 @@ def timelines_of(ids: Mapping[str, Sequence[str]]) -> dict[str, Timeline]:
 
 
 def scene_names(parts: Iterable[tuple[str, Timeline | None, Array]]) -> set[str]:
-    """Of some rows of sequences, each given with its scene, and its timeline if it is divided."""
+    """Name the scenes or blocks that some rows cover, given as (scene, timeline, rows)."""
     names, blocks = set(), defaultdict(list)
     for scene, timeline, rows in parts:
         if timeline is None:
@@ -68,7 +72,7 @@ def scene_names(parts: Iterable[tuple[str, Timeline | None, Array]]) -> set[str]
 
 
 def shared_scenes(ours: Set[str], theirs: Set[str]) -> list[str]:
-    """The scenes that both hold, whole or in blocks that overlap."""
+    """List the scenes that are in both sets, either whole or as blocks that overlap."""
     first, second = _blocks_by_scene(ours), _blocks_by_scene(theirs)
     return sorted(
         scene

@@ -1,3 +1,5 @@
+from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -98,3 +100,16 @@ def recording(view):
         return found
 
     return files
+
+
+@pytest.fixture
+def texts_read(monkeypatch):
+    """Counts how often each text file is read, by its name."""
+    counts, read_text = Counter(), Path.read_text
+
+    def counting(path, *arguments, **options):
+        counts[path.name] += 1
+        return read_text(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "read_text", counting)
+    return counts

@@ -32,9 +32,8 @@ def test_blocks_have_gaps_and_can_be_cut_anew(save, load, recording):
 
     make_splits(location, hold_out={"val": "10%", "test": "35%"})
     assert numbers(location) == blocks(train=(0, 45), val=(50, 60), test=(65, 100))
-    assert UsedFrames(seen.scenes).find_overlap(
-        open_dataset(location).frames("test")
-    )  # by name alone
+    by_name_alone = UsedFrames(seen.scenes)
+    assert by_name_alone.find_overlap(open_dataset(location).frames("test"))
     with pytest.raises(DepthcueError, match="--replace"):
         make_splits(location, hold_out={"val": "20%"})
     make_splits(location, hold_out={"val": "20%"}, replace=True)

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import Intrinsics
-from depthcue.datasets.importers.cameras.text import read_camera, read_poses
+from depthcue.datasets.importers.cameras.parsing import read_camera, read_poses
 from depthcue.evaluation.measures.temporal import reprojection_error
 
 K = [[32, 0, 31.5], [0, 32, 23.5], [0, 0, 1]]
@@ -120,7 +120,7 @@ def test_scannets_layout(save, load, walk, frames_of):
     ("depth", "scale", "problem"),
     [
         (lambda each: each.millimetres * 5, 1000, "--depth-scale is about 5000, not 1000"),
-        (lambda each: (each.distance * 1000).astype(np.uint16), 1000, "Give --radial"),
+        (lambda each: (each.distance * 1000).astype(np.uint16), 1000, "Pass --radial"),
     ],
 )
 def test_poses_expose_misread_depth(save, load, walk, frames_of, depth, scale, problem):

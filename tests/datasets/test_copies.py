@@ -1,4 +1,4 @@
-"""The way on when held-out frames look like training frames."""
+"""What a user can do when held-out frames look like training frames."""
 
 import pytest
 
@@ -30,7 +30,7 @@ def test_a_split_that_holds_only_copies_goes(save, load, recording):
     del files["train/b/depth/2.png"]
     dataset = load(save(files), depth_scale=1000)
     scene = next(each for each in dataset.frames().scenes if each.startswith("b"))
-    with pytest.raises(DepthcueError, match="would share a picture"):
+    with pytest.raises(DepthcueError, match="would share an image"):
         make_splits(dataset.location, hold_out={"val": scene})
     make_splits(dataset.location, hold_out={"val": scene}, drop_copies=True)
     assert open_dataset(dataset.location).splits == ["train"]

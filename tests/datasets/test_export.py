@@ -24,7 +24,7 @@ def test_a_capture_comes_back_whole(depthcue, city):
     assert depthcue("dataset", "import", "folder", "files", "again", "--depth-scale=1000").code == 0
     assert np.isinf(open_dataset("again").frames()[0].depth).any()
     for split in "train", "test":
-        assert contents("again", split) == contents(city, split)
+        assert contents("again", split) == contents(city, split) != []
 
     listed = "--depth=files/depth", "--list=files/train_files_with_gt.txt"
     assert depthcue("dataset", "import", "folder", "files/raw", "part", *listed).code == 0
@@ -44,7 +44,7 @@ def test_a_capture_comes_back_whole(depthcue, city):
 def test_depth_is_exact_and_the_unit_suits_it(depthcue, save, load, recording, depth, scale, units):
     dataset = load(save(recording("a", [0], depth)), depth_scale=scale)
     said = depthcue("dataset", "export", dataset.location, "--out", "files").err
-    assert f"{units:g} units a metre" in said
+    assert f"{units:g} units per metre" in said
     assert json.loads(Path("files/frames.json").read_text())["units_per_metre"] == units
     (png,) = Path("files/depth").rglob("*.png")
     assert np.allclose(read_unchanged(png), dataset.frames()[0].depth * units, rtol=0, atol=0.51)

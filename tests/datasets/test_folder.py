@@ -210,8 +210,7 @@ def test_the_users_own_split_folders_are_kept(imported, tmp_path, layout, has_de
 
 @pytest.mark.parametrize("change", [{"0.png": RGB[::-1], "0.npy": METRES}, {"1.npy": METRES * 2}])
 def test_a_folder_that_has_changed_is_not_imported_over_itself(imported, change):
-    assert len(imported({"1.png": RGB, "1.npy": METRES}, depth_scale=1)) == len(
-        imported({}, depth_scale=1)
-    )
+    assert len(imported({"1.png": RGB, "1.npy": METRES}, depth_scale=1)) == 1
+    assert len(imported({}, depth_scale=1)) == 1  # unchanged, it may be imported again
     with pytest.raises(DepthcueError, match="already has a"):
         imported(change, depth_scale=1)

@@ -256,7 +256,7 @@ def test_stray_scanner(save, load, walk):
     assert not frame.depth[0].any() and np.allclose(frame.depth[1:], walk[2].depth[1:], atol=1e-3)
 
 
-def test_record3d(save, load, walk):
+def test_record3d(save, load, walk, texts_read):
     turned = [each.pose @ np.diag([1, -1, -1, 1]) for each in walk]
     poses = [[*Rotation.from_matrix(each[:3, :3]).as_quat(), *each[:3, 3]] for each in turned]
     metadata = {"w": 128, "h": 96, "K": [64, 0, 0, 0, 64, 0, 63.5, 47.5, 1], "poses": poses}
@@ -268,7 +268,7 @@ def test_record3d(save, load, walk):
     assert frame.intrinsics == Intrinsics(32, 32, 31.5, 23.5) and np.allclose(
         frame.pose, walk[2].pose
     )
-    assert np.array_equal(frame.depth, walk[2].depth)
+    assert np.array_equal(frame.depth, walk[2].depth) and texts_read["metadata.json"] == 1
 
 
 def test_polycam(save, load, walk):

@@ -36,7 +36,7 @@ def write_labeled(folder):
 def test_real_frames_of_two_layouts(sample_data, tmp_path):
     said = []
     import_nyu(sample_data / "nyu", tmp_path, options=ImportOptions(report=said.append))
-    assert any("names 20 files that are missing" in status.text for status in said)
+    assert any("names 20 missing files" in status.text for status in said)
     train, test = (open_dataset(tmp_path).frames(split) for split in ("train", "test"))
     assert (len(train), len(test), test.missing) == (3, 40, 614)
     assert [each[0].sequence.info.ground_truth for each in (train, test)] == ["raw", "filled"]

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import Intrinsics
-from depthcue.datasets.importers.cameras.lenses import read_lens, read_units
+from depthcue.datasets.importers.cameras.intrinsics import CameraFile
 
 CAMERA = Intrinsics(32, 32, 31.5, 23.5)
 K = [[32, 0, 31.5], [0, 32, 23.5], [0, 0, 1]]
@@ -45,13 +45,14 @@ def test_tum_names_its_camera_and_so_its_unit(save, load, walk, pairs):
     assert has_depth_of(frames, walk) and frames[0].intrinsics.fx == pytest.approx(53.54)
 
 
-def test_replica_keeps_its_camera_and_unit_above_its_rooms(save, load, walk, pairs):
+def test_replica_keeps_its_camera_and_unit_above_its_rooms(save, load, walk, pairs, texts_read):
     files = pairs("room0/results/frame{:06}.png", "room0/results/depth{:06}.png", 6553.5)
     files["room0/traj.txt"] = [each.pose.ravel() for each in walk]
     files["cam_params.json"] = json.dumps({"camera": NAMED | {"w": 64, "h": 48, "scale": 6553.5}})
     frames = load(save(files) / "room0").frames()
     assert has_depth_of(frames, walk) and has_poses(frames, [each.pose for each in walk])
     assert frames[0].intrinsics == CAMERA
+    assert texts_read["cam_params.json"] == texts_read["traj.txt"] == 1
 
 
 def test_icl_nuim_has_y_up_and_no_pose_for_its_first_frame(save, load, walk, pairs):
@@ -145,13 +146,13 @@ def test_a_sensors_stray_values_are_holes(save, load, walk):
 )
 def test_only_a_clear_unit_is_read(tmp_path, name, text, units):
     (tmp_path / name).write_text(text)
-    assert read_units(tmp_path / name) == units
+    assert CameraFile(tmp_path / name).depth_units == units
 
 
 def test_a_camera_is_scaled_only_from_a_size_that_it_states(tmp_path):
     text = "k:\n" + "".join(f"- {number}\n" for number in (40, 0, 39.5, 0, 40, 29.5, 0, 0, 1))
     (path := tmp_path / "camera_info.yaml").write_text(text)
     with pytest.raises(DepthcueError, match="not for images of 64x48"):
-        read_lens(path).for_image((48, 64), None)
+        CameraFile(path).spec.for_image((48, 64), None)
     path.write_text(f"height: 60\nwidth: 80\n{text}")
-    assert read_lens(path).for_image((48, 64), None) == CAMERA
+    assert CameraFile(path).spec.for_image((48, 64), None) == CAMERA

@@ -49,7 +49,7 @@ def test_the_cameras_of_a_recording_are_one_scene(save, load, recording, cameras
     assert {f"mine/{each}" for each in cameras} in [folders(dataset, s) for s in dataset.splits]
 
 
-def test_and_also_if_they_are_imported_one_by_one(save, load, recording):
+def test_cameras_that_are_imported_one_by_one_are_one_scene(save, load, recording):
     root = save(recording("left", [0]) | recording("right", [1]))
     load(root / "right", depth_scale=1000)
     assert folders(load(root / "left", depth_scale=1000), "train") == {"left", "right"}
@@ -210,7 +210,7 @@ def test_a_damaged_video_is_refused_at_its_frame(tmp_path, view):
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
-def test_and_so_is_one_that_is_cut_short(tmp_path, view, name):
+def test_a_video_that_is_cut_short_is_refused(tmp_path, view, name):
     file = cv2.VideoWriter(path := tmp_path / name, cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
     for number in range(40):
         file.write(view(number).rgb)
@@ -222,7 +222,7 @@ def test_and_so_is_one_that_is_cut_short(tmp_path, view, name):
 
 
 @pytest.mark.parametrize("codec", ["PIM1", "MPG2"])
-def test_and_an_mpeg_stream_that_states_no_length(tmp_path, view, codec):
+def test_a_cut_mpeg_stream_is_refused_though_it_states_no_length(tmp_path, view, codec):
     path = tmp_path / "a.mpg"
     file = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*codec), 25, (64, 48))
     for number in range(20):

@@ -111,7 +111,7 @@ def test_an_unfinished_sequence_is_hidden_and_resumes(tmp_path):
 @pytest.mark.parametrize("file", ["rgb/c.1.0.0.0", "status/c.1"])
 def test_a_vanished_shard_is_an_error_and_is_written_again(store, file):
     (store / "sequences/walk" / file).unlink()
-    with pytest.raises(DepthcueError, match=r"Shard 1 .* vanished"):
+    with pytest.raises(DepthcueError, match=r"Shard 1 .* missing"):
         _ = open_dataset(store).frames()[40].rgb
     assert write(store, noise(70)) == [1]
     assert np.array_equal(open_dataset(store).frames()[40].rgb, noise(70)["rgb"][40])

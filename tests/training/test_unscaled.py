@@ -87,7 +87,7 @@ def test_an_export_keeps_their_shape_at_any_magnitude(depthcue, folder_set, room
     dataset = folder_set(
         tmp_path, {"a": rooms(factors=(1e-3, 1e3))["test/d"]}, depth_scale="unknown"
     )
-    assert "not hold metres" in depthcue("dataset", "export", dataset, "--out=out").err
+    assert "not in metres" in depthcue("dataset", "export", dataset, "--out=out").err
     for frame, file in zip(
         open_dataset(dataset).frames(), sorted(Path("out/depth").rglob("*.png")), strict=True
     ):

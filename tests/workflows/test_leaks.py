@@ -14,7 +14,7 @@ from depthcue.cues import configure_cues, extract_cues
 from depthcue.datasets import Frames, open_dataset
 from depthcue.datasets.importers import FolderSettings, import_folder
 from depthcue.datasets.splitting.fingerprints import image_fingerprint
-from depthcue.datasets.splitting.leaks import UsedFrames, learn_from, refuse_shared_pictures
+from depthcue.datasets.splitting.leaks import UsedFrames, learn_from, refuse_shared_images
 from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.evaluation.cue_scores import score_cues
@@ -89,13 +89,13 @@ def test_an_import_is_refused_and_names_a_pair(tmp_path):
 def test_a_split_cannot_part_a_picture_from_its_copy(tmp_path):
     dataset = imported(tmp_path, "a", {"train/kitchen": KITCHEN, "train/copy": KITCHEN[1:]})
     before = open_dataset(dataset)
-    with pytest.raises(DepthcueError, match="train and test would share a picture"):
+    with pytest.raises(DepthcueError, match="train and test would share an image"):
         make_splits(dataset, hold_out={"test": min(before.frames("train").scenes)})
     assert open_dataset(dataset).catalogue == before.catalogue
 
 
 def test_a_merge_is_refused_before_it_copies(house, copied, tmp_path):
-    with pytest.raises(DepthcueError, match="would share a picture"):
+    with pytest.raises(DepthcueError, match="would share an image"):
         merge_datasets([house, copied], tmp_path / "both")
     assert not list(tmp_path.glob("both/sequences/*/rgb"))
 
@@ -175,6 +175,6 @@ def test_the_paths_of_one_plan_are_told_apart_by_name_and_those_of_two_by_pictur
         info = replace(sequence.info, scene="elsewhere", origin=sequence.info.origin | origin)
         return Frames({replace(sequence, info=info): frames.rows[sequence]})
 
-    refuse_shared_pictures({"train": frames, "test": twin()})
+    refuse_shared_images({"train": frames, "test": twin()})
     assert UsedFrames.from_frames(frames).find_overlap(twin()) is None
     assert "is a copy" in UsedFrames.from_frames(frames).find_overlap(twin(paths="another plan"))

@@ -1,4 +1,4 @@
-"""How KITTI's drives are divided when no standard or list is asked for."""
+"""How KITTI's drives are split when the user asks for no standard or list."""
 
 from ....core.errors import DepthcueError
 from ...splitting.lists import gather_lists, splits_from_lists
@@ -7,7 +7,7 @@ from ...splitting.standards import KITTI_DRIVES
 from ...store import Location, read_catalogue, resolve
 from ..sources import SequenceSources
 
-# The drives that Eigen et al. (2014) test on. Holding these out keeps a run fit for that test.
+# The test drives of Eigen et al. (2014). Holding them out keeps a run valid for that benchmark.
 EIGEN_TEST_DRIVES = {
     f"2011_{day}_drive_{number:04}"
     for day, numbers in [
@@ -22,8 +22,8 @@ EIGEN_TEST_DRIVES = {
 }
 
 _OTHERWISE = (
-    f"Whole drives are held out instead. That split is named {KITTI_DRIVES}, "
-    "and its scores cannot be set beside published ones."
+    f"Whole drives are held out instead. That split is named {KITTI_DRIVES}, and its scores are "
+    "not comparable with published ones."
 )
 _LATER = "`dataset split DATASET --standard eigen --replace`"
 
@@ -31,12 +31,12 @@ _LATER = "`dataset split DATASET --standard eigen --replace`"
 def default_splits(
     drives: list[SequenceSources], dataset: Location
 ) -> tuple[dict[str, Split], str]:
-    """Eigen's splits, or none if they cannot be had; and a note that says which, and why."""
+    """Return Eigen's splits, or none if they do not apply, and a note that explains why."""
     earlier = (read_catalogue(resolve(dataset)) or {}).get("splits", {})
     if earlier and earlier.get("test", {}).get("source") != "eigen":
-        return {}, f"The data set keeps the splits that it has. For Eigen's, run {_LATER}."
-    if lacking := EIGEN_TEST_DRIVES - {each.outline.scene for each in drives}:
-        return {}, f"This copy lacks {len(lacking)} of Eigen's 28 test drives. {_OTHERWISE}"
+        return {}, f"The data set keeps its existing splits. To change to Eigen's, run {_LATER}."
+    if absent := EIGEN_TEST_DRIVES - {each.base_info.scene for each in drives}:
+        return {}, f"This copy lacks {len(absent)} of Eigen's 28 test drives. {_OTHERWISE}"
     try:
         lists = gather_lists("eigen", {})
     except DepthcueError as error:
@@ -45,10 +45,10 @@ def default_splits(
     splits = splits_from_lists(lists, inventory, may_be_empty=True)
     if missing := splits["test"].missing:
         return {}, f"This copy lacks {missing} of Eigen's test frames. {_OTHERWISE}"
-    others = (each for each in drives if each.outline.scene not in EIGEN_TEST_DRIVES)
+    others = (each for each in drives if each.base_info.scene not in EIGEN_TEST_DRIVES)
     if not splits["train"].rows and any(frame.depth for each in others for frame in each.frames):
         return {}, f"This copy has none of Eigen's training frames. {_OTHERWISE}"
     return {role: split for role, split in splits.items() if split.rows}, (
-        "The splits are Eigen's standard ones, and the other frames are stored in no split. "
-        "For validation frames, run `dataset split DATASET --val 10%`."
+        "The splits are Eigen's standard ones. Frames that are not in his lists are stored, but "
+        "in no split. To get validation frames, run `dataset split DATASET --val 10%`."
     )

@@ -9,10 +9,10 @@ from ....core.files import files_under
 from ....core.images import read_header, read_rgb
 from ...frames import SequenceInfo
 from ...store import Location
-from ..calibration import intrinsics_of, read_matrix
-from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
-from ..sources import Found, FrameSources, SequenceSources, Source, require_pairs
-from ..units import FolderSettings, read_depth
+from ..calibration import intrinsics_from_matrix, read_matrix
+from ..pipeline import DEFAULT_OPTIONS, ImportOptions, ImportSummary, run_import
+from ..settings import FolderSettings, read_depth
+from ..sources import FrameSources, ImportPlan, SequenceSources, Source, require_pairs
 
 DISPARITY_FILES = "disp0gt.pfm", "disp0.pfm"
 _FIX = "Put the scene's own calib.txt there, from the same archive as its im0.png."
@@ -20,9 +20,9 @@ _MILLIMETRES = 1000  # in a metre
 
 
 def import_middlebury(
-    source: Path, dataset: Location, options: ImportOptions = DEFAULTS
+    source: Path, dataset: Location, options: ImportOptions = DEFAULT_OPTIONS
 ) -> ImportSummary:
-    """Import every scene's folder under `source`, or `source` itself, into the split `test`."""
+    """Import one scene's folder, or a folder of scenes, into the `test` split of `dataset`."""
     folders: dict[Path, dict[str, Path]] = defaultdict(dict)
     for path in files_under(source):
         folders[path.parent][path.name.lower()] = path
@@ -34,7 +34,7 @@ def import_middlebury(
     images = {folder: files["im0.png"] for folder, files in folders.items() if "im0.png" in files}
     pairs = len(images.keys() & maps.keys())
     fixes = (
-        "Name a scene's folder, which holds im0.png and calib.txt, or a folder of such scenes.",
+        "Pass a scene's folder, which holds im0.png and calib.txt, or a folder of such scenes.",
         "Unpack the ground truth, disp0GT.pfm or disp0.pfm, into each scene's folder.",
     )
     require_pairs("Middlebury", len(images), len(maps), pairs, (source, source), fixes)
@@ -42,24 +42,28 @@ def import_middlebury(
     for folder, image in images.items():
         calibration = folders[folder].get("calib.txt", folder / "calib.txt")
         scene = _scene(image, maps.get(folder), calibration)
-        if (other := scenes.setdefault(scene.outline.name.lower(), scene)) is not scene:
+        if (other := scenes.setdefault(scene.base_info.name.lower(), scene)) is not scene:
             raise DepthcueError(
                 f"{image} and {other.frames[0].rgb.name} are the same scene at the same size.",
-                "Name a folder that holds only one of them.",
+                "Pass a folder that holds only one of them.",
             )
-    return store(Found(list(scenes.values()), len(maps) - pairs), dataset, options)
+    return run_import(ImportPlan(list(scenes.values()), len(maps) - pairs), dataset, options)
 
 
 def _scene(image: Path, disparity: Path | None, calibration: Path) -> SequenceSources:
     if not calibration.is_file():
         raise DepthcueError(f"{image.parent} has no calib.txt.", _FIX)
-    camera = intrinsics_of(read_matrix(calibration, "cam0=", (3, 3), _FIX), calibration, _FIX)
+    camera = intrinsics_from_matrix(
+        read_matrix(calibration, "cam0=", (3, 3), _FIX), calibration, _FIX
+    )
     baseline, offset, width, height = (
         read_matrix(calibration, key, (1, 1), _FIX).item()
         for key in ("baseline=", "doffs=", "width=", "height=")
     )
     if baseline <= 0:
-        raise DepthcueError(f"The baseline in {calibration} is not positive.", _FIX)
+        raise DepthcueError(
+            f"The baseline in {calibration} is {baseline:g}, which is not positive.", _FIX
+        )
     size = read_header(image).size
     if size != (height, width):
         raise DepthcueError(

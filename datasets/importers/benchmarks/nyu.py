@@ -1,4 +1,4 @@
-"""NYU Depth v2, in the four layouts in which it circulates."""
+"""NYU Depth v2, in its four common layouts."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,12 +14,12 @@ from ....core.geometry import Intrinsics
 from ....core.images import read_header, read_rgb, read_whole_numbers
 from ....core.text import read_text
 from ...frames import SKY, SequenceInfo
-from ...protocols import protocol_facts
+from ...protocols import protocol_fields
 from ...splitting.lists import nyu_frame_id
 from ...store import Location
-from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
 from ..encodings import read_hdf5
-from ..sources import Found, FrameSources, SequenceSources, Source, require_pairs
+from ..pipeline import DEFAULT_OPTIONS, ImportOptions, ImportSummary, run_import
+from ..sources import FrameSources, ImportPlan, SequenceSources, Source, require_pairs
 
 _SIZE, _CAMERA = (480, 640), Intrinsics(518.8579, 519.4696, 325.5824, 253.7362)
 _TEST_FRAMES = 654
@@ -37,7 +37,7 @@ _BTS = _Layout("bts", "raw", 1000, 16)
 _DENSEDEPTH_TRAIN = _Layout("densedepth", "filled", 25.5, 8)
 _DENSEDEPTH_TEST = _Layout("densedepth", "filled", 1000, 16)
 _FASTDEPTH = _Layout("fastdepth", "filled", 1, 32)
-# A folder of recorded frames, or of frames of the labeled set; the image; and its depth.
+# Each pattern matches both the images and the depth maps of a layout.
 _PATTERNS = {
     _BTS: r"/(?P<folder>\w+)/(?:rgb|(?P<depth>sync_depth))_(?P<frame>\d+)\.(?:jpg|png)$",
     _DENSEDEPTH_TRAIN: r"/(?P<folder>\w+)_out/(?P<frame>\d+)\.(?:jpg|(?P<depth>png))$",
@@ -51,7 +51,7 @@ class _Frame:
     layout: _Layout
     split: str
     id: str
-    room: str | None  # the copies of the labeled set do not name it
+    room: str | None  # None for exports of the labeled set, which do not name it
     rgb: Source | None
     depth: Source | None
 
@@ -62,31 +62,37 @@ def import_nyu(
     *,
     splits_file: Path | None = None,
     filled: bool = False,
-    options: ImportOptions = DEFAULTS,
+    options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
-    """Import whichever layouts lie under `source`, or the labeled `.mat` that it names.
+    """Import NYU Depth v2 with its official split.
 
-    That file has both kinds of depth; `filled` takes the inpainted one.
+    Args:
+        source: A folder in BTS's, DenseDepth's or FastDepth's layout, or the labeled `.mat` file.
+        dataset: The data set to create or add to.
+        splits_file: The path of `splits.mat`, if it is not beside the labeled file.
+        filled: Use the labeled file's inpainted depth instead of its raw depth.
+        options: The options that all importers share.
     """
     files = [source.absolute()] if source.is_file() else files_under(source)
     frames = [*_picture_frames(files), *_h5_frames(files)]
-    # BTS's recipe leaves the .mat beside the frames that were made from it.
+    # BTS's instructions leave the .mat beside the frames that were extracted from it.
     for path in [] if frames else files:
         if path.suffix.lower() == ".mat" and "split" not in path.name.lower():
             frames += _mat_frames(path, splits_file, filled)
     images, maps = sum(bool(f.rgb) for f in frames), sum(bool(f.depth) for f in frames)
     pairs = sum(bool(f.rgb and f.depth) for f in frames)
-    fix = "Name the folder that holds sync/, nyu2_train/ or train/*/*.h5, or the labeled .mat."
+    fix = "Pass the folder that holds sync/, nyu2_train/ or train/*/*.h5, or the labeled .mat file."
     require_pairs("NYU", images, maps, pairs, (source, source), (fix, "Unpack the whole archive."))
     id_, copies = Counter(frame.id for frame in frames).most_common(1)[0]
     if copies > 1:
         raise DepthcueError(
-            f"{source} holds frame {id_} in {copies} layouts.", "Name the folder of one of them."
+            f"{source} holds frame {id_} in {copies} layouts.",
+            "Pass the folder of just one layout.",
         )
     sequences = _sequences([frame for frame in frames if frame.rgb])
     official = {"test": ("nyu", _TEST_FRAMES)}
-    found = Found(sequences, maps - pairs, list(_absent_from_csv(files)), official=official)
-    return store(found, dataset, options)
+    found = ImportPlan(sequences, maps - pairs, list(_absent_from_csv(files)), official=official)
+    return run_import(found, dataset, options)
 
 
 def _picture_frames(files: list[Path]) -> Iterator[_Frame]:
@@ -100,7 +106,7 @@ def _picture_frames(files: list[Path]) -> Iterator[_Frame]:
     has_recordings = any(not id_.startswith("labeled/") for _, _, id_ in halves)
     for (layout, split, id_), paths in halves.items():
         folder = id_.partition("/")[0]
-        # These are the recordings' rooms without their names, so they could leak into validation.
+        # These show the same rooms as the recordings, unnamed, so they could leak into validation.
         if folder == "labeled" and split == "train" and has_recordings:
             continue
         rgb = Source.file(paths[False], read_rgb) if False in paths else None
@@ -142,7 +148,7 @@ def _official_test_frames(path: Path | None) -> set[int]:
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
-    fix = "Download splits.mat from NYU's page on the data set, and give it with --splits."
+    fix = "Download splits.mat from the NYU Depth v2 web page, and pass it with --splits."
     if path is None:
         raise DepthcueError("There is no splits.mat beside the labeled set.", fix)
     try:
@@ -169,7 +175,7 @@ def _sequences(frames: list[_Frame]) -> list[SequenceSources]:
             depth_type="float32" if layout.bits == 32 else "uint16",
             depth_units=layout.units,
             sky=None if layout.bits == 32 else SKY,
-            **protocol_facts("nyu", (size[0], size[1]), farthest=10),
+            **protocol_fields("nyu", (size[0], size[1]), farthest=10),
             ground_truth=layout.ground_truth,
         )
         sequences.append(SequenceSources(info, sources, split))
@@ -177,7 +183,7 @@ def _sequences(frames: list[_Frame]) -> list[SequenceSources]:
 
 
 def _with_rooms(frames: list[_Frame]) -> Iterator[_Frame]:
-    """The labeled set lists a room's frames together, so a run of numbers holds whole rooms."""
+    """Treat each run of consecutive unnamed frames as a room, since rooms are listed together."""
     room, previous = "", ("", -2)
     for frame in frames:
         if frame.room is None:
@@ -195,4 +201,4 @@ def _absent_from_csv(files: list[Path]) -> Iterator[str]:
         if re.fullmatch(r"nyu2_\w+\.csv", path.name.lower()):
             listed = re.findall(r"(?:\w+/)?\w+\.(?:jpg|png)", read_text(path).lower())
             if absent := [name for name in listed if name not in present]:
-                yield f"{path.name} names {len(absent)} files that are missing, as is {absent[0]}."
+                yield f"{path.name} names {len(absent)} missing files, such as {absent[0]}."

@@ -8,23 +8,29 @@ from ....core.files import files_under
 from ....core.geometry import Intrinsics
 from ....core.images import read_header
 from ...frames import SequenceInfo
-from ...protocols import protocol_facts
+from ...protocols import protocol_fields
 from ...store import Location
-from ..copying import DEFAULTS, ImportOptions, ImportSummary, store
-from ..sources import Found, SequenceSources, depth_pngs, numbered_frames, require_pairs
+from ..pipeline import DEFAULT_OPTIONS, ImportOptions, ImportSummary, run_import
+from ..sources import ImportPlan, SequenceSources, depth_pngs, numbered_frames, require_pairs
 
 _FILE = re.compile(r"/(scene\d+)/([\w-]+)/frames/(rgb|depth)/(camera_\d)/\3_(\d+)\.(?:png|jpe?g)$")
 _SIZE, _CAMERA = (375, 1242), Intrinsics(725.0087, 725.0087, 620.5, 187)  # of every scene
 
 
-def is_its_file(path: Path) -> bool:
+def is_vkitti_file(path: Path) -> bool:
     return bool(_FILE.search(path.as_posix().lower()))
 
 
 def import_vkitti2(
-    source: Path, dataset: Location, depth: Path | None = None, options: ImportOptions = DEFAULTS
+    source: Path,
+    dataset: Location,
+    depth: Path | None = None,
+    options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
-    """A scene's variants show the same street, so they stay in one split."""
+    """Import Virtual KITTI 2 from `source`, with its depth from there or from `depth`.
+
+    A scene's variants show the same street, so they all go into the same split.
+    """
     files: dict[tuple[str, str, str], dict[str, dict[int, Path]]] = defaultdict(
         lambda: defaultdict(dict)
     )
@@ -35,12 +41,12 @@ def import_vkitti2(
     images, maps = (sum(len(each[kind]) for each in files.values()) for kind in ("rgb", "depth"))
     pairs = sum(len(each["rgb"].keys() & each["depth"]) for each in files.values())
     fixes = (
-        "Name the folder that holds Scene01/clone/frames/rgb.",
-        "Unpack the depth archive too, and give its folder to --depth.",
+        "Pass the folder that holds Scene01/clone/frames/rgb.",
+        "Unpack the depth archive too, and pass its folder to --depth.",
     )
     require_pairs("Virtual KITTI 2", images, maps, pairs, (source, depth or source), fixes)
     sequences = [_sequence(*k, v["rgb"], v["depth"]) for k, v in sorted(files.items()) if v["rgb"]]
-    return store(Found(sequences, maps - pairs), dataset, options)
+    return run_import(ImportPlan(sequences, maps - pairs), dataset, options)
 
 
 def _sequence(
@@ -55,7 +61,7 @@ def _sequence(
         intrinsics=_CAMERA if size == _SIZE else None,
         depth_units=100,
         condition=variant,
-        **protocol_facts("kitti-eigen", size, farthest=80),
+        **protocol_fields("kitti-eigen", size, farthest=80),
     )
     frames = numbered_frames(lambda n: f"{scene}/{variant}/{camera}/{n:05}", rgb, depth_pngs(depth))
     return SequenceSources(info, frames)

@@ -1,1 +1,1 @@
-"""The intrinsics and poses that lie beside a recording, and whether its depth bears them out."""
+"""Reading a recording's intrinsics and poses, and checking them against its depth."""

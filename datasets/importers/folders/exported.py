@@ -1,4 +1,4 @@
-"""A folder that `dataset export` wrote, with its cameras, scenes and splits."""
+"""Importing a folder that `dataset export` wrote, with its cameras, scenes and splits."""
 
 import json
 from collections import defaultdict
@@ -18,16 +18,16 @@ from ...frames import SequenceInfo
 from ...splitting.splits import Split
 from ...splitting.timelines import Timeline
 from ...store import Location
-from ..copying import ImportOptions, ImportSummary, store
-from ..sources import Found, FrameSources, SequenceSources, Source
-from ..units import FolderSettings
+from ..pipeline import ImportOptions, ImportSummary, run_import
+from ..settings import FolderSettings
+from ..sources import FrameSources, ImportPlan, SequenceSources, Source
 from .pairing import pair_by_list
 
-_LARGEST_MANIFEST = 2_000_000_000
+_MAX_MANIFEST_BYTES = 2_000_000_000
 
 
 def find_export(root: Path, settings: FolderSettings) -> Path | None:
-    """The manifest of the export that `root` is, or whose images it holds."""
+    """Return the manifest if `root` is an export or its `raw` folder, or else None."""
     folder = root.parent if root.name == "raw" else root
     if not ((folder / MARKER).is_file() and (folder / "raw").is_dir()):
         return None
@@ -44,26 +44,26 @@ def find_export(root: Path, settings: FolderSettings) -> Path | None:
 def import_export(
     manifest: Path, dataset: Location, listing: Path | None, options: ImportOptions
 ) -> ImportSummary:
-    """Its frames that are still there. With a `listing`, only those that it names."""
+    """Import the manifest's frames that still exist, or only those named in `listing`."""
     folder = manifest.parent
     listed = (
         {*pair_by_list(listing, folder / "raw", folder / "depth").depth_of} if listing else None
     )
     try:
-        found = _found(json.loads(read_text(manifest, _LARGEST_MANIFEST)), folder, listed)
+        plan = _plan(json.loads(read_text(manifest, _MAX_MANIFEST_BYTES)), folder, listed)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise DepthcueError(
-            f"{manifest} is damaged: {error!r}.", "Run `dataset export` again to write it anew."
+            f"{manifest} is damaged: {error!r}.", "Run `dataset export` again to rewrite it."
         ) from None
-    if not found.sequences:
+    if not plan.sequences:
         raise DepthcueError(
-            f"None of the frames of {listing or manifest} is there.",
+            f"None of the frames listed in {listing or manifest} was found.",
             "Run `dataset export` again, and leave its files in their folders.",
         )
-    return store(found, dataset, options)
+    return run_import(plan, dataset, options)
 
 
-def _found(manifest: Mapping[str, Any], folder: Path, listed: Set[Path] | None) -> Found:
+def _plan(manifest: Mapping[str, Any], folder: Path, listed: Set[Path] | None) -> ImportPlan:
     sequences, timelines, absent = [], {}, 0
     rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for entry in manifest["sequences"]:
@@ -82,8 +82,8 @@ def _found(manifest: Mapping[str, Any], folder: Path, listed: Set[Path] | None) 
         sources = [_sources(each, folder) for each in frames]
         sequences.append(SequenceSources(replace(info, unmeasured=[]), sources))
     splits = {name: Split(rows[name], **manifest["splits"][name]) for name in sorted(rows)}
-    notes = [f"{absent} of its images are no longer there."] * bool(absent)
-    return Found(sequences, notes=notes, splits=splits, timelines=timelines)
+    notes = [f"{absent} of the exported images are missing."] * bool(absent)
+    return ImportPlan(sequences, notes=notes, splits=splits, timelines=timelines)
 
 
 def _sources(frame: Mapping[str, Any], folder: Path) -> FrameSources:

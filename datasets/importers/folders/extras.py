@@ -1,4 +1,4 @@
-"""Pictures beside a recording that are neither its images nor its depth."""
+"""Finding the files that are neither images nor depth: masks, labels, normals and previews."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..depth_forms import read_mask
-from .names import DEPTH_WORDS, IMAGE_WORDS, ROLE_WORDS, key_of, parts_under, split_words
+from ..depth_formats import read_mask
+from .names import DEPTH_WORDS, IMAGE_WORDS, ROLE_WORDS, frame_key, parts_under, split_words
 from .pairing import SUFFIXES
 
 _CONFIDENCE_WORDS = {"conf", "confs", "confidence", "confidences"}
@@ -22,7 +22,7 @@ _EXTRA_WORDS = _MASK_WORDS | _OTHER_WORDS
 # A folder that is named only by these never holds a recording's images.
 _NEVER_IMAGES = {"mask", "masks", "visib", "confidence"}
 _NEVER_IMAGES |= {"semantic", "class", "segmentation", "normals"}
-_LOOKED_AT = 4
+_SAMPLED_MASKS = 4
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class Extras:
 
 
 def find_extras(files: Sequence[Path], roots: Sequence[Path]) -> Extras:
-    """A name such as `confidence` only counts if it otherwise matches another file's.
+    """Find the masks and the files to ignore. `roots` are their top folders, innermost first.
 
-    So `conf_room/1.jpg` stays an image. Each file lies under one of the `roots`, innermost first.
+    A word such as `confidence` counts only if the rest of the path matches another file's, so
+    `conf_room/1.jpg` stays an image.
     """
     named: dict[Path, tuple[set[str], tuple[str, ...]]] = {}
     plain = {}
@@ -47,16 +48,16 @@ def find_extras(files: Sequence[Path], roots: Sequence[Path]) -> Extras:
         if (index := _extra_part(parts)) is None:
             plain[path] = parts
         else:
-            own = key_of([parts[index]], _EXTRA_WORDS)
-            key = *key_of(parts[:index]), *own, *key_of(parts[index + 1 :])
+            own = frame_key([parts[index]], _EXTRA_WORDS)
+            key = *frame_key(parts[:index]), *own, *frame_key(parts[index + 1 :])
             named[path] = _EXTRA_WORDS.intersection(split_words(parts[index])), key
     owners = defaultdict(list)
     for path, parts in plain.items() if named else ():
-        owners[key_of(parts)].append(path)
+        owners[frame_key(parts)].append(path)
     matched = sorted(path for path, (_, key) in named.items() if key in owners)
     masks = [path for path in matched if named[path][0] <= _MASK_WORDS]
     binary = [path for path in masks if not named[path][0] & _CONFIDENCE_WORDS]
-    if any(len(np.unique(read_mask(p))) > 2 for p in binary[:: len(binary) // _LOOKED_AT + 1]):
+    if any(len(np.unique(read_mask(p))) > 2 for p in binary[:: len(binary) // _SAMPLED_MASKS + 1]):
         masks = sorted({*masks} - {*binary})  # they hold labels
     by_owner = defaultdict[Path, tuple[Path, ...]](tuple)
     for path in masks:
@@ -71,14 +72,17 @@ def find_extras(files: Sequence[Path], roots: Sequence[Path]) -> Extras:
 
 
 def _extra_part(parts: Sequence[str]) -> int | None:
-    """The innermost name that marks an extra, unless one within it says what the file is."""
-    is_settled = False
+    """Return the index of the innermost name that marks a file as an extra, if there is one.
+
+    A name further in that says "depth" or "rgb" usually overrides it.
+    """
+    has_role = False
     for index in reversed(range(len(parts))):
-        said = set(split_words(parts[index]))
-        # In a folder such as `depth_vis`, a file's own name settles nothing.
-        if said & _EXTRA_WORDS and (not is_settled or said <= _EXTRA_WORDS | ROLE_WORDS):
+        words = set(split_words(parts[index]))
+        # In a folder such as `depth_vis`, a file named `depth_0` is still an extra.
+        if words & _EXTRA_WORDS and (not has_role or words <= _EXTRA_WORDS | ROLE_WORDS):
             return index
-        is_settled |= bool(said & (DEPTH_WORDS | IMAGE_WORDS))
-        if is_settled and index < len(parts) - 1:
+        has_role |= bool(words & (DEPTH_WORDS | IMAGE_WORDS))
+        if has_role and index < len(parts) - 1:
             break
     return None

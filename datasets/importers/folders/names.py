@@ -1,4 +1,4 @@
-"""What the names of a user's files and folders say about them."""
+"""Inferring roles, cameras, times and splits from the names of a user's files and folders."""
 
 import os
 import re
@@ -28,51 +28,53 @@ _COUNTED_TIME = re.compile(r"\d{7}-(\d{12})")  # Redwood's and SUN3D's microseco
 
 
 def split_words(text: str) -> list[str]:
+    """Split a name into lower-case words and numbers: "RGB_07" gives ["rgb", "07"]."""
     return _WORD.findall(text.lower())
 
 
-def tidy(path: Path) -> Path:
-    """Absolute and without "..", but with its links kept."""
+def absolute_path(path: Path) -> Path:
+    """Make a path absolute and remove "..", without resolving symbolic links."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def readable(name: str) -> str:
-    """As text that can be stored. A byte of a file's name that is not UTF-8 becomes `%e9`."""
+def escape_non_utf8(name: str) -> str:
+    """Make a file name storable, by writing bytes that are not UTF-8 like `%e9`."""
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:x}", name)
 
 
 def parts_under(path: Path, root: Path) -> tuple[str, ...]:
-    """The folders below the root, and the file's stem. Of a file elsewhere, only its stem."""
+    """Return a file's folders below `root` and its stem, or just the stem if it is elsewhere."""
     parts, depth = path.parts, len(root.parts)
     return (*(parts[depth:-1] if parts[:depth] == root.parts else ()), path.stem)
 
 
-def key_of(parts: Sequence[str], without: Set[str] = frozenset()) -> tuple[str, ...]:
-    """What the files of one frame have in common: their words, but for "rgb" and the like."""
+def frame_key(parts: Sequence[str], without: Set[str] = frozenset()) -> tuple[str, ...]:
+    """Return the words that all files of a frame share, which excludes "rgb" and the like."""
     return tuple(
         w for w in split_words(" ".join(parts)) if w not in ROLE_WORDS and w not in without
     )
 
 
 @lru_cache(maxsize=1024)
-def only_says_role(name: str) -> bool:
+def is_role_name(name: str) -> bool:
+    """Whether a name, such as `rgb` or `depth_maps`, only says what kind of file it holds."""
     return set(split_words(name)) <= ROLE_WORDS
 
 
-def place_of(image: Path, root: Path) -> tuple[str, ...]:
-    """The folders between the root and an image, but for those that only say "images"."""
-    return tuple(name for name in parts_under(image, root)[:-1] if not only_says_role(name))
+def scene_folders(image: Path, root: Path) -> tuple[str, ...]:
+    """List the folders between `root` and an image, except those named like `images`."""
+    return tuple(name for name in parts_under(image, root)[:-1] if not is_role_name(name))
 
 
-def only_counts(name: str) -> bool:
-    """As `0007` and `frame_7` do."""
-    return all(map(str.isdecimal, key_of([name])))
+def is_counter_name(name: str) -> bool:
+    """Whether a name is only a number, like `0007` or `frame_7`."""
+    return all(map(str.isdecimal, frame_key([name])))
 
 
-def without_cameras(place: Sequence[str]) -> tuple[str, ...]:
-    """The part of a place that all cameras of a recording share: `walk/left` becomes `walk`."""
+def strip_camera_names(folders: Sequence[str]) -> tuple[str, ...]:
+    """Remove the cameras from a list of folders, so that `walk/left` becomes `walk`."""
     shared = []
-    for name in place:
+    for name in folders:
         rest, cameras = _CAMERA.subn("", name.lower())
         if rescan := _RESCAN.fullmatch(name):
             shared.append(rescan[1])
@@ -81,21 +83,21 @@ def without_cameras(place: Sequence[str]) -> tuple[str, ...]:
     return tuple(shared)
 
 
-def time_of(stem: str) -> float | None:
-    """In seconds, if a file is named by the time at which it was taken."""
+def timestamp_in(stem: str) -> float | None:
+    """Return the time in seconds, if a file is named by when it was taken."""
     if counted := _COUNTED_TIME.fullmatch(stem):
         return int(counted[1]) / 1e6
     found = _TIME.findall(stem)
-    return seconds(float(found[-1])) if found else None
+    return to_seconds(float(found[-1])) if found else None
 
 
-def seconds(time: float) -> float:
-    """Since 1970, whether it was counted in seconds, milli-, micro- or nanoseconds."""
+def to_seconds(time: float) -> float:
+    """Convert a Unix time in seconds, milliseconds, microseconds or nanoseconds to seconds."""
     return next((time / unit for unit in (1, 1e3, 1e6) if time / unit < 1e11), time / 1e9)
 
 
 def split_named(folder: str) -> str | None:
-    """`test` and `test_images` name a split. `test track` does not."""
+    """Return the split that a folder is named for: `test_images` is, but `test track` is not."""
     rest = [word for word in split_words(folder) if word not in _SPLIT_FILLERS]
     return _SPLITS.get(rest[0]) if len(rest) == 1 else None
 
@@ -105,16 +107,16 @@ def mentions_split(folder: str) -> bool:
 
 
 def split_of_list(listing: Path) -> str | None:
-    """As in `train.txt` and `eigen_test_files_with_gt.txt`."""
+    """Return the split in a list's name, as in `eigen_test_files_with_gt.txt`."""
     rest = [word for word in split_words(listing.stem) if word not in _LIST_FILLERS]
     return _SPLITS.get(rest[-1]) if rest else None
 
 
 def split_of_root(root: Path) -> str | None:
-    """The split that an imported folder is, or lies in.
+    """Return the split that an imported folder is named for, or lies in.
 
-    People keep all kinds of things in a folder named `test`, so one further up counts only
-    if it lies beside another split's.
+    People keep all kinds of things in folders named `test`, so a parent folder counts only if the
+    folder of another split is beside it.
     """
     if root.name.lower() in _SPLITS:
         return _SPLITS[root.name.lower()]

@@ -1,4 +1,4 @@
-"""Which of a folder's files are images, which are depth, and which belong together."""
+"""Telling a folder's images from its depth maps, and pairing them."""
 
 import re
 from collections import defaultdict
@@ -18,38 +18,40 @@ from .names import (
     DEPTH_WORDS,
     IMAGE_WORDS,
     ROLE_WORDS,
-    key_of,
+    absolute_path,
+    frame_key,
     parts_under,
-    seconds,
     split_words,
-    tidy,
-    time_of,
+    timestamp_in,
+    to_seconds,
 )
 
 SUFFIXES = {*IMAGE_SUFFIXES, *DEPTH_SUFFIXES, ".pgm"}
-MOST_SECONDS_APART = 0.02  # as in TUM's benchmark
-_TELLING_WORDS = DEPTH_WORDS | IMAGE_WORDS
+MAX_SECONDS_APART = 0.02  # as in TUM's benchmark
+_IMAGE_OR_DEPTH_WORDS = DEPTH_WORDS | IMAGE_WORDS
 _REGISTERED_WORDS = {"aligned", "align", "registered", "transformed", "to"}
-_MOST_COMPARISONS = 100  # of files in one folder that have the same numbers
+_MAX_COMPARISONS = 100  # among the files in one folder that have the same numbers
 _PATH = rf"""["']?(.+?(?:{"|".join(map(re.escape, sorted(SUFFIXES)))}))["']?"""
 _LINE = re.compile(rf"{_PATH}(?:[\s,;]+(?:{_PATH}|none)(?:[\s,;].*)?|[\s,;\d.\"]*)", re.IGNORECASE)
 _TIMED = re.compile(r"""(\d+(?:[.,]\d+)?)["']?[\s,;]+["']?(.+)""")
-_LIST_FORM = "Write an image's path and its depth's path on each line."
+_LIST_FORMAT_HELP = "Write an image's path and its depth's path on each line."
 
 
 @dataclass(frozen=True)
 class Pairs:
+    """The images of a folder, with their depth maps."""
+
     depth_of: dict[Path, Path | None]  # by image, in order
     unpaired_depth: list[Path] = field(default_factory=list)
     missing: list[Path] = field(default_factory=list)  # listed, but not there
     times: dict[Path, float] = field(default_factory=dict)  # in seconds, where a list gives them
-    unregistered: Set[Path] = frozenset()  # passed over for their aligned versions
+    unregistered: Set[Path] = frozenset()  # ignored in favour of their aligned versions
 
 
 def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> Pairs:
-    """Pair the pictures and arrays among `files`, which lie under either folder.
+    """Pair the images and depth maps among `files`, which are under `root` or `depth_root`.
 
-    Files belong together if their paths agree but for words such as "rgb" and "depth". The rest
+    Files belong together if their paths match apart from words such as "rgb" and "depth". The rest
     are paired if one path only adds words to the other, as `raw_depth` does, or else by time.
     """
     files = set(files)
@@ -69,21 +71,21 @@ def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> 
 
     depth_of: dict[Path, Path | None] = dict.fromkeys(images)
     image_of: dict[Path, Path] = {}
-    for way in _by_key, _by_added_words, _by_time:
-        # Files that TUM's lists give a time are paired by that alone.
-        taken = {*image_of, *image_of.values(), *(() if way is _by_time else times)}
-        if way is _by_added_words:  # or `depth_filled` would stand in for what `depth` lacks
-            served = {image.parent for image in image_of.values()}
-            taken |= {image for image in images if image.parent in served}
+    for rule in _by_key, _by_added_words, _by_time:
+        # Files that have a time in TUM's lists are paired only by that time.
+        taken = {*image_of, *image_of.values(), *(() if rule is _by_time else times)}
+        if rule is _by_added_words:  # or `depth_filled` would fill the gaps in `depth`
+            paired_folders = {image.parent for image in image_of.values()}
+            taken |= {image for image in images if image.parent in paired_folders}
         unpaired = {path: each for path, each in parts.items() if path not in taken}
-        for image, depth in way(unpaired, maps, times):
-            rivals = image_of.setdefault(depth, image), depth_of[image] or depth
-            if rivals != (image, depth):
-                names = ", ".join(map(str, dict.fromkeys([image, *rivals, depth])))
+        for image, depth in rule(unpaired, maps, times):
+            previous = image_of.setdefault(depth, image), depth_of[image] or depth
+            if previous != (image, depth):
+                names = ", ".join(map(str, dict.fromkeys([image, *previous, depth])))
                 raise DepthcueError(
                     f"It is not clear which of these belong together: {names}.",
-                    "Move the others away, name the depth's folder with --depth, or the pairs in a "
-                    "file with --list.",
+                    "Move the extra files away, pass the depth's folder to --depth, or list the "
+                    "pairs in a file and pass it to --list.",
                 )
             depth_of[image] = depth
     unused = sorted(maps - image_of.keys() - unregistered)
@@ -91,22 +93,25 @@ def pair_by_name(files: Iterable[Path], root: Path, depth_root: Path | None) -> 
 
 
 def pair_by_list(listing: Path, root: Path, depth_root: Path | None) -> Pairs:
-    """A time may stand before each path, as in TUM's `associations.txt`."""
+    """Read the pairs from a list. A time may precede each path, as in TUM's `associations.txt`."""
     pairs = Pairs({})
-    for image_name, depth_name in read_entries(listing, _parse, _LIST_FORM):
+    for image_name, depth_name in read_entries(listing, _parse, _LIST_FORMAT_HELP):
         image, time = _find(root, image_name)
         depth = _find(depth_root or root, depth_name)[0] if depth_name else None
         pairs.missing.extend(path for path in (image, depth) if path and not path.is_file())
         depth = depth if depth and depth.is_file() else None
         if image.is_file() and pairs.depth_of.setdefault(image, depth) != depth:
-            raise DepthcueError(f"{listing} gives {image_name} two depth maps.", "Keep one line.")
+            raise DepthcueError(
+                f"{listing} lists two different depth maps for {image_name}.",
+                "Remove one of those lines.",
+            )
         if time is not None:
             pairs.times[image] = time
     return pairs
 
 
 def nearest_in_time(asked: Sequence[float], known: Sequence[float]) -> tuple[Array, Array]:
-    """For each time that is asked, the index of the nearest known one, and how far that is."""
+    """For each `asked` time, return the index of the nearest `known` one and its distance."""
     order = np.argsort(known)
     ordered = np.asarray(known)[order]
     nearest = np.searchsorted(ordered[:-1] + np.diff(ordered) / 2, asked)
@@ -117,8 +122,10 @@ _Parts = Mapping[Path, tuple[str, ...]]
 _Found = Iterator[tuple[Path, Path]]
 
 
-def _sides[Key](keys: Mapping[Path, Key], maps: set[Path]) -> list[tuple[list[Path], list[Path]]]:
-    """The images and the depth maps of each key that has both."""
+def _group_by_key[Key](
+    keys: Mapping[Path, Key], maps: set[Path]
+) -> list[tuple[list[Path], list[Path]]]:
+    """Return the images and the depth maps of each key that has both."""
     groups: dict[Key, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     for path, key in keys.items():
         groups[key][path in maps].append(path)
@@ -126,16 +133,17 @@ def _sides[Key](keys: Mapping[Path, Key], maps: set[Path]) -> list[tuple[list[Pa
 
 
 def _unregistered(parts: _Parts, maps: set[Path]) -> set[Path]:
-    """A depth camera's own maps show another view than those that were aligned to the colour.
+    """Find the files to ignore because a version that is aligned to the other camera exists.
 
-    Where only the colour was aligned to the depth, it is the original images that do.
+    Usually those are the depth camera's raw maps. If only the colour was aligned to the depth, they
+    are the original images.
     """
     kinds: dict[tuple[str, ...], dict[tuple[bool, bool], list[Path]]] = {}
     for path, each in parts.items():
         name = [word for word in split_words(each[-1]) if not word.isdecimal()]
-        said = key_of([*each[:-1], *name])
-        kind = tuple(word for word in said if word not in _REGISTERED_WORDS)
-        is_aligned = not {*said}.isdisjoint(_REGISTERED_WORDS - {"to"})
+        words = frame_key([*each[:-1], *name])
+        kind = tuple(word for word in words if word not in _REGISTERED_WORDS)
+        is_aligned = not {*words}.isdisjoint(_REGISTERED_WORDS - {"to"})
         kinds.setdefault(kind, {}).setdefault((path in maps, is_aligned), []).append(path)
     found = set()
     for files in kinds.values():
@@ -148,7 +156,9 @@ def _unregistered(parts: _Parts, maps: set[Path]) -> set[Path]:
 
 
 def _by_key(parts: _Parts, maps: set[Path], _: object) -> _Found:
-    for images, depths in _sides({path: key_of(each) for path, each in parts.items()}, maps):
+    for images, depths in _group_by_key(
+        {path: frame_key(each) for path, each in parts.items()}, maps
+    ):
         yield from ((image, depth) for image in images[:2] for depth in depths[:2])
 
 
@@ -157,32 +167,35 @@ def _by_added_words(parts: _Parts, maps: set[Path], _: object) -> _Found:
         path: (_recording(each), *(int(w) for w in split_words(each[-1]) if w.isdecimal()))
         for path, each in parts.items()
     }
-    for images, depths in _sides(keys, maps):
-        if len(images) * len(depths) <= _MOST_COMPARISONS:
-            said = {path: _other_words(parts[path]) for path in images + depths}
+    for images, depths in _group_by_key(keys, maps):
+        if len(images) * len(depths) <= _MAX_COMPARISONS:
+            words = {path: _other_words(parts[path]) for path in images + depths}
             yield from (
                 (image, depth)
                 for image in images
                 for depth in depths
-                if said[image] <= said[depth] or said[depth] <= said[image]
+                if words[image] <= words[depth] or words[depth] <= words[image]
             )
 
 
 def _by_time(parts: _Parts, maps: set[Path], listed: Mapping[Path, float]) -> _Found:
-    times = {p: at for p in parts if (at := listed.get(p, time_of(p.stem))) is not None}
+    times = {p: at for p in parts if (at := listed.get(p, timestamp_in(p.stem))) is not None}
     keys = {path: _recording(parts[path]) for path in times}
-    for images, depths in _sides(keys, maps):
-        # Only cameras that name their depth alike can be told apart: `rgb_left` and `depth_left`.
+    for images, depths in _group_by_key(keys, maps):
+        # Cameras can be told apart only if their names match, as in `rgb_left` and `depth_left`.
         cameras = {path: frozenset(_other_words(parts[path])) for path in images + depths}
-        for seen, measured in _sides(cameras, maps) or [(images, depths)]:
-            ours, theirs = [times[each] for each in seen], [times[each] for each in measured]
+        for camera_images, camera_maps in _group_by_key(cameras, maps) or [(images, depths)]:
+            ours, theirs = (
+                [times[each] for each in camera_images],
+                [times[each] for each in camera_maps],
+            )
             (depth_of, apart), (image_of, _) = (
                 nearest_in_time(ours, theirs),
                 nearest_in_time(theirs, ours),
             )
-            for k, image in enumerate(seen):
-                if apart[k] <= MOST_SECONDS_APART and image_of[depth_of[k]] == k:
-                    yield image, measured[depth_of[k]]
+            for k, image in enumerate(camera_images):
+                if apart[k] <= MAX_SECONDS_APART and image_of[depth_of[k]] == k:
+                    yield image, camera_maps[depth_of[k]]
 
 
 def _recording(parts: tuple[str, ...]) -> tuple[str, ...]:
@@ -190,13 +203,13 @@ def _recording(parts: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _other_words(parts: tuple[str, ...]) -> set[str]:
-    """Beside the recording and the frame's number."""
+    """Return the words of a path other than its recording's name and the frame's number."""
     folders = [name for name in parts[:-1] if not ROLE_WORDS.isdisjoint(split_words(name))]
-    return {*key_of(folders), *(word for word in key_of(parts[-1:]) if not word.isdecimal())}
+    return {*frame_key(folders), *(word for word in frame_key(parts[-1:]) if not word.isdecimal())}
 
 
 def _listed_times(lists: Iterable[Path]) -> dict[Path, float]:
-    """From TUM's `rgb.txt` and `depth.txt`, where both are there."""
+    """Read the files' times from TUM's `rgb.txt` and `depth.txt`, in folders that have both."""
     times, by_folder = {}, defaultdict(list)
     for path in lists:
         by_folder[path.parent].append(path)
@@ -220,12 +233,12 @@ def _parse(line: str) -> tuple[str, str | None] | None:
 
 
 def _find(root: Path, name: str) -> tuple[Path, float | None]:
-    """The file, and the time that stood before its name."""
+    """Resolve a list's entry to its file, and to the time before the name if there is one."""
     if not (root / name).is_file() and (timed := _TIMED.fullmatch(name)):
-        return _find(root, timed[2])[0], seconds(float(timed[1].replace(",", ".")))
+        return _find(root, timed[2])[0], to_seconds(float(timed[1].replace(",", ".")))
     # BTS's lists begin with a slash that does not mean the file system's root.
     path = root / name if (root / name).is_file() else root / name.lstrip("/")
-    return (tidy(path) if ".." in path.parts else path), None
+    return (absolute_path(path) if ".." in path.parts else path), None
 
 
 def _is_depth(path: Path, root: Path, files: set[Path]) -> bool:
@@ -241,8 +254,8 @@ def _is_depth(path: Path, root: Path, files: set[Path]) -> bool:
 
 
 def _is_named_depth(path: Path, root: Path) -> bool | None:
-    """The innermost name that says anything decides: depth_data/rgb/1.png is an image."""
+    """Decide by the innermost name with a role, so `depth_data/rgb/1.png` is an image."""
     for name in reversed(parts_under(path, root)):
-        if roles := _TELLING_WORDS.intersection(split_words(name)):
+        if roles := _IMAGE_OR_DEPTH_WORDS.intersection(split_words(name)):
             return bool(roles & DEPTH_WORDS)
     return None

@@ -1,13 +1,13 @@
-"""Data sets and simulators whose files are described as data, and read by one importer."""
+"""Data sets, simulators and apps that are each described by a `Layout` and share one importer."""
 
 from pathlib import Path
 
 from ....core.files import files_under
 from ....core.settings import look_up
 from ...store import Location
-from ..copying import DEFAULTS, ImportOptions, ImportSummary
-from ..folders.names import tidy
-from ..units import PLAIN, FolderSettings
+from ..folders.names import absolute_path
+from ..pipeline import DEFAULT_OPTIONS, ImportOptions, ImportSummary
+from ..settings import DEFAULT_SETTINGS, FolderSettings
 from .airsim import AIRSIM
 from .diode import DIODE
 from .hypersim import HYPERSIM
@@ -41,14 +41,14 @@ def import_layout(
     name: str,
     source: Path,
     dataset: Location,
-    settings: FolderSettings = PLAIN,
-    options: ImportOptions = DEFAULTS,
+    settings: FolderSettings = DEFAULT_SETTINGS,
+    options: ImportOptions = DEFAULT_OPTIONS,
 ) -> ImportSummary:
-    """Import whatever lies under `source` in the layout of that name, such as "tartanair".
+    """Import the frames under `source`, in the layout with this name, such as "tartanair".
 
-    The layout states the depth's unit. Of the `settings`, those on the camera, the poses, sky,
-    holes, confidence and the protocol are used.
+    The layout determines the depth's unit. From `settings`, only the intrinsics, field of view,
+    poses, sky, holes, radial, confidence and protocol are used.
     """
     layout, files = look_up(LAYOUTS, name, "layout"), files_under(source)
     frames = layout.frames(files)
-    return import_frames(layout, frames, tidy(source), files, dataset, settings, options)
+    return import_frames(layout, frames, absolute_path(source), files, dataset, settings, options)

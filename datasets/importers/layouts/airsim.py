@@ -1,37 +1,38 @@
-"""AirSim's own recordings. Their poses are the vehicle's, not the camera's, and are left out."""
+"""AirSim's recordings. Their poses are the vehicle's, not the camera's, so they are left out."""
 
 import re
 from collections import defaultdict
 from pathlib import Path
 
 from ....core.text import read_text
-from ..depth_forms import DepthForm
+from ..depth_formats import DepthFormat
 from ..encodings import read_airsim
-from .layout import Files, Layout, Where, by_file
+from .layout import FrameFiles, Layout, RecordingKey, by_file
 
 _FILE = r"images/img_(?P<camera>[^/]*)_{}_(?P<frame>\d{{10,}})\.{}"
 _RADIAL = re.compile(r"_2_\d+\.pfm$", re.IGNORECASE)  # DepthPerspective; 1 is DepthPlanar
-_MOST_DELAY = 0.1e9  # nanoseconds between writing an image and its depth
+_MAX_DELAY = 0.1e9  # nanoseconds between writing an image and its depth
 
 
-def _regroup(files: list[Files]) -> list[Files]:
-    """Each file is named by the time at which it was written. The log says which go together."""
+def _regroup(files: list[FrameFiles]) -> list[FrameFiles]:
+    """Pair images with depth. Each file is named by its own time, and the log has the pairs."""
     cameras = defaultdict(list)
     for each in files:
-        cameras[each.home, each.camera].append(each)
+        cameras[each.folder, each.camera].append(each)
     frames = []
-    for (home, camera), members in cameras.items():
+    for (folder, camera), members in cameras.items():
         images = [each for each in members if "image" in each.paths]
         maps = [each for each in members if "depth" in each.paths]
         maps = [each for each in maps if not _is_radial(each)] or maps
-        depth_of = _by_log(images, maps) if "log" in members[0].paths else _by_turn(images, maps)
+        depth_of = _by_log(images, maps) if "log" in members[0].paths else _by_order(images, maps)
         frames += [
-            Files(home, camera, e.frame, {**e.paths, **depth_of.get(e.frame, {})}) for e in images
+            FrameFiles(folder, camera, e.frame, {**e.paths, **depth_of.get(e.frame, {})})
+            for e in images
         ]
     return frames
 
 
-def _by_log(images: list[Files], maps: list[Files]) -> dict[str, dict[str, Path]]:
+def _by_log(images: list[FrameFiles], maps: list[FrameFiles]) -> dict[str, dict[str, Path]]:
     lines = read_text((images or maps)[0].paths["log"]).splitlines()
     line_of = {time: k for k, line in enumerate(lines) for time in re.findall(r"_(\d+)\.\w", line)}
     depth_in = {line_of[each.frame]: each.paths["depth"] for each in maps if each.frame in line_of}
@@ -42,17 +43,17 @@ def _by_log(images: list[Files], maps: list[Files]) -> dict[str, dict[str, Path]
     }
 
 
-def _by_turn(images: list[Files], maps: list[Files]) -> dict[str, dict[str, Path]]:
+def _by_order(images: list[FrameFiles], maps: list[FrameFiles]) -> dict[str, dict[str, Path]]:
     if len(images) != len(maps):
         return {}
     return {
         image.frame: {"depth": depth.paths["depth"]}
         for image, depth in zip(images, maps, strict=True)
-        if abs(int(image.frame) - int(depth.frame)) < _MOST_DELAY
+        if abs(int(image.frame) - int(depth.frame)) < _MAX_DELAY
     }
 
 
-def _is_radial(files: Files) -> bool:
+def _is_radial(files: FrameFiles) -> bool:
     return bool(_RADIAL.search(str(files.paths.get("depth"))))
 
 
@@ -65,8 +66,10 @@ AIRSIM = Layout(
         "depth": _FILE.format("[12]", "pfm"),
         "log": r"airsim_rec\.txt",
     },
-    where=lambda files: Where(f"{files.title}#", f"{files.title}/{files.camera or 'camera'}"),
-    form=DepthForm(units=1, sky=1000),
+    recording_key=lambda files: RecordingKey(
+        f"{files.title}#", f"{files.title}/{files.camera or 'camera'}"
+    ),
+    depth_format=DepthFormat(units=1, sky=1000),
     ground_truth="rendered",
     depth=by_file("depth", read_airsim),
     regroup=_regroup,

@@ -4,20 +4,20 @@ import re
 
 from ....core.depth_files import read_depth_file
 from ....core.geometry import Intrinsics
-from ..cameras.text import scaled
-from ..depth_forms import DepthForm
-from .layout import Files, Layout, Where, by_file
+from ..cameras.parsing import resize_intrinsics
+from ..depth_formats import DepthFormat
+from .layout import FrameFiles, Layout, RecordingKey, by_file
 
 _FRAME = r"(?P<frame>\d{5}_\d{5}_(?:indoors|outdoor)_\d{3}_\d{3})"
 _SIZE, _CAMERA = (768, 1024), Intrinsics(886.81, 927.06, 512, 384)
 
 
-def _where(files: Files) -> Where:
-    """Papers score its `val` folder, as its test depth is not public."""
+def _recording_key(files: FrameFiles) -> RecordingKey:
+    """Its `val` folder becomes our `test`, as papers score it: its test depth is not public."""
     scene, scan, setting, *_ = files.frame.lower().split("_")
-    folder = re.search(r"/(train|val)/(indoors|outdoor)/", files.home.as_posix().lower())
+    folder = re.search(r"/(train|val)/(indoors|outdoor)/", files.folder.as_posix().lower())
     split = {"train": "train", "val": "test"}[folder[1]] if folder else None
-    return Where(f"diode/scene_{scene}", f"diode/scene_{scene}/scan_{scan}", split, setting)
+    return RecordingKey(f"diode/scene_{scene}", f"diode/scene_{scene}/scan_{scan}", split, setting)
 
 
 DIODE = Layout(
@@ -29,10 +29,10 @@ DIODE = Layout(
         "depth": rf"{_FRAME}_depth\.npy",
         "mask": rf"{_FRAME}_depth_mask\.npy",
     },
-    where=_where,
-    form=DepthForm(units=1, holes=float("inf")),
+    recording_key=_recording_key,
+    depth_format=DepthFormat(units=1, holes=float("inf")),
     ground_truth="laser",
-    cameras=lambda frames, size: [scaled(_CAMERA, _SIZE, size)] * len(frames),
+    cameras=lambda frames, size: [resize_intrinsics(_CAMERA, _SIZE, size)] * len(frames),
     depth=by_file("depth", read_depth_file),
     farthest=350,
 )

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..depth_forms import DepthForm
-from .layout import Layout, Where, camera_files
+from ..depth_formats import DepthFormat
+from .layout import Layout, RecordingKey, camera_files
 
 _FRAME = r"(?P<frame>[^/]+)"
 
@@ -23,9 +23,9 @@ IBIMS = Layout(
         "mask of opaque pixels": rf"mask_transp/{_FRAME}\.png",
         "camera": rf"calib/{_FRAME}\.txt",
     },
-    where=lambda files: Where(f"ibims/{files.frame}", "ibims", "test"),
-    form=DepthForm(units=65535 / 50),
+    recording_key=lambda files: RecordingKey(f"ibims/{files.frame}", "ibims", "test"),
+    depth_format=DepthFormat(units=65535 / 50),
     ground_truth="laser",
     cameras=camera_files,
-    confirm=_has_masks,
+    is_match=_has_masks,
 )

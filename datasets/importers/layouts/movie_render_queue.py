@@ -14,19 +14,19 @@ from ....core.errors import DepthcueError
 from ....core.geometry import Intrinsics
 from ....core.images import read_rgb, unreadable
 from ..cameras.reprojection import AXES
-from ..depth_forms import DepthForm
+from ..depth_formats import DepthFormat
 from ..sources import Source
-from .layout import Files, Layout, Where
+from .layout import FrameFiles, Layout, RecordingKey
 
 _DEPTH_PASS = re.compile(r"(?:FinalImage)?(?:MovieRenderQueue_)?WorldDepth", re.IGNORECASE)
 _PASS = re.compile(rf"{_DEPTH_PASS.pattern}|FinalImage", re.IGNORECASE)
 _NAME = r"(?P<camera>[^/]*?)\.?(?P<frame>-?\d+)\."
 _CENTIMETRES = 100  # in a metre
-_LARGEST_HALF = 65504
+_FLOAT16_MAX = 65504
 
 
 @contextmanager
-def _opened(path: Path, header_only: bool = False) -> Iterator[Any]:
+def _open_exr(path: Path, header_only: bool = False) -> Iterator[Any]:
     import OpenEXR
 
     try:
@@ -37,15 +37,15 @@ def _opened(path: Path, header_only: bool = False) -> Iterator[Any]:
 
 
 def _header(path: Path) -> dict[str, Any]:
-    """Its attributes, and as "layers" the names that stand before `.R`."""
-    with _opened(path, header_only=True) as file:
+    """Return the file's attributes, with the names of its layers under "layers"."""
+    with _open_exr(path, header_only=True) as file:
         names = [each.name for part in file.parts for each in part.header["channels"]]
         layers = [name[:-1].rstrip(".") for name in names if name.split(".")[-1] == "R"]
         return dict(file.header()) | {"layers": layers}
 
 
 def _read_layer(path: Path, layer: str, channels: str) -> Array:
-    with _opened(path) as file:
+    with _open_exr(path) as file:
         found = {k: v.pixels for part in file.parts for k, v in part.channels.items()}
     names = [f"{layer}.{each}".lstrip(".") for each in channels]
     if missing := [name for name in names if name not in found]:
@@ -57,7 +57,7 @@ def _read_layer(path: Path, layer: str, channels: str) -> Array:
 
 def _read_depth(path: Path, layer: str) -> Array:
     depth = _read_layer(path, layer, "R")[..., 0]
-    is_beyond = (depth >= _LARGEST_HALF) & (depth.dtype == np.float16)
+    is_beyond = (depth >= _FLOAT16_MAX) & (depth.dtype == np.float16)
     return np.where(is_beyond, np.inf, depth).astype(np.float32)
 
 
@@ -68,12 +68,12 @@ def _read_colour(path: Path, layer: str) -> Rgb:
 
 
 def _without_pass(name: str) -> str:
-    """What is left names the sequence or the camera."""
+    """Remove the render pass from a name, which leaves the sequence's or camera's name."""
     return ".".join(filter(None, (each.strip("_") for each in _PASS.sub("", name).split("."))))
 
 
-def _regroup(files: list[Files]) -> list[Files]:
-    """A pass is a file of its own or a layer, and each camera has layers of its own.
+def _regroup(files: list[FrameFiles]) -> list[FrameFiles]:
+    """Pair images with depth. A pass may be a file or a layer, and each camera has its own.
 
     In the result, a role such as "depth:LAYER" names the layer that holds the depth.
     """
@@ -82,23 +82,25 @@ def _regroup(files: list[Files]) -> list[Files]:
     for each in files:
         title = _without_pass(each.camera)
         if path := each.paths.get("depth"):
-            if (each.home, each.camera) not in layers_of:
-                layers_of[each.home, each.camera] = _layers(path)
-            for camera, roles in layers_of[each.home, each.camera].items():
-                paths = found[each.home, f"{title}/{camera}", each.frame]
+            if (each.folder, each.camera) not in layers_of:
+                layers_of[each.folder, each.camera] = _layers(path)
+            for camera, roles in layers_of[each.folder, each.camera].items():
+                paths = found[each.folder, f"{title}/{camera}", each.frame]
                 for role, layer in roles.items():
                     if role not in paths:
                         paths |= {role: path, f"{role}:{layer}": path}
-        if picture := each.paths.get("image"):  # as Unreal tone-mapped it
-            found[each.home, f"{title}/", each.frame]["image"] = picture
+        if image := each.paths.get("image"):  # prefer Unreal's tone mapping
+            found[each.folder, f"{title}/", each.frame]["image"] = image
     measured = {key[:2] for key, paths in found.items() if "depth" in paths}  # not other passes
     return [
-        Files(*key, paths) for key, paths in found.items() if key[:2] in measured or not measured
+        FrameFiles(*key, paths)
+        for key, paths in found.items()
+        if key[:2] in measured or not measured
     ]
 
 
 def _layers(path: Path) -> dict[str, dict[str, str]]:
-    """By camera, the layers of its image and its depth."""
+    """Return the layers that hold each camera's image and depth."""
     layers = _header(path)["layers"]
     if _DEPTH_PASS.search(path.name):
         return {"": {"depth": layers[0]}} if layers else {}
@@ -106,14 +108,14 @@ def _layers(path: Path) -> dict[str, dict[str, str]]:
     colours = {_without_pass(each): each for each in layers if not _DEPTH_PASS.search(each)}
     if not cameras:
         return {"": {"image": colours[""]}} if "" in colours else {}
-    # The first camera's colour has no name.
+    # The first camera's colour layer has no name.
     nameless = [camera for camera in cameras if camera not in colours]
     if len(nameless) == 1 and "" in colours:
         colours[nameless[0]] = colours[""]
     return {k: v | ({"image": colours[k]} if k in colours else {}) for k, v in cameras.items()}
 
 
-def _source(files: Files, role: str) -> Source:
+def _source(files: FrameFiles, role: str) -> Source:
     path = files.paths[role]
     if path.suffix.lower() != ".exr":
         return Source.file(path, read_rgb)
@@ -121,13 +123,13 @@ def _source(files: Files, role: str) -> Source:
     return Source.file(path, _read_depth if role == "depth" else _read_colour, layer)
 
 
-def _size(files: Files) -> Size:
+def _size(files: FrameFiles) -> Size:
     height, width, _ = _source(files, "image").read().shape
     return height, width
 
 
-def _attributes(files: Files, names: list[str]) -> list[float] | None:
-    """Of its camera, if the header has them all. Where they stand depends on the version."""
+def _attributes(files: FrameFiles, names: list[str]) -> list[float] | None:
+    """Read these camera attributes, or return None. Their keys depend on Unreal's version."""
     header = _header(files.paths["depth"]) if "depth" in files.paths else {}
     camera = files.camera.partition("/")[2]
     for start in [camera, f"camera/{camera}"] if camera else ["camera", "layerData/rgba"]:
@@ -138,12 +140,12 @@ def _attributes(files: Files, names: list[str]) -> list[float] | None:
     return None
 
 
-def _cameras(frames: list[Files], size: Size) -> list[Intrinsics | None]:
+def _cameras(frames: list[FrameFiles], size: Size) -> list[Intrinsics | None]:
     angles = (_attributes(each, ["fov"]) for each in frames)
     return [Intrinsics.from_fov(size, e[0]) if e and 0 < e[0] < 180 else None for e in angles]
 
 
-def _pose(files: Files) -> Pose | None:
+def _pose(files: FrameFiles) -> Pose | None:
     """Our world is Unreal's with Y reversed, as for a capture."""
     from scipy.spatial.transform import Rotation
 
@@ -157,9 +159,11 @@ def _pose(files: Files) -> Pose | None:
     return pose @ AXES["x forward and z up"]
 
 
-def _where(files: Files) -> Where:
-    """The sequences that are rendered into one folder most likely show one level."""
-    return Where(f"{files.title}#", "/".join(filter(None, [files.title, *files.camera.split("/")])))
+def _recording_key(files: FrameFiles) -> RecordingKey:
+    """Treat all sequences in one folder as one scene, since they likely show the same level."""
+    return RecordingKey(
+        f"{files.title}#", "/".join(filter(None, [files.title, *files.camera.split("/")]))
+    )
 
 
 def _has_depth_pass(path: Path) -> bool:
@@ -172,8 +176,8 @@ MOVIE_RENDER_QUEUE = Layout(
     title="Movie Render Queue",
     example="Shot.0001.exr with the layer FinalImageMovieRenderQueue_WorldDepth",
     patterns={"image": rf"{_NAME}(?:jpe?g|png|bmp)", "depth": rf"{_NAME}exr"},
-    where=_where,
-    form=DepthForm(units=_CENTIMETRES, sky=10_000 * _CENTIMETRES),
+    recording_key=_recording_key,
+    depth_format=DepthFormat(units=_CENTIMETRES, sky=10_000 * _CENTIMETRES),
     ground_truth="rendered",
     cameras=_cameras,
     poses=lambda frames: [*map(_pose, frames)],
@@ -181,5 +185,5 @@ MOVIE_RENDER_QUEUE = Layout(
     image=lambda files: _source(files, "image"),
     size=_size,
     regroup=_regroup,
-    confirm=_has_depth_pass,
+    is_match=_has_depth_pass,
 )

@@ -8,41 +8,41 @@ from ....core.arrays import Pose, Size
 from ....core.depth_files import read_depth_file
 from ....core.geometry import Intrinsics
 from ....core.video import Video
-from ..cameras.lenses import Lens
-from ..cameras.text import quaternion_poses, read_camera, read_numbers
-from ..depth_forms import DepthForm
+from ..cameras.intrinsics import CameraSpec
+from ..cameras.parsing import quaternion_poses, read_camera, read_numbers
+from ..depth_formats import DepthFormat
 from ..sources import Source
-from .layout import Files, Layout, by_file, own_recording
+from .layout import FrameFiles, Layout, by_file, recording_per_folder
 
-_CAMERA_SIZE = 1440, 1920  # that its matrix is for
+_CAMERA_SIZE = 1440, 1920  # the image size that camera_matrix.csv is for
 
 
-def _regroup(files: list[Files]) -> list[Files]:
-    """A depth map has the number of its frame in the video."""
-    videos = {each.home: Video(each.paths["image"]) for each in files if not each.frame}
+def _regroup(files: list[FrameFiles]) -> list[FrameFiles]:
+    """Attach the video to each depth map, which is named by its frame's number in it."""
+    videos = {each.folder: Video(each.paths["image"]) for each in files if not each.frame}
     return [
-        replace(each, video=videos.get(each.home))
+        replace(each, video=videos.get(each.folder))
         for each in files
-        if each.frame and (each.home not in videos or int(each.frame) < len(videos[each.home]))
+        if each.frame and (each.folder not in videos or int(each.frame) < len(videos[each.folder]))
     ]
 
 
-def _image(files: Files) -> Source:
+def _image(files: FrameFiles) -> Source:
     return Source.frame(files.video or Video(files.paths["image"]), int(files.frame))
 
 
-def _size(files: Files) -> Size:
+def _size(files: FrameFiles) -> Size:
     height, width, _ = _image(files).read().shape
     return height, width
 
 
-def _cameras(frames: list[Files], size: Size) -> list[Intrinsics | None]:
+def _cameras(frames: list[FrameFiles], size: Size) -> list[Intrinsics | None]:
     file = frames[0].paths.get("camera")
-    lens = file and Lens(read_camera(file), file)
-    return [lens.for_image(size, _CAMERA_SIZE) if lens else None] * len(frames)
+    spec = file and CameraSpec(read_camera(file), file)
+    return [spec.for_image(size, _CAMERA_SIZE) if spec else None] * len(frames)
 
 
-def _poses(frames: list[Files]) -> list[Pose | None]:
+def _poses(frames: list[FrameFiles]) -> list[Pose | None]:
     """Each line has a time, a frame, a position and a quaternion. Later versions add more."""
     file = frames[0].paths.get("poses")
     lines = read_numbers(file, "Use the file as the app wrote it.") if file else []
@@ -62,8 +62,8 @@ STRAY_SCANNER = Layout(
         "camera": r"camera_matrix\.csv",
         "poses": r"odometry\.csv",
     },
-    where=own_recording,
-    form=DepthForm(units=1000, holes=65535),
+    recording_key=recording_per_folder,
+    depth_format=DepthFormat(units=1000, holes=65535),
     ground_truth="phone-lidar",
     cameras=_cameras,
     poses=_poses,
@@ -71,7 +71,7 @@ STRAY_SCANNER = Layout(
     image=_image,
     size=_size,
     regroup=_regroup,
-    confirm=lambda depth: all(
+    is_match=lambda depth: all(
         (depth.parents[1] / name).is_file() for name in ("rgb.mp4", "camera_matrix.csv")
     ),
 )

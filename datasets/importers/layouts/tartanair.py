@@ -8,22 +8,22 @@ from ....core.depth_files import read_depth_file
 from ....core.errors import DepthcueError
 from ....core.geometry import Intrinsics
 from ....core.images import read_unchanged
+from ..cameras.parsing import read_poses
 from ..cameras.reprojection import AXES
-from ..cameras.text import read_poses
-from ..depth_forms import DepthForm
-from .layout import Files, Layout, Where, by_file
+from ..depth_formats import DepthFormat
+from .layout import FrameFiles, Layout, RecordingKey, by_file
 
 _CAMERA = r"(?P<camera>left|right|[lr]cam_(?:front|back|left|right|top|bottom))"
 _DIFFICULTY = re.compile(r"easy|hard|data_\w+", re.IGNORECASE)
 
 
-def _where(files: Files) -> Where:
+def _recording_key(files: FrameFiles) -> RecordingKey:
     """An environment is a scene, since all its trajectories pass through the same places."""
-    trajectory, above = files.home, files.home.parent
+    trajectory, above = files.folder, files.folder.parent
     if _DIFFICULTY.fullmatch(above.name):
         path = f"{above.parent.name}/{above.name}/{trajectory.name}"
-        return Where(f"tartanair/{above.parent.name}", f"{path}/{files.camera}")
-    return Where(f"{above.name}#", f"{above.name}/{trajectory.name}/{files.camera}")
+        return RecordingKey(f"tartanair/{above.parent.name}", f"{path}/{files.camera}")
+    return RecordingKey(f"{above.name}#", f"{above.name}/{trajectory.name}/{files.camera}")
 
 
 def _read_depth(path: Path) -> Array:
@@ -38,14 +38,14 @@ def _read_depth(path: Path) -> Array:
     return pixels.view("<f4")[..., 0]
 
 
-def _cameras(frames: list[Files], size: Size) -> list[Intrinsics]:
-    """Both versions see 90 degrees across, and state the centre as half the size."""
+def _cameras(frames: list[FrameFiles], size: Size) -> list[Intrinsics]:
+    """Both versions have a 90-degree field of view, and put the centre at half the size."""
     height, width = size
     return [Intrinsics(width / 2, width / 2, width / 2, height / 2)] * len(frames)
 
 
-def _poses(frames: list[Files]) -> list[Pose | None]:
-    """A frame's number is its line."""
+def _poses(frames: list[FrameFiles]) -> list[Pose | None]:
+    """A frame's number is its line in the pose file."""
     file = frames[0].paths.get("poses")
     lines = dict(enumerate(read_poses(file).poses)) if file else {}
     poses = (lines.get(int(each.frame)) for each in frames)
@@ -61,8 +61,8 @@ TARTANAIR = Layout(
         "depth": rf"depth_{_CAMERA}/(?P<frame>\d+)_(?P=camera)_depth\.(?:npy|png)",
         "poses": rf"pose_{_CAMERA}\.txt",
     },
-    where=_where,
-    form=DepthForm(units=1, sky=1000),  # its sky is a dome some kilometres away
+    recording_key=_recording_key,
+    depth_format=DepthFormat(units=1, sky=1000),  # its sky is a dome some kilometres away
     ground_truth="rendered",
     cameras=_cameras,
     poses=_poses,

@@ -1,4 +1,4 @@
-"""Sending a folder in a known layout to the importer that reads it rightly."""
+"""Recognising a known layout in a folder, and passing it to that layout's importer."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,30 +8,33 @@ from ....core.progress import Status
 from ...store import Location
 from ..benchmarks import vkitti
 from ..benchmarks.middlebury import DISPARITY_FILES, import_middlebury
-from ..copying import ImportOptions, ImportSummary
 from ..layouts import LAYOUTS
 from ..layouts.importing import import_frames
-from ..units import FolderSettings
+from ..pipeline import ImportOptions, ImportSummary
+from ..settings import FolderSettings
 from .exported import find_export, import_export
 from .names import DEPTH_WORDS, parts_under, split_words
 from .pairing import SUFFIXES
 
 
-def import_known(
+def import_known_layout(
     root: Path,
     files: Sequence[Path],
     dataset: Location,
     settings: FolderSettings,
     options: ImportOptions,
 ) -> ImportSummary | None:
-    """None if the layout is not known, or if the settings say how to read it instead."""
+    """Import the folder if its layout is known.
 
-    def announce(title: str, homes: Iterable[Path]) -> None:
-        _refuse_others(title, set(homes), files, root)
-        ignored = " It states its own unit, so --depth-scale is not used." * bool(
+    Returns None if it is not, or if the settings say how to read the files instead.
+    """
+
+    def announce(title: str, roots: Iterable[Path]) -> None:
+        _refuse_other_depth(title, set(roots), files, root)
+        ignored = " The layout has its own depth unit, so --depth-scale is ignored." * bool(
             settings.depth_scale
         )
-        options.report(Status(f"This is the layout of {title}, and is read as such.{ignored}"))
+        options.report(Status(f"Recognised the layout of {title}.{ignored}"))
 
     if manifest := find_export(root, settings):
         announce("`dataset export`", [manifest.parent])
@@ -40,27 +43,27 @@ def import_known(
         return None
     for layout in LAYOUTS.values():
         frames = layout.frames(files) if (folders := layout.folders_in(files)) else []
-        if homes := {
-            f.home for f in frames if "depth" in f.paths and f.paths["depth"].parent in folders
+        if roots := {
+            f.folder for f in frames if "depth" in f.paths and f.paths["depth"].parent in folders
         }:
-            announce(layout.title, homes)
+            announce(layout.title, roots)
             return import_frames(layout, frames, root, files, dataset, settings, options)
-    if homes := {path.parent for path in files if path.name.lower() in DISPARITY_FILES}:
-        announce("Middlebury", homes)
+    if roots := {path.parent for path in files if path.name.lower() in DISPARITY_FILES}:
+        announce("Middlebury", roots)
         return import_middlebury(root, dataset, options)
-    if homes := {p.parent for p in files if p.stem[:6] == "depth_" and vkitti.is_its_file(p)}:
-        announce("Virtual KITTI 2", homes)
+    if roots := {p.parent for p in files if p.stem[:6] == "depth_" and vkitti.is_vkitti_file(p)}:
+        announce("Virtual KITTI 2", roots)
         return vkitti.import_vkitti2(root, dataset, options=options)
     return None
 
 
-def _refuse_others(title: str, homes: set[Path], files: Sequence[Path], root: Path) -> None:
-    """Its importer would pass over any other recording in silence."""
+def _refuse_other_depth(title: str, roots: set[Path], files: Sequence[Path], root: Path) -> None:
+    """Refuse depth outside the layout's folders, which its importer would silently skip."""
     folders = {path.parent for path in files}
-    elsewhere = {each for each in folders if homes.isdisjoint([each, *each.parents])}
+    elsewhere = {each for each in folders if roots.isdisjoint([each, *each.parents])}
     for path in (p for p in files if p.parent in elsewhere and p.suffix.lower() in SUFFIXES):
         if DEPTH_WORDS.intersection(split_words(" ".join(parts_under(path, root)))):
             raise DepthcueError(
-                f"{root} holds the layout of {title} in {min(homes)}, and other depth: {path}.",
-                "Import each recording's folder by itself. They can go into the same data set.",
+                f"{root} holds the layout of {title} in {min(roots)}, and other depth: {path}.",
+                "Import each recording's folder separately. They can go into the same data set.",
             )

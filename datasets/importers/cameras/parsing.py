@@ -1,4 +1,4 @@
-"""Camera matrices and poses, in plain text or as NumPy arrays."""
+"""Parsing camera matrices and poses from text files and NumPy arrays."""
 
 import re
 from collections.abc import Sequence
@@ -26,46 +26,54 @@ _MATRIX = re.compile(
     re.IGNORECASE,
 )
 _FILE_NAME = re.compile(r"^\S{0,200}?(\d+(?:\.\d+)?)\.(?:png|jpe?g)\b", re.IGNORECASE)
-_LARGEST_CAMERA_FILE = 1_000_000
-_CAMERA_FORM = "Write the 3 x 3 camera matrix or FX FY CX CY in it, or give --intrinsics."
-_POSE_FORM = "Write a 4 x 4 matrix or X Y Z QX QY QZ QW for each frame, or give --no-poses."
-_LABELS = {7: 0, 8: 1, 9: 2, 12: 0, 13: 1, 16: 0, 17: 1}  # columns before the pose, by their total
+_MAX_CAMERA_FILE_BYTES = 1_000_000
+_CAMERA_FORMAT_HELP = (
+    "Write the 3 x 3 camera matrix or FX FY CX CY into the file, or pass --intrinsics."
+)
+_POSE_FORMAT_HELP = "Write a 4 x 4 matrix or X Y Z QX QY QZ QW for each frame, or pass --no-poses."
+# How many columns come before the pose, by the total number of columns.
+_LABELS = {7: 0, 8: 1, 9: 2, 12: 0, 13: 1, 16: 0, 17: 1}
 
 
 @dataclass(frozen=True)
 class PoseTable:
+    """The 4 x 4 poses of a file, in the file's own convention."""
+
     poses: list[Pose | None]  # None where tracking was lost
-    labels: list[float] | None  # the time or the frame number before each
+    labels: list[float] | None  # the time or frame number of each, if the file has them
     has_quaternions: bool
 
 
-def read_numbers(path: Path, form: str) -> list[list[float]]:
-    """The rows of a table of numbers, whatever separates them. `form` says what to write."""
+def read_numbers(path: Path, format_help: str, text: str | None = None) -> list[list[float]]:
+    """Read a table of numbers with any separator. `format_help` is the advice in errors.
+
+    Pass the file's `text` if it has been read already.
+    """
     if path.suffix.lower() == ".npy":
         table = np.atleast_2d(read_npy(path))
         if table.dtype.kind not in "uif" or not table.size:
-            raise DepthcueError(f"{path} holds no numbers.", form)
+            raise DepthcueError(f"{path} holds no numbers.", format_help)
         return [*table.reshape(len(table), -1).astype(float).tolist()]
 
     def parse(line: str) -> list[float] | None:
         numbers = [*map(_number, _cells(line))]
         if None not in numbers:
             return [each for each in numbers if each is not None] or None
-        if numbers.count(None) < len(numbers) / 2:  # it is no title, and must not pass for one
-            raise DepthcueError(f"This line of {path} cannot be read: {line[:100]!r}.", form)
+        if numbers.count(None) < len(numbers) / 2:  # mostly numbers, so not a title
+            raise DepthcueError(f"This line of {path} cannot be read: {line[:100]!r}.", format_help)
         return None
 
-    return read_entries(path, parse, form)
+    return read_entries(path, parse, format_help, text)
 
 
 def read_camera(path: Path) -> Intrinsics:
-    """From a matrix or four numbers, alone or after their names, as in JSON and YAML too."""
+    """Read intrinsics from a matrix or four numbers, in text, CSV, JSON, YAML or npy."""
     is_array = path.suffix.lower() == ".npy"
-    return parse_camera("" if is_array else read_text(path, _LARGEST_CAMERA_FILE), path)
+    return parse_camera("" if is_array else read_text(path, _MAX_CAMERA_FILE_BYTES), path)
 
 
 def parse_camera(text: str, path: Path) -> Intrinsics:
-    """`text` is the part of the file that names the camera. Without one, all its numbers count."""
+    """Find the intrinsics in `text`, which was read from `path`. It is empty for an npy file."""
     named = [
         set(re.findall(rf"\b{name}[\"']?[ \t]*[:=,; \t][ \t\"]*({NUMBER})(?!,?\d)", text, re.I))
         for name in _NAMES
@@ -78,18 +86,21 @@ def parse_camera(text: str, path: Path) -> Intrinsics:
         listed = matrices.pop()
         numbers = [*map(float, re.findall(NUMBER, listed[max(listed.find("["), 0) :], re.I))]
     else:
-        numbers = [number for row in read_numbers(path, _CAMERA_FORM) for number in row]
+        numbers = [
+            number for row in read_numbers(path, _CAMERA_FORMAT_HELP, text) for number in row
+        ]
     if path.suffix.lower() == ".pincam":  # ARKit's begin with the size
         numbers = numbers[2:]
-    if (camera := camera_from(numbers)) is None:
+    if (camera := intrinsics_from_numbers(numbers)) is None:
         raise DepthcueError(
-            f"The {len(numbers)} numbers of {path} do not describe a camera.", _CAMERA_FORM
+            f"The {len(numbers)} numbers in {path} are not a valid camera matrix or FX FY CX CY.",
+            _CAMERA_FORMAT_HELP,
         )
     return camera
 
 
-def camera_from(numbers: Sequence[float]) -> Intrinsics | None:
-    """From FX FY CX CY, or a matrix of 3 x 3, 3 x 4 or 4 x 4."""
+def intrinsics_from_numbers(numbers: Sequence[float]) -> Intrinsics | None:
+    """Interpret FX FY CX CY, or a flat 3 x 3, 3 x 4 or 4 x 4 matrix. None if it is invalid."""
     if len(numbers) in (9, 12, 16):
         matrix = np.reshape(numbers, (-1, 3 if len(numbers) == 9 else 4))[:3, :3]
         matrix = matrix.T if matrix[2, 0] else matrix  # Open3D and ARKit list it by columns
@@ -99,12 +110,12 @@ def camera_from(numbers: Sequence[float]) -> Intrinsics | None:
     if len(numbers) != 4 or not np.isfinite(numbers).all():
         return None
     fx, fy, cx, cy = numbers
-    # ICL-NUIM's fy is negative, as its y points up. Its pictures are upright all the same.
+    # ICL-NUIM's fy is negative because its y axis points up, but its images are upright.
     return Intrinsics(fx, abs(fy), cx, cy) if min(fx, abs(fy)) > 1 else None
 
 
-def scaled(camera: Intrinsics, old: Size, new: Size) -> Intrinsics:
-    """The camera of the same view at another size."""
+def resize_intrinsics(camera: Intrinsics, old: Size, new: Size) -> Intrinsics:
+    """Adjust intrinsics for resizing an image from the `old` to the `new` (height, width)."""
     if old == new:
         return camera
     down, across = new[0] / old[0], new[1] / old[1]
@@ -113,30 +124,33 @@ def scaled(camera: Intrinsics, old: Size, new: Size) -> Intrinsics:
 
 
 def read_poses(path: Path) -> PoseTable:
-    """Matrices, a line or a block of lines each; or positions with xyzw quaternions."""
+    """Read 3 x 4 or 4 x 4 matrices, on one line or several, or positions with xyzw quaternions."""
     text = "" if path.suffix.lower() == ".npy" else read_text(path)
     named = (_named_columns(text, (*label, *_POSE_NAMES)) for label in _LABEL_NAMES)
-    rows = next(filter(None, named), None) or read_numbers(path, _POSE_FORM)
+    rows = next(filter(None, named), None) or read_numbers(path, _POSE_FORMAT_HELP, text)
     if any(len(row) == 3 for row in rows):  # Open3D's logs have a line of counters before each
         rows = [row for row in rows if len(row) != 3]
     if len({len(row) for row in rows}) != 1:
-        raise DepthcueError(f"The lines of {path} differ in length.", _POSE_FORM)
+        raise DepthcueError(f"The lines of {path} differ in length.", _POSE_FORMAT_HELP)
     table = np.array(rows)
     if table.shape[1] == 4:
         is_square = len(table) % 4 == 0 and np.isin(table[3::4, 3], [1, np.inf, -np.inf]).any()
         width = 16 if is_square else 12
         table = table.reshape(-1, width) if table.size % width == 0 else table
     if (skipped := _LABELS.get(table.shape[1])) is None:
-        raise DepthcueError(f"{path} has {table.shape[1]} numbers a line.", _POSE_FORM)
+        raise DepthcueError(
+            f"{path} has {table.shape[1]} numbers per line, which is not a known pose format.",
+            _POSE_FORMAT_HELP,
+        )
     labels = table[:, skipped - 1].tolist() if skipped else None
     numbers = table[:, skipped:]
     if numbers.shape[1] == 7:
         return PoseTable(quaternion_poses(numbers), labels, has_quaternions=True)
-    return PoseTable([rigid(each.reshape(-1, 4)) for each in numbers], labels, False)
+    return PoseTable([pose_from_matrix(each.reshape(-1, 4)) for each in numbers], labels, False)
 
 
 def quaternion_poses(rows: Array) -> list[Pose | None]:
-    """Each row is a position and an xyzw quaternion."""
+    """Convert N x 7 rows (position, xyzw quaternion) to 4 x 4 poses, or None where invalid."""
     from scipy.spatial.transform import Rotation
 
     with np.errstate(all="ignore"):
@@ -148,8 +162,8 @@ def quaternion_poses(rows: Array) -> list[Pose | None]:
     return [pose if is_pose[k] else None for k, pose in enumerate(poses)]
 
 
-def rigid(matrix: Array) -> Pose | None:
-    """A matrix of 3 x 4 or 4 x 4 as a pose, if it is a rotation and a shift."""
+def pose_from_matrix(matrix: Array) -> Pose | None:
+    """Return a 3 x 4 or 4 x 4 matrix as a 4 x 4 pose, or None if it is not a rigid transform."""
     if matrix.shape not in ((3, 4), (4, 4)) or not (np.abs(matrix) < 1e12).all():
         return None
     if len(matrix) == 4 and matrix[3, :3].any():
@@ -160,7 +174,7 @@ def rigid(matrix: Array) -> Pose | None:
 
 
 def _named_columns(text: str, names: Sequence[str]) -> list[list[float]] | None:
-    """In the order of `names`, which are patterns, if a header has them all above numbers."""
+    """Read the columns that match the patterns in `names`, if a header line has them all."""
     lines = text.splitlines()
     for start, line in enumerate(lines[:_HEADER_LINES], start=1):
         header = _cells(line.lower().lstrip("# "))
