@@ -35,7 +35,7 @@ def test_the_fit_reads_training_frames_only(streets, tiny_backbone, trained):
         for shard in streets.glob(f"sequences/{sequence.info.name}/rgb/c.*"):
             shard.unlink()
     statuses = []
-    with pytest.raises(DepthcueError, match="vanished"):
+    with pytest.raises(DepthcueError, match="its file is missing"):
         extract_cues(streets, [RelativeSize(tiny_backbone)], Cluster(workers=1), statuses.append)
     assert statuses[-1].text == "Extracting R"
     assert load_cue("R", trained.dataset).scenes == dataset.frames("train").scenes

@@ -243,7 +243,7 @@ def test_a_vanished_shard_is_found_before_the_first_step(trained, streets, tmp_p
         f"sequences/{open_dataset(streets).frames('val').sequences[0].info.name}/depth/c.1.*"
     )
     shard.unlink()
-    with pytest.raises(DepthcueError, match="vanished"):
+    with pytest.raises(DepthcueError, match="its file is missing"):
         train(streets, tmp_path / "run", trained.recipe)
     assert not (tmp_path / "run").exists()
 
