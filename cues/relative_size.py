@@ -1,5 +1,6 @@
 """Cue R: features that are alike on like things, so that a network can compare their sizes."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 
 _FIT_FRAMES = 64
 _LEVELS_PER_DEVIATION = 25.6  # a byte spans five standard deviations to either side
+_MOST_KEPT_BYTES = 2**28  # of features, during a fit
+
+# What the last fit found for its own frames, by cue and picture, so that they are not run twice.
+_from_last_fit: dict[tuple[str, Size, bytes], CueArrays] = {}
 
 
 @dataclass(frozen=True)
@@ -94,8 +99,12 @@ class RelativeSize(Cue):
         sample = frames.evenly_spaced(_FIT_FRAMES)
         patches = self.patches_for(sample)
         count, total, products = 0, np.zeros(1), np.zeros(1)
+        kept: list[tuple[Rgb, Tensor]] = []
         for done, frame in enumerate(sample, 1):
-            (grid,) = self._codes([frame.rgb], self._grid(frame.sequence.info.size, patches), head)
+            rgb = frame.rgb
+            (grid,) = self._codes([rgb], self._grid(frame.sequence.info.size, patches), head)
+            if done * (grid.nbytes + rgb.nbytes) <= _MOST_KEPT_BYTES:
+                kept.append((rgb, grid))
             features = grid.flatten(0, 1).cpu().double()
             count += len(features)
             total = total + features.sum(0).numpy()
@@ -113,7 +122,10 @@ class RelativeSize(Cue):
             frozenset(frames.scenes),
             UsedFrames.from_frames(Frames.from_frames([*sample, *head_frames])).pictures,
         )
-        return replace(self, fit=Fit(arrays | head, seen, backbone.weights))
+        fitted = replace(self, fit=Fit(arrays | head, seen, backbone.weights))
+        _from_last_fit.clear()
+        _from_last_fit.update({fitted._key(rgb): fitted._projected(grid) for rgb, grid in kept})
+        return fitted
 
     def patches_for(self, frames: Sequence[Frame]) -> int:
         """Enlarging small frames would cost time and show nothing new."""
@@ -129,10 +141,20 @@ class RelativeSize(Cue):
     def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
         learned = self._learned
         head = {name: each for name, each in learned.items() if name.endswith(("weight", "bias"))}
-        mean, projection = (self.load_backbone().tensor(learned[k]) for k in ("mean", "projection"))
-        codes = self._codes([each.rgb for each in subjects], self._grid(subjects[0].size), head)
-        levels = ((code - mean) @ projection * _LEVELS_PER_DEVIATION + 128 for code in codes)
-        return [{"features": each.round().clamp(0, 255).byte().cpu().numpy()} for each in levels]
+        images = [each.rgb for each in subjects]
+        known = [_from_last_fit.pop(self._key(rgb), None) for rgb in images]
+        others = [rgb for rgb, arrays in zip(images, known, strict=True) if arrays is None]
+        codes = self._codes(others, self._grid(subjects[0].size), head)
+        return [arrays or self._projected(next(codes)) for arrays in known]
+
+    def _key(self, rgb: Rgb) -> tuple[str, Size, bytes]:
+        return self.identity, rgb.shape[:2], hashlib.sha256(rgb.tobytes()).digest()
+
+    def _projected(self, code: Tensor) -> CueArrays:
+        backbone = self.load_backbone()
+        mean, projection = (backbone.tensor(self._learned[k]) for k in ("mean", "projection"))
+        levels = (code - mean) @ projection * _LEVELS_PER_DEVIATION + 128
+        return {"features": levels.round().clamp(0, 255).byte().cpu().numpy()}
 
     def decode(self, stored: CueArrays, size: Size) -> Array:
         return (stored["features"].astype(np.float32) - 128) / _LEVELS_PER_DEVIATION

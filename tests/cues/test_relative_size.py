@@ -9,6 +9,7 @@ from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
 from depthcue.core.progress import silent
 from depthcue.cues import extract_cues, load_cue
+from depthcue.cues.base import CueInput
 from depthcue.cues.relative_size import RelativeSize, patch_grid
 from depthcue.datasets import Frames, open_dataset
 
@@ -27,6 +28,16 @@ def test_channels_are_uncorrelated_with_unit_variance(streets, tiny_backbone):
     patches = patches[:, np.abs(patches).max(axis=0) < 4.9]  # those that a byte did not clip
     assert patches.shape[1] > 4 and np.allclose(patches.mean(axis=0), 0, atol=0.01)
     assert np.allclose(np.cov(patches.T), np.eye(patches.shape[1]), atol=0.02)
+
+
+def test_the_frames_of_a_fit_are_not_run_again(streets, tiny_backbone):
+    frames, passes = open_dataset(streets).frames("val"), []
+    cue = RelativeSize(tiny_backbone).fitted_on(frames, silent)
+    subjects = [CueInput(rgb) for rgb in (frames[0].rgb, frames[0].rgb[::-1], frames[1].rgb)]
+    with cue.load_backbone().network.register_forward_hook(lambda *_: passes.append(1)):
+        first = cue.encode_many(subjects)
+    assert len(passes) == 1
+    np.testing.assert_equal(first, cue.encode_many(subjects))
 
 
 def test_the_fit_reads_training_frames_only(streets, tiny_backbone, trained):
