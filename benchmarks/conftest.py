@@ -112,10 +112,11 @@ def thesis_schedule(benchmark, mask_rcnn):
 
     @torch.inference_mode()
     def schedule(frames):
+        now = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
         for run, count in passes.items():
-            start = time.perf_counter()
+            start = now()
             run()
-            clock.now += (time.perf_counter() - start) * count * frames
+            clock.now += (now() - start) * count * frames
 
     benchmark._timer = lambda: clock.now
     return lambda frames: benchmark.pedantic(schedule, (frames,), rounds=2, warmup_rounds=1)

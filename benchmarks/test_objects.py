@@ -4,8 +4,10 @@ Random weights take as long as trained ones. The settings were chosen on other f
 """
 
 import json
+import os
 import subprocess
 import sys
+import time
 from itertools import cycle
 
 import numpy as np
@@ -14,22 +16,27 @@ import torch
 import transformers
 from torchvision.ops import box_iou
 
+from depthcue.core.images import read_rgb
 from depthcue.cues import load_cue
 from depthcue.cues.base import encode_cues
 from depthcue.datasets import open_dataset
 from depthcue.workflows.describe import describe_dataset
 
 DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
-ONE_PASS = "F and O, two threads (peer: one Mask R-CNN pass)"
-END_TO_END = "`cues extract --cues RFO`, {} frames (peer: the thesis's network passes)"
+ONE_PASS = "F and O, one thread (peer: one Mask R-CNN pass)"
+HELD_OUT = {"streets": "kitti_object/training/image_2/*", "rooms": "nyu/densedepth/*/*_colors.png"}
+SAME_OBJECT = 0.5  # the least IoU of two boxes
+END_TO_END = "`cues extract --cues RFO`, {} frames, one thread (peer: the thesis's network passes)"
 
 
-def test_peer_one_pass(benchmark, mask_rcnn):
+@pytest.mark.benchmark(timer=time.process_time)
+def test_peer_one_pass(benchmark, one_thread, mask_rcnn):
     benchmark.group = ONE_PASS
     assert len(benchmark.pedantic(mask_rcnn, rounds=3, warmup_rounds=1)[0]["masks"]) == 10
 
 
-def test_familiar_size_and_overlap(benchmark, kitti_frames):
+@pytest.mark.benchmark(timer=time.process_time)
+def test_familiar_size_and_overlap(benchmark, one_thread, kitti_frames):
     benchmark.group = ONE_PASS
     cues, frames = [load_cue("F"), load_cue("O")], cycle(kitti_frames[::2])
 
@@ -41,15 +48,43 @@ def test_familiar_size_and_overlap(benchmark, kitti_frames):
         ]
 
     benchmark.pedantic(compute, rounds=10, warmup_rounds=1)
-    overlaps = list(overlaps_with_untuned(cues[0].source.load(), kitti_frames[::3]))
-    benchmark.extra_info[f"mean IoU with untuned DETR and SAM, {len(overlaps)} masks"] = (
-        f"{np.mean(overlaps):.3f}"
-    )
+
+
+@pytest.mark.benchmark(timer=time.process_time)
+@pytest.mark.parametrize("scenes", HELD_OUT)
+def test_agreement_with_untuned(benchmark, one_thread, sample_data, scenes):
+    """An object is missed if no box of ours overlaps it by half."""
+    benchmark.group = f"Masks of {scenes}, one thread"
+    paths = sorted(sample_data.glob(HELD_OUT[scenes]))
+    frames = [read_rgb(path) for path in paths[:: len(paths) // 12][:12]]
+    segmenter, waiting, ours = load_cue("F").source.load(), iter(frames), []
+
+    def segment():
+        rgb = next(waiting)
+        ((boxes, _),) = segmenter._detect([rgb], rgb.shape[:2])
+        ours.append((boxes, segmenter._masks(rgb, boxes) if len(boxes) else []))
+
+    benchmark.pedantic(segment, rounds=len(frames))
+    overlaps, objects, added = [], 0, 0
+    for (boxes, masks), (their_boxes, their_masks) in zip(ours, untuned(frames), strict=True):
+        box_overlaps = box_iou(their_boxes, boxes)
+        objects += len(their_boxes)
+        added += int((box_overlaps < SAME_OBJECT).all(dim=0).sum())
+        for row, theirs in zip(box_overlaps, their_masks, strict=True):
+            if (row >= SAME_OBJECT).any():
+                mask = masks[row.argmax()]
+                overlaps.append((mask & theirs).sum() / (mask | theirs).sum())
+    benchmark.extra_info |= {
+        "objects of untuned DETR and SAM": objects,
+        "missed": objects - len(overlaps),
+        "added": added,
+        "mean mask IoU of those found": f"{np.mean(overlaps):.3f}",
+    }
 
 
 @torch.inference_mode()
-def overlaps_with_untuned(segmenter, frames):
-    """For each mask of transformers' own pipeline."""
+def untuned(frames):
+    """Each frame's boxes and masks, by transformers' own steps."""
     detect = transformers.pipeline("object-detection", DETECTOR, device="cpu")
     sam, processor = (
         transformers.Sam2Model.from_pretrained(SAM),
@@ -58,12 +93,12 @@ def overlaps_with_untuned(segmenter, frames):
     for rgb in frames:
         found = detect.model(**detect.image_processor(rgb, return_tensors="pt"))
         (seen,) = detect.image_processor.post_process_object_detection(found, 0.7, [rgb.shape[:2]])
-        inputs = processor(rgb, input_boxes=[seen["boxes"].tolist()], return_tensors="pt")
-        logits = sam(**inputs, multimask_output=False).pred_masks
-        untuned = processor.post_process_masks(logits, inputs["original_sizes"])[0][:, 0].numpy()
-        ((boxes, _),) = segmenter._detect([rgb], rgb.shape[:2])
-        ours = segmenter._masks(rgb, boxes)[box_iou(seen["boxes"], boxes).argmax(dim=1)]
-        yield from (ours & untuned).sum((1, 2)) / (ours | untuned).sum((1, 2))
+        masks = []
+        if len(seen["boxes"]):
+            inputs = processor(rgb, input_boxes=[seen["boxes"].tolist()], return_tensors="pt")
+            logits = sam(**inputs, multimask_output=False).pred_masks
+            masks = processor.post_process_masks(logits, inputs["original_sizes"])[0][:, 0].numpy()
+        yield seen["boxes"], masks
 
 
 @pytest.fixture(params=[15, 60])
@@ -72,11 +107,16 @@ def images(request, kitti_pairs, sample_data):
     return {15: list(kitti_pairs), 60: drive}[request.param]
 
 
-def test_peer_schedule(benchmark, thesis_schedule, images):
+def test_peer_schedule(benchmark, one_thread, thesis_schedule, images):
     benchmark.group = END_TO_END.format(len(images))
     thesis_schedule(len(images))
 
 
+def cpu_time_of_children():
+    return os.times().children_user + os.times().children_system
+
+
+@pytest.mark.benchmark(timer=cpu_time_of_children)
 def test_rfo_end_to_end(benchmark, import_frames, images):
     """The whole command: its start, loading the networks, fitting R, reading and writing."""
     benchmark.group = END_TO_END.format(len(images))
@@ -93,7 +133,8 @@ def test_rfo_end_to_end(benchmark, import_frames, images):
         "RFO",
         "--json",
     ]
-    printed = benchmark.pedantic(subprocess.check_output, (command,))
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+    printed = benchmark.pedantic(subprocess.check_output, (command,), {"env": one_thread})
     assert json.loads(printed)["computed"] == len(open_dataset(location).frames()) == len(images)
     stored = sum(cue["megabytes"] for cue in describe_dataset(location)["cues"])
     benchmark.extra_info["KB a frame"] = round(stored * 1000 / len(images))

@@ -16,7 +16,7 @@ from .detector_sam import DetectorWithSam
 
 
 class FastDetrWithSam(DetectorWithSam):
-    """DETR keeps its input's size, since at 80% of it a sixth of the objects go missing."""
+    """DETR keeps its input's size: at 95% of it, an eighth of a street's objects go missing."""
 
     def __init__(
         self, library: Any, detector: str, sam: str, confidence: float, device: torch.device
@@ -74,12 +74,8 @@ def _hiera_block(block: Any, x: Tensor) -> Tensor:
             whole = attention.qkv.bias.to(mixed.dtype).repeat(batch, *padded, 1)
             whole[:, :height, :width] = mixed
             mixed = whole
-        mixed = (
-            mixed.unflatten(2, (-1, window))
-            .unflatten(1, (-1, window))
-            .transpose(2, 3)
-            .flatten(0, 2)
-        )
+        tiles = mixed.unflatten(2, (-1, window)).unflatten(1, (-1, window))
+        mixed = tiles.transpose(2, 3).flatten(0, 2)
     query, key, value = mixed.chunk(3, dim=-1)
     query = do_pool(query, block.query_stride)
     heads = (

@@ -16,6 +16,8 @@ from depthcue.cues.base import CueInput
 from depthcue.cues.catalogue import describe_cue
 from depthcue.cues.relative_size import RelativeSize
 from depthcue.cues.segmenters import load_segmenter
+from depthcue.cues.segmenters.detector_sam import DetectorWithSam
+from depthcue.cues.segmenters.fast import FastDetrWithSam
 from depthcue.datasets import open_dataset
 
 RGB = np.random.default_rng(0).integers(0, 256, (40, 96, 3), np.uint8)
@@ -95,9 +97,10 @@ def test_the_fake_gpu_notices_a_tensor_left_on_the_cpu(fake_gpu, fitted, monkeyp
         fitted.on("cuda").encode(RGB)
 
 
-def test_the_detector_and_sam_on_a_fake_gpu(fake_gpu, detector_and_sam):
+@pytest.mark.parametrize("kind", [DetectorWithSam, FastDetrWithSam])
+def test_the_detector_and_sam_on_a_fake_gpu(fake_gpu, detector_and_sam, kind):
     with fake_gpu():
-        segmenter = load_segmenter(detector_and_sam, None, False, "cuda:1")
+        segmenter = kind(transformers, *detector_and_sam.split("+"), 0.7, torch.device("cuda:1"))
         outputs = []
         segmenter._detector.register_forward_hook(lambda *call: outputs.append(call[-1].logits))
         with pytest.raises(fake.DynamicOutputShapeException):  # choosing boxes needs values

@@ -1,19 +1,21 @@
 import json
 import shutil
 import string
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+import timm
 import torch
 import transformers
 from torchvision.models import detection
 
 from depthcue.core.errors import DepthcueError
 from depthcue.core.images import read_rgb
-from depthcue.cues import configure_cues, load_cue, segmenters
+from depthcue.cues import configure_cues, int8, load_cue, segmenters
 from depthcue.cues.base import CueInput, encode_cues
 from depthcue.cues.segmentation import Segmentation, read_objects
-from depthcue.cues.segmenters import load_segmenter
+from depthcue.cues.segmenters import detector_sam, fast, load_segmenter
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
 from depthcue.evaluation.cue_scores import ordered_pairs
@@ -38,6 +40,31 @@ def test_real_cars_are_found_and_ordered_as_the_lidar_orders_them(sample_data, t
     assert sizes.to_map(stored, frame.depth.shape)[objects.labels == 1][0, 0] == pytest.approx(
         metres, rel=0.3
     )
+
+
+@pytest.mark.parametrize("size", [(64, 96), (256, 224)])
+def test_the_short_way_through_sams_encoder_gives_the_same_maps(size):
+    segmenter = load_segmenter("detr-sam", None, False, "cpu")
+    pixels = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(detector_sam, "mixed_precision", lambda _: nullcontext())
+        patch.setattr(fast, "mixed_precision", lambda _: nullcontext())
+        short = fast.FastDetrWithSam._encode(segmenter, pixels)
+        torch.testing.assert_close(short, segmenter._encode(pixels), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.skipif(not int8.has_int8(torch.device("cpu")), reason="this is no x86 CPU with AVX2")
+@torch.inference_mode()
+def test_8_bit_layers_follow_the_float_ones():
+    torch.manual_seed(0)
+    linear, rows = torch.nn.Linear(32, 16), torch.randn(2, 5, 32) / 4
+    resnet = timm.create_model("resnet50", layers=[2, 1, 1, 1], zero_init_last=False).eval()
+    pixels = torch.randn(1, 3, 40, 96)
+    for ours, exact in (
+        (int8.Int8Linear(linear)(rows), linear(rows)),
+        (int8.Int8ResNet(resnet)(pixels)[0], resnet.forward_features(pixels)),
+    ):
+        assert (ours - exact).norm() < 0.15 * exact.norm()
 
 
 def test_a_picture_of_nothing_has_no_objects():
