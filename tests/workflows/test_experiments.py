@@ -64,7 +64,7 @@ def test_a_paper_preset_pins_the_papers_choices(streets):
         ("inputs = 'Imine.py:Cue'", "no cue 'M'"),
         ("baseline = 'n'", "baseline's inputs, N"),
         ("data = 0", "is not a valid value"),
-        ("set = 3", "will not do"),
+        ("set = 3", "not a valid value"),
         ("seeds = [" + "1," * 3000 + "]", "more than 2000 runs"),
     ],
 )

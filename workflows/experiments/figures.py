@@ -17,7 +17,7 @@ Curve = tuple[Array, Array]  # steps, and a row of values for each seed
 
 
 def figures(results: Results) -> Iterator[tuple[str, bytes]]:
-    """Each with its caption."""
+    """Yield the caption and the SVG file of each figure."""
     frames = {"val": "validation", "test": "test"}[results.snapshot_role]
     gains, errors, losses = {}, {}, {}
     for number, arm in enumerate(results.arms):
@@ -62,7 +62,7 @@ def _smoothed(curve: Curve) -> Curve:
 def _plot(
     curves: Mapping[tuple[int, str], Curve], quantity: str, level: float | None = None
 ) -> bytes:
-    """By each arm's number, which sets its colour, and name. Bands are the range over seeds."""
+    """Draw each arm's mean over seeds, with their range as a band. Its number sets its colour."""
     with rc_context({"text.parse_math": False}):  # names stay text
         figure = Figure((10, 4.2), layout="constrained")
         axes = figure.add_subplot(xlabel="step", ylabel=quantity)

@@ -1,4 +1,4 @@
-"""An experiment as a TOML file, spelled out as runs. docs/experiments.md lists its keys."""
+"""Reading an experiment's TOML file into a grid of runs. docs/experiments.md lists its keys."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ from ...training.recipe import as_overrides
 _PRESETS = Path(__file__).parent / "presets"
 _SCALES = "small", "paper"
 _CUE_SETTINGS = {"segmenter", "confidence", "glove", "text_encoder"}
-MOST_RUNS = 2000
+MAX_RUNS = 2000
 
 type Several[Value] = Annotated[
     list[Value], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)
@@ -31,7 +31,7 @@ type Several[Value] = Annotated[
 
 @dataclass(frozen=True)
 class Arm:
-    """One cell of the grid. It is trained once for each seed."""
+    """One combination of model, inputs and share of the data. It is trained once for each seed."""
 
     model: str
     inputs: str
@@ -56,7 +56,7 @@ class Arm:
 
 @dataclass(frozen=True)
 class _Block:
-    """Its lists multiply."""
+    """One `[[runs]]` table. It gives an arm for every combination of its three lists."""
 
     inputs: Several[str] = field(default_factory=lambda: ["I"])
     model: Several[str] = field(default_factory=lambda: ["pix2pix"])
@@ -79,11 +79,13 @@ class _Block:
 
 @dataclass(frozen=True)
 class Grid:
+    """An experiment: its arms, its seeds, and how its runs are scored and compared."""
+
     title: str
     arms: list[Arm]
     scale: str = "small"
     seeds: Several[Annotated[int, Field(ge=0)]] = field(default_factory=lambda: [0, 1, 2])
-    baseline: str = "I"  # the inputs that the others of its model and data are set against
+    baseline: str = "I"  # arms are compared with the arm of these inputs, at equal model and data
     protocol: str | None = None
     flip: bool = False
     standard: str | None = None  # the published split that it needs
@@ -95,7 +97,7 @@ class Grid:
 
     @property
     def watches_test(self) -> bool:
-        """Whether its snapshots are scored on the test frames, as the best five need."""
+        """Whether snapshots are scored on the test frames, which the score "best-five" needs."""
         return self.watch_test or self.score == "best-five"
 
     def baseline_of(self, arm: Arm) -> Arm | None:
@@ -140,11 +142,10 @@ def load_grid(
     blocks = _take_blocks(data, changes)
     data |= {"seeds": list(range(seeds))} if seeds else {}
     grid = build_settings(Grid, {"title": Path(name).stem, **data, "arms": [], "scale": scale})
-    if (
-        len(grid.seeds) * sum(len(b.model) * len(b.data) * len(b.inputs) for b in blocks)
-        > MOST_RUNS
-    ):
-        raise DepthcueError(f"{name} has more than {MOST_RUNS} runs.", "Divide it.")
+    if len(grid.seeds) * sum(len(b.model) * len(b.data) * len(b.inputs) for b in blocks) > MAX_RUNS:
+        raise DepthcueError(
+            f"{name} has more than {MAX_RUNS} runs.", "Split it into several smaller experiments."
+        )
     arms = _without([arm for block in blocks for arm in block.arms()], skip)
     grid = replace(grid, arms=arms, baseline=input_letters(grid.baseline))
     _check(grid, has_own_baseline="baseline" in data)
@@ -180,11 +181,20 @@ def _check(grid: Grid, has_own_baseline: bool) -> None:
     folders = Counter(arm.folder(seed).lower() for arm in grid.arms for seed in grid.seeds)
     ((folder, count),) = folders.most_common(1)
     if count > 1:
-        raise DepthcueError(f"The run {folder} is there twice.", "Give each a `note` of its own.")
+        raise DepthcueError(
+            f"The grid lists the run {folder} twice.",
+            "Remove one of them, or tell them apart with different values of `note`.",
+        )
     if has_own_baseline and not any(map(grid.baseline_of, grid.arms)):
-        raise DepthcueError(f"No run has the baseline's inputs, {grid.baseline}.", "Add them.")
+        raise DepthcueError(
+            f"No run has the baseline's inputs, {grid.baseline}.",
+            "Add them to `inputs`, or change `baseline`.",
+        )
     if grid.flip and grid.score == "best-five":
-        raise DepthcueError("Snapshots are not flipped.", "Leave out `flip` or `score`.")
+        raise DepthcueError(
+            "The score best-five uses snapshots, which are scored without flip averaging.",
+            "Remove either `flip` or `score` from the grid.",
+        )
 
 
 def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,7 +215,9 @@ def _merged(base: dict[str, Any], over: Any) -> dict[str, Any]:
     for key, value in over.items():
         old = merged.get(key)
         if isinstance(value, dict) and not isinstance(old, dict | None):
-            raise DepthcueError(f"{old!r} will not do for {key}.", f"Write it as a table: [{key}].")
+            raise DepthcueError(
+                f"{old!r} is not a valid value for {key}.", f"Write it as a table: [{key}]."
+            )
         if key == "cues" and isinstance(value, dict):
             merged[key] = normalise_settings(_dotted(old or {})) | normalise_settings(
                 _dotted(value)

@@ -15,7 +15,7 @@ REPORT_FILE = "report.html"
 
 
 def write_report(experiment: Path, page: Path | None = None, overwrite: bool = False) -> Path:
-    """By default into the experiment's folder, where it replaces the last one."""
+    """Write the report to `page` and return its path. By default it replaces the last report."""
     refuse_existing(*filter(None, [page]), overwrite=overwrite)
     results, page = read_results(experiment), page or experiment / REPORT_FILE
     source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")

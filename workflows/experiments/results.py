@@ -17,6 +17,8 @@ from .running import SCORE_FILE, read_plan
 
 @dataclass(frozen=True)
 class Run:
+    """The scores and logs of one arm with one seed."""
+
     folder: Path
     evaluation: Evaluation
     metrics: dict[str, float]  # as the grid scores it
@@ -29,6 +31,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Results:
+    """The finished runs of an experiment, which it summarises over seeds."""
+
     grid: Grid
     runs: dict[str, dict[int, Run]]  # the finished ones, by arm's label and seed
     snapshot_role: str  # "val" or "test"
@@ -87,7 +91,7 @@ class Results:
         }
 
     def table(self, *columns: str) -> Table:
-        """Of those columns, or of all."""
+        """Return a table with a row for each arm, and the named columns or else all of them."""
         rows = [self.row(arm) for arm in self.arms]
         rows = [{key: row[key] for key in columns or row} for row in rows]
         in_metres = all(
@@ -97,6 +101,7 @@ class Results:
 
 
 def read_results(out: Path) -> Results:
+    """Read the scores of the finished runs in the experiment's folder `out`."""
     grid = read_plan(out)
     role = "test" if grid.watches_test else "val"
     runs: dict[str, dict[int, Run]] = {}

@@ -1,4 +1,4 @@
-"""Running a grid: its cues once, then one task a run."""
+"""Running an experiment: its cues are extracted once, and then each run is one dask task."""
 
 import json
 import threading
@@ -56,7 +56,10 @@ class _Task:
 
 
 def plan_runs(grid: Grid, location: Location, split: str | None = None) -> dict[str, Recipe]:
-    """Each run's recipe, by its folder. It checks every setting, and changes nothing."""
+    """Return each run's recipe by the name of its folder, after checking every setting.
+
+    It writes nothing. `split` names the training split, in place of the grid's own.
+    """
     dataset = open_dataset(location)
     source = benchmark_of([dataset.training_frames(_training_split(grid, dataset, split))])
     for arm in grid.arms:
@@ -79,13 +82,17 @@ def run_experiment(
     cluster: Cluster = AUTOMATIC,
     report: Report = silent,
 ) -> None:
-    """Extract the cues that are missing, then train and score every run. The same call resumes."""
+    """Extract the missing cues, then train and score every run of `grid` into the folder `out`.
+
+    `location` is the data set, and `split` names its training split in place of the grid's own.
+    `cluster` runs one training on each worker. The same call resumes an interrupted experiment.
+    """
     recipes, dataset = plan_runs(grid, location, split), open_dataset(location)
     split = _training_split(grid, dataset, split)
     options = ScoringOptions(sibling_split(split, "test"), grid.protocol, flip=grid.flip)
     open_split(location, options)
     for recipe in {(each.live, each.encoder_from): each for each in recipes.values()}.values():
-        load_starting_point(recipe, None)  # now, and not after the other runs
+        load_starting_point(recipe, None)  # fail now, and not after the other runs
     for architecture in {each.architecture for each in recipes.values()}:
         architecture.resolved()
     with claim_folder(out, PLAN_FILE, "an experiment"):
@@ -135,9 +142,10 @@ def run_experiment(
 
 
 def read_plan(out: Path) -> Grid:
+    """Return the grid that the experiment in the folder `out` was started with."""
     if not (out / PLAN_FILE).is_file():
         raise DepthcueError(
-            f"There is no experiment in {out}.", "Name the --out of `experiment run`."
+            f"There is no experiment in {out}.", "Give the folder that `experiment run` wrote to."
         )
     return build_settings(Grid, json.loads(read_text(out / PLAN_FILE))["grid"])
 
@@ -149,16 +157,16 @@ def _training_split(grid: Grid, dataset: Dataset, asked: str | None) -> str:
         if split_role(name) == "train" and record.get("source") == grid.standard:
             return str(name)
     raise DepthcueError(
-        f"This experiment is on the split {grid.standard}, which {dataset.location} lacks.",
+        f"This experiment needs the split {grid.standard}, which {dataset.location} does not have.",
         f"Run `depthcue dataset split DATASET --standard {grid.standard} --name {grid.standard}`, "
         "or name another with --split.",
     )
 
 
 def _cue_settings(arm: Arm) -> tuple[str, dict[str, Any]]:
-    """Its cues' letters, and those of the grid's settings that are theirs."""
+    """Return the letters of the arm's stored cues, and the settings that apply to those cues."""
     letters = (split_live(arm.inputs)[0] if arm.set.get("live") else arm.inputs).replace("I", "")
-    configure_cues("".join(kind.letter for kind in known_cues()), arm.cues)  # names any mistake
+    configure_cues("".join(kind.letter for kind in known_cues()), arm.cues)  # raises on a mistake
     kinds = cue_classes(letters)
     return letters, {
         k: v for k, v in arm.cues.items() if any(has_setting(each, k) for each in kinds)
@@ -179,7 +187,7 @@ def _inputs(arm: Arm, dataset: Dataset, split: str, device: str | None, report: 
 def _record_plan(
     grid: Grid, dataset: Dataset, split: str, inputs: Mapping[str, Inputs], out: Path
 ) -> None:
-    """More arms and seeds may be added to an experiment. What it has done must not change."""
+    """Save the grid. Arms and seeds may be added later, but earlier arms must stay the same."""
     record = dataset.catalogue["splits"][split]
     notes = (
         [f"The split {split} stands in for {grid.standard}."]
@@ -200,8 +208,9 @@ def _record_plan(
     earlier = json.loads(read_text(out / PLAN_FILE))["arms"] if (out / PLAN_FILE).exists() else {}
     if changed := [label for label in earlier if arms.get(label) != earlier[label]]:
         raise DepthcueError(
-            f"{out} holds another experiment: its {changed[0]} has other settings, cues or frames.",
-            "Choose another --out.",
+            f"{out} holds another experiment: its run {changed[0]!r} had different settings, cues "
+            "or frames, or is now left out.",
+            "Choose another folder with --out, or repeat the earlier command to resume.",
         )
     write_json(
         out / PLAN_FILE,
