@@ -50,14 +50,14 @@ def passes(server, plan, fault=None):
         server.faults = Faults() if fault is None else Faults(deaf_to_settings=True, **fault)
         server.level.weather = WEATHERS[number % len(WEATHERS)]
         camera = each.camera(plan.camera)
-        with open_rigs(plan, [server.address], lambda _: None) as (rig,), rig.using(camera):
+        with open_rigs(plan, [server.address], lambda _: None) as (rig,), rig.using_camera(camera):
             server.level.occlusion_queries = fault == {}
             yield rig, camera.intrinsics, dict(enumerate(each.views(camera, range(FRAMES))))
 
 
 def shoot(rig, lens, views):
     """The frames stored without the checks and with them, and how many were taken again."""
-    first = dict(zip(views, rig.follow(list(views.values())), strict=True))
+    first = dict(zip(views, rig.take_series(list(views.values())), strict=True))
     shooting = ShardCapture(rig, lens, "a pass", views)
     try:
         list(shooting.take())
@@ -75,9 +75,9 @@ def is_wrong(shot, true):
 def doubted(shots, lens):
     frames = [Thumbnail.from_frame(shot.rgb, shot.depth, lens, shot.view.pose) for shot in shots]
     found = [check_frame_pair(*pair) for pair in zip([None, *frames], frames, strict=False)]
-    later = [each.about_previous for each in found[1:]] + [False]
+    later = [each.previous_is_suspect for each in found[1:]] + [False]
     return [
-        each.about_current or each.is_displaced or after
+        each.current_is_suspect or each.is_displaced or after
         for each, after in zip(found, later, strict=True)
     ]
 
@@ -90,7 +90,7 @@ def test_misses_and_false_alarms(spacing, capsys):
             first, stored, retaken = shoot(rig, lens, views)
             truths.append(first)
             sound.update(frames=len(first), retaken=retaken, lost=len(first) - len(stored))
-            partners = rig.follow([stereo_partner(shot.view, lens) for shot in first.values()])
+            partners = rig.take_series([stereo_partner(shot.view, lens) for shot in first.values()])
             shares = [
                 missing_depth_share(*it, lens) for it in zip(first.values(), partners, strict=True)
             ]
@@ -129,7 +129,7 @@ def test_false_alarms_in_moving_traffic(capsys):
                     heading = replace(view, position=actor.location, yaw=actor.rotation[1])
                     step = 15 if actor.kind == "Person" else 100
                     level.move(actor, heading.moved(ahead=step).position, actor.rotation)
-                shots += rig.follow([view])
+                shots += rig.take_series([view])
             alarms += doubted(shots, lens)
     with capsys.disabled():
         print(f"\nIn traffic, {sum(alarms)} of {len(alarms)} sound frames are doubted.")  # noqa: T201

@@ -1,6 +1,6 @@
 """Recording RGB and depth from Unreal Engine, or from the built-in city, through UnrealCV."""
 
-from .checking import check, replay
+from .engine_check import check, replay
 from .planning.plan import Camera, Condition, Plan, Route
 from .planning.plan_file import load_plan
 from .presets import city_plan, street_plan

@@ -1,8 +1,8 @@
-"""Turning the engine's coloured masks into a frame's instances and its list of objects.
+"""Turning the engine's colour masks into a frame's instance mask and its list of objects.
 
-Masks draw only actors that have a colour, and whatever stands behind the others shows through.
-So we colour every actor ourselves, and a pixel keeps its label only if its depth puts it inside
-that actor's box.
+The engine's masks show only actors that have a colour, and whatever is behind the others shows
+through. So we colour every actor ourselves, and a pixel keeps its label only if its depth puts it
+inside that actor's bounding box.
 """
 
 import json
@@ -18,27 +18,28 @@ from ..datasets.instances import OBJECT_LIST_BYTES, SceneObject
 from .shots import Shot
 from .unrealcv import Engine
 
-# A colour's channels are 4 apart, since some versions of the plugin draw them one level off.
-# Dark ones are left out: they suffer most from gamma, and the sky is black.
+# Channel values are 4 apart, because some versions of the plugin draw them one level off. Dark
+# values are not used: gamma distorts them most, and the sky is black.
 _LEVELS = np.arange(66, 256, 4)
 _COLOURS = len(_LEVELS) ** 3
 _PLAIN_CLASSES = ("StaticMeshActor", "SkeletalMeshActor", "Actor")
-_MARGIN, _DEPTH_ERROR = 0.05, 0.003  # around a box: metres, and a share of the depth
+_MARGIN, _DEPTH_ERROR = 0.05, 0.003  # tolerance around a box: metres, and a fraction of depth
 
 
-class Register:
-    """A level's actors, each under the number that its colour in the masks stands for."""
+class ActorRegistry:
+    """Gives each of a level's actors a number, which its colour in the masks encodes."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._listed: set[str] = set()
         self._numbers: dict[str, int] = {}
-        self._things: dict[int, SceneObject] = {}
+        self._objects: dict[int, SceneObject] = {}
         self._unused = deque(range(_COLOURS))
-        self._boxes = np.full((_COLOURS + 1, 2, 3), np.nan, np.float32)  # the last is no actor's
+        # the last row is for no actor
+        self._boxes = np.full((_COLOURS + 1, 2, 3), np.nan, np.float32)
 
     def refresh(self) -> None:
-        """Colour the actors that have streamed in since the last time, and forget those gone."""
+        """Colour the actors that have loaded since the last call, and forget those that left."""
         actors = self._engine.actors()
         for gone in sorted(self._numbers.keys() - actors):
             self._unused.append(number := self._numbers.pop(gone))
@@ -52,21 +53,21 @@ class Register:
         for actor in self._engine.paint({a: _colour(number) for a, number in numbers.items()}):
             number = self._numbers[actor] = numbers[actor]
             size = np.ptp(boxes[actor], axis=0).round(3).tolist()
-            self._things[number] = SceneObject(actor, _kind(actor, classes[actor]), size)
+            self._objects[number] = SceneObject(actor, _class_of(actor, classes[actor]), size)
             self._boxes[number] = boxes[actor]
 
     def label(self, shots: Sequence[Shot], camera: Intrinsics) -> list[tuple[Array, Array]]:
-        """For each of the shots just taken, a row of the columns `instances` and `objects`."""
+        """Return the `instances` and `objects` rows for each of the shots that were just taken."""
         shown = np.zeros(len(self._boxes), bool)
         for shot in shots:
             shown[_numbers_in(shot)] = True
         boxes = self._swept_boxes(np.flatnonzero(shown & np.isfinite(self._boxes[:, 0, 0])))
-        return [self._rows(_confirmed(shot, camera, boxes)) for shot in shots]
+        return [self._rows(_confirmed_by_depth(shot, camera, boxes)) for shot in shots]
 
     def _swept_boxes(self, numbers: Array) -> Array:
-        """Where those actors may have been between our last look at them and now."""
+        """Return boxes that cover wherever these actors may have been since the last call."""
         swept = self._boxes.copy()
-        for actor, now in self._engine.boxes([self._things[n].name for n in numbers]).items():
+        for actor, now in self._engine.boxes([self._objects[n].name for n in numbers]).items():
             number = self._numbers[actor]
             both = np.concatenate([self._boxes[number], now])
             detour = np.abs(now - self._boxes[number]).max() / 2
@@ -79,13 +80,13 @@ class Register:
         shown = np.flatnonzero(pixels)
         labels = np.zeros(_COLOURS + 1, np.uint16)
         entries: list[bytes] = []
-        room = OBJECT_LIST_BYTES - 2
+        bytes_left = OBJECT_LIST_BYTES - 2
         for number in shown[np.argsort(-pixels[shown], kind="stable")]:
-            entry = json.dumps(asdict(self._things[number])).encode()
-            if len(entry) < room:
+            entry = json.dumps(asdict(self._objects[number])).encode()
+            if len(entry) < bytes_left:
                 entries.append(entry)
                 labels[number] = len(entries)
-                room -= len(entry) + 1
+                bytes_left -= len(entry) + 1
         text = (b"[" + b",".join(entries) + b"]").ljust(OBJECT_LIST_BYTES)
         return labels[numbers], np.frombuffer(text, np.uint8)
 
@@ -103,8 +104,8 @@ def _numbers_in(shot: Shot) -> Array:
     return np.minimum((red * len(_LEVELS) + green) * len(_LEVELS) + blue, _COLOURS)
 
 
-def _confirmed(shot: Shot, camera: Intrinsics, boxes: Array) -> Array:
-    """The mask's numbers, but for the pixels that depth puts outside their actor's box."""
+def _confirmed_by_depth(shot: Shot, camera: Intrinsics, boxes: Array) -> Array:
+    """Return each pixel's actor number, or none if its depth is outside that actor's box."""
     numbers, inside = _numbers_in(shot), np.isfinite(shot.depth)
     depth = np.where(inside, shot.depth, 0)
     height, width = depth.shape
@@ -112,14 +113,14 @@ def _confirmed(shot: Shot, camera: Intrinsics, boxes: Array) -> Array:
     down = (np.arange(height, dtype=np.float32)[:, None] - camera.cy) / camera.fy
     margin = _MARGIN + _DEPTH_ERROR * depth
     for axis, (right, below, ahead) in enumerate(shot.view.axes.tolist()):
-        place = shot.view.position[axis] + depth * (across * right + (down * below + ahead))
-        inside &= boxes[:, 0, axis][numbers] - margin < place
-        inside &= boxes[:, 1, axis][numbers] + margin > place
+        coordinate = shot.view.position[axis] + depth * (across * right + (down * below + ahead))
+        inside &= boxes[:, 0, axis][numbers] - margin < coordinate
+        inside &= boxes[:, 1, axis][numbers] + margin > coordinate
     return np.where(inside, numbers, _COLOURS)
 
 
-def _kind(actor: str, class_name: str) -> str:
-    """Most actors are of a class that says nothing. Their name, without its number, says more."""
+def _class_of(actor: str, class_name: str) -> str:
+    """Use the actor's name, without its number, if its class is a generic one."""
     if class_name not in _PLAIN_CLASSES:
         return class_name
     return actor.partition("_UAID_")[0].rstrip("0123456789_") or class_name

@@ -1,4 +1,4 @@
-"""Plans to start from: as data for the built-in city, and as commented TOML for any level."""
+"""Ready-made capture plans: as `Plan` objects for the built-in city, and as commented TOML."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ _STREETS = [
 ]
 _VALIDATION = _street("market", "val", (400, 20), (400, 160), (460, 160))
 _TEST = _street("harbour", "test", (460, 320), (400, 320), (400, 460))
-# `compare` resamples whole paths, and gives an interval from five on.
+# `compare` bootstraps over whole paths, and needs five of them for a confidence interval.
 _TESTS = [
     _TEST,
     _street("woodside", "test", (480, 330), (480, 400)),
@@ -43,12 +43,12 @@ _TESTS = [
     _street("depot", "test", (400, 480), (470, 480)),
 ]
 
-_STREET_SPACING = 21.0  # no divisor of a block, so that frames do not keep falling on crossings
+_STREET_SPACING = 21.0  # does not divide a block, so frames do not keep landing on crossings
 _KEEP_RIGHT = 0.6  # metres from the centre line, which is within the free lane
 
 
 def _drives() -> list[dict[str, Any]]:
-    """Each training street once in either direction, looking ahead twice and aside once."""
+    """Drive each training street in both directions, with two yaws ahead and one to the side."""
     lines = [(f"avenue-{k}", (80 * k, 0), (80 * k, 480)) for k in range(4)]
     lines += [(f"street-{k}", (0, 80 * k), (240, 80 * k)) for k in range(7)]
     yaws = zip(cycle([8, 352, 15, 345]), cycle([35, 300, 90, 325, 60, 270, 45]))
@@ -71,10 +71,10 @@ class _Preset:
     note: str
     spacing: float
     yaws: list[int]
-    conditions: list[str] | None  # None stands for many kinds of daylight
+    conditions: list[str] | None  # None means `varied_conditions`
     paths: list[dict[str, Any]]
     size: Size = (480, 853)
-    lens: dict[str, object] = field(default_factory=lambda: {"fov": 90, "pitch": 0})
+    camera: dict[str, object] = field(default_factory=lambda: {"fov": 90, "pitch": 0})
     height: float | list[float] = EYE_HEIGHT
     turning_sun: bool = False
 
@@ -94,7 +94,7 @@ _PRESETS = {
         yaws=[0, 60, 180, 315],
         conditions=["day", "fog", "night"],
         paths=[*_AVENUES[:2], _VALIDATION, *_TESTS],
-        lens={"fov": [60, 100], "pitch": [-8, 5], "roll": [-3, 3]},
+        camera={"fov": [60, 100], "pitch": [-8, 5], "roll": [-3, 3]},
         height=[1.2, 2.0],
         turning_sun=True,
     ),
@@ -113,32 +113,32 @@ _PRESETS = {
         conditions=None,
         paths=_drives(),
         size=(252, 448),
-        lens={"fov": [55, 95], "pitch": [-4, 3], "roll": [-2, 2]},
+        camera={"fov": [55, 95], "pitch": [-4, 3], "roll": [-2, 2]},
         height=[1.2, 2.0],
     ),
 }
 
 _TEMPLATE = """\
 # {preset.note}
-# Metres and degrees. docs/capture.md lists every key.
+# Lengths are in metres, and angles in degrees. docs/capture.md lists every key.
 
-yaws = {preset.yaws}  # each path is walked once a yaw; 0 looks ahead
-seed = 0  # deals one condition to each walk; every_condition = true records them all
+yaws = {preset.yaws}  # each path is recorded once per yaw; 0 looks along the path
+seed = 0  # assigns one condition to each pass; set every_condition = true to record all of them
 instances = false  # also store object masks, classes and dimensions
-wait = {wait}  # seconds for the level to stream in after a jump
+wait = {wait}  # seconds to wait for the level to load after the camera jumps
 
 [camera]
 width = {preset.size[1]}
 height = {preset.size[0]}
 # fov is horizontal. fov, pitch, roll and a path's height may each be a range, [low, high].
-{lens}settle = {settle}  # captures thrown away before each frame, so that lighting converges
+{view}settle = {settle}  # captures to discard before each frame, so that the lighting converges
 {camera}
 # {profile.note}
-# A condition's commands must bring it about from any other. {{ClassName}} stands for the first
-# actor of that class. `brightness` is the range in which the picture's mean grey level must lie.
-# A number in a command may be a range, [low, high], which is drawn from once for each walk.
+# A condition's commands must work whichever condition was set before. {{ClassName}} stands for the
+# first actor of that class. `brightness` is the range that the image's mean grey level must be in.
+# A number in a command may be a range, [low, high], from which each pass draws one value.
 {conditions}
-# Waypoints lie on the ground: Unreal's X, Y and Z, divided by 100.
+# Waypoints are points on the ground: Unreal's X, Y and Z, divided by 100.
 # To add a path by walking it: depthcue capture plan FILE --walk NAME --engine HOST:PORT
 {paths}"""
 
@@ -149,9 +149,15 @@ def city_plan(
     yaws: Sequence[float] = (0, 60, 180, 315),
     **settings: Any,
 ) -> Plan:
-    """2 km of the built-in city, with every split by day, by night and in fog.
+    """Make a plan for 2 km of the built-in city, with every split by day, at night and in fog.
 
-    The defaults give about 1,200 frames. `settings` replace top-level keys of the plan.
+    The defaults give about 1,200 frames.
+
+    Args:
+        size: The images' (height, width).
+        spacing: Metres between frames.
+        yaws: The directions to record each path in, in degrees to the right of straight ahead.
+        **settings: Replace top-level keys of the plan.
     """
     paths = [*_AVENUES, *_STREETS[:2], _VALIDATION, *_TESTS]
     conditions = [condition(PROFILES["city"], name) for name in ("day", "fog", "night")]
@@ -169,14 +175,14 @@ def city_plan(
 def street_plan(
     size: Size = _PRESETS["street"].size, spacing: float = _STREET_SPACING, **settings: Any
 ) -> Plan:
-    """The built-in city as a lesson in real streets, with a camera and a sun that vary.
+    """Make a plan for the built-in city that suits training for real streets.
 
-    The defaults give about 1,000 training frames, and about 100 each for validation and test.
-    `settings` replace top-level keys of the plan.
+    The camera and the sun vary. The defaults give about 1,000 training frames, and about 100 each
+    for validation and test. The arguments are as for `city_plan`.
     """
     preset = _PRESETS["street"]
     defaults = {
-        "camera": {"height": size[0], "width": size[1], "settle": 0, **preset.lens},
+        "camera": {"height": size[0], "width": size[1], "settle": 0, **preset.camera},
         "paths": preset.paths_at(spacing),
         "yaws": preset.yaws,
         "conditions": preset.conditions_on(PROFILES["city"]),
@@ -186,13 +192,14 @@ def street_plan(
 
 
 def plan_text(preset_name: str = "starter", level: str = "city", *, with_paths: bool = True) -> str:
+    """Return a preset as the text of a plan file, with the commands for that kind of level."""
     preset, profile = look_up(_PRESETS, preset_name, "preset"), look_up(PROFILES, level, "level")
     paths = preset.paths_at(preset.spacing)
     listed = "# These are streets of the built-in city.\n" + toml_tables("paths", paths)
     return _TEMPLATE.format(
         preset=preset,
         profile=profile,
-        lens="".join(_toml_line(*item) for item in preset.lens.items()),
+        view="".join(_toml_line(*item) for item in preset.camera.items()),
         wait=5 if profile.is_unreal else 0,
         settle=2 if profile.is_unreal else 0,
         camera=_toml_line("commands", list(profile.camera)) if profile.camera else "",
@@ -202,14 +209,16 @@ def plan_text(preset_name: str = "starter", level: str = "city", *, with_paths: 
 
 
 def refuse_another_plan(file: Path, text: str) -> None:
-    """A command that began this very plan may be repeated. Any other would have to replace it."""
+    """Refuse to replace a plan file, but allow repeating the command that created it."""
     if not read_text(file).startswith(text):
         raise DepthcueError(
-            f"{file} exists already.", "Choose another name, or leave out --preset and --level."
+            f"{file} exists already, and --preset and --level apply only to a new file.",
+            "Choose another name, or leave out those options.",
         )
 
 
 def toml_tables(name: str, tables: Sequence[Mapping[str, object]]) -> str:
+    """Format dictionaries as a TOML array of tables, each headed `[[name]]`."""
     bodies = ("".join(_toml_line(*item) for item in table.items()) for table in tables)
     return "\n".join(f"[[{name}]]\n{body}" for body in bodies)
 

@@ -1,4 +1,4 @@
-"""Recording a plan: each engine takes passes from one queue, on a thread of its own."""
+"""Recording a plan. Each engine has its own thread, which takes passes from a shared queue."""
 
 import threading
 import time
@@ -19,40 +19,46 @@ from .planning.plan import Plan
 from .rig import Rig, open_rigs
 from .shard_capture import ShardCapture
 from .shots import Shot
-from .storing import Archive, Progress, Shard
+from .storage import CaptureState, PassWriter, ShardBuffer
 from .unrealcv import Address
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The result of `record`. All counts other than `passes` are of frames."""
+
     dataset: str
     level: str
     passes: int
-    frames: int  # kept, by this run and by earlier ones
+    frames: int  # stored, by this run and by earlier ones
     splits: dict[str, int]
     left_out: int  # inside a wall, with nothing to see, or rejected
     recorded: int  # taken by this run
-    retaken: int  # of those, taken again because picture and depth seemed to disagree
+    retaken: int  # of those, taken again because image and depth seemed to disagree
     rejected: int  # of those, left out because they still did
     seconds: float
-    waived: list[str]  # what the plan's waived checks found
+    waived: list[str]  # the failures of the checks that the plan waives
 
 
 def record(
     plan: Plan, dataset: Location, engines: Sequence[Address] = (), report: Report = silent
 ) -> Summary:
-    """Check the engines, then record what the data set lacks of the plan.
+    """Check the engines, then record the parts of the plan that the data set does not have yet.
 
-    `engines` are addresses such as "127.0.0.1:9000". Without any, the built-in city is used.
+    Args:
+        plan: What to record.
+        dataset: The data set to create or resume.
+        engines: Addresses such as "127.0.0.1:9000". Without any, the built-in city is used.
+        report: Receives the progress.
     """
     started, location = time.monotonic(), resolve(dataset)
     with open_rigs(plan, engines, report) as rigs:
         level = rigs[0].engine.level
-        earlier = Progress(location, plan, level)
+        earlier = CaptureState(location, plan, level)
         conditions = conditions_of([each for each in earlier.passes if earlier.frames_left(each)])
         for rig in rigs if conditions else []:
             refuse_another_city(rig, earlier, location)
-        switches = [ConditionSwitch(rig, earlier.looks) for rig in rigs]
+        switches = [ConditionSwitch(rig, earlier.appearances) for rig in rigs]
         waived = [
             finding.detail
             for rig, switch in zip(rigs, switches, strict=True)
@@ -63,19 +69,19 @@ def record(
             report(Status(f"A waived check failed. {detail}"))
 
         with write_dataset(location) as writer:
-            progress = Progress(location, plan, level)  # again, now that nobody else can write
-            archive = Archive(writer, progress)
-            recording = _Recording(progress, archive, report)
+            state = CaptureState(location, plan, level)  # again, now that we hold the lock
+            passes_writer = PassWriter(writer, state)
+            recording = _Recording(state, passes_writer, report)
             recording.run(rigs, switches)
 
     splits: dict[str, int] = {path.split: 0 for path in plan.paths}
-    for each, table in archive.tables.items():
+    for each, table in passes_writer.tables.items():
         splits[each.path.split] += int(table.kept().sum())
     frames = sum(splits.values())
     return Summary(
         dataset=location,
         level=level,
-        passes=len(progress.passes),
+        passes=len(state.passes),
         frames=frames,
         splits=splits,
         left_out=plan.frame_count - frames,
@@ -92,18 +98,20 @@ class _Stopped(Exception):
 
 
 class _Recording:
-    def __init__(self, progress: Progress, archive: Archive, report: Report) -> None:
-        self._plan, self._archive, self._report = progress.plan, archive, report
-        left = {each: progress.frames_left(each) for each in progress.passes}
+    def __init__(self, state: CaptureState, passes_writer: PassWriter, report: Report) -> None:
+        self._plan, self._writer, self._report = state.plan, passes_writer, report
+        left = {each: state.frames_left(each) for each in state.passes}
         self._queue = deque(each for each in left if left[each])
         self._done_before = self._plan.frame_count - sum(left.values())
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self.recorded = self.retaken = self.rejected = 0
-        archive.publish(each for each in left if not left[each])  # a kill may have come between
+        passes_writer.publish(
+            each for each in left if not left[each]
+        )  # in case an earlier run was killed first
 
     def run(self, rigs: list[Rig], switches: list[ConditionSwitch]) -> None:
-        """An engine that fails drops out. Its error is raised once the others have finished."""
+        """Record all passes. If an engine fails, the others finish before its error is raised."""
         with ThreadPoolExecutor(len(rigs)) as threads:
             try:
                 jobs = [threads.submit(self._work, *it) for it in zip(rigs, switches, strict=True)]
@@ -119,9 +127,9 @@ class _Recording:
         with ThreadPoolExecutor(1) as compressor:
             writing: Future[None] = compressor.submit(lambda: None)
             while each := self._next_pass():
-                table = self._archive.begin(each, look=switch.begin(each))
+                table = self._writer.begin(each, appearance=switch.begin(each))
                 last = table.missing_shards()[-1]
-                with rig.using(each.camera(self._plan.camera)):
+                with rig.using_camera(each.camera(self._plan.camera)):
                     for shard in self._fill_shards(rig, each, table):
                         writing.result()
                         writing = compressor.submit(self._store, shard, each, shard.number == last)
@@ -131,26 +139,26 @@ class _Recording:
         with self._lock:
             return self._queue.popleft() if self._queue else None
 
-    def _fill_shards(self, rig: Rig, each: Pass, table: Table) -> Iterator[Shard]:
-        missing, lens = table.missing_shards(), each.camera(self._plan.camera).intrinsics
+    def _fill_shards(self, rig: Rig, each: Pass, table: Table) -> Iterator[ShardBuffer]:
+        missing, intrinsics = table.missing_shards(), each.camera(self._plan.camera).intrinsics
         previous: Shot | None = None
         for number in missing:
             rows = table.shard_rows(number)
             views = dict(zip(rows, each.views(self._plan.camera, rows), strict=True))
             if number - 1 not in missing:
-                rig.arrive(views[rows[0]])
+                rig.jump_to(views[rows[0]])
             if self._plan.instances:
-                rig.register.refresh()
-            shooting = ShardCapture(rig, lens, each.name, views, previous)
-            for frames in shooting.take():
+                rig.registry.refresh()
+            capture = ShardCapture(rig, intrinsics, each.name, views, previous)
+            for frames in capture.take():
                 self._count(frames, each)
-            previous = shooting.shots.get(rows[-1])
+            previous = capture.shots.get(rows[-1])
             with self._lock:
-                self.retaken += len(shooting.retaken)
-                self.rejected += shooting.rejected
-            shard = Shard(table, number, shooting.shots)
+                self.retaken += len(capture.retaken)
+                self.rejected += capture.rejected
+            shard = ShardBuffer(table, number, capture.shots)
             if self._plan.instances:
-                labels = rig.register.label(list(shard.shots.values()), lens)
+                labels = rig.registry.label(list(shard.shots.values()), intrinsics)
                 shard.labels = dict(zip(shard.shots, labels, strict=True))
             yield shard
 
@@ -164,7 +172,7 @@ class _Recording:
             done = self._done_before + self.recorded
             self._report(Status("Recording", done, self._plan.frame_count, detail=each.name))
 
-    def _store(self, shard: Shard, each: Pass, is_last: bool) -> None:
+    def _store(self, shard: ShardBuffer, each: Pass, is_last: bool) -> None:
         shard.write()
         if is_last:
-            self._archive.publish([each])
+            self._writer.publish([each])

@@ -1,4 +1,4 @@
-"""Where a camera stands, the pose that this means in our axes, and what it saw there."""
+"""Camera positions in Unreal's axes, and the images that are captured from them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,12 +14,15 @@ Point = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Viewpoint:
-    """Metres and degrees on Unreal's left-handed axes: X forward, Y right, Z up."""
+    """A camera's position and rotation, in metres and degrees.
+
+    The axes are Unreal's left-handed ones: X forward, Y right, Z up.
+    """
 
     position: Point
-    pitch: float = 0.0  # up
-    yaw: float = 0.0  # to the right
-    roll: float = 0.0  # the right side down
+    pitch: float = 0.0  # positive looks up
+    yaw: float = 0.0  # positive turns right
+    roll: float = 0.0  # positive lowers the right side
 
     @property
     def axes(self) -> Array:
@@ -39,7 +42,7 @@ class Viewpoint:
         return pose
 
     def moved(self, *, ahead: float = 0, right: float = 0, up: float = 0) -> Viewpoint:
-        """The same view after a step. `ahead` and `right` are level, whatever the pitch."""
+        """Step by so many metres. `ahead` and `right` are horizontal, whatever the pitch."""
         x, y, z = self.position
         sine, cosine = math.sin(math.radians(self.yaw)), math.cos(math.radians(self.yaw))
         x, y = x + ahead * cosine - right * sine, y + ahead * sine + right * cosine
@@ -49,14 +52,14 @@ class Viewpoint:
         return Viewpoint(self.position, self.pitch + pitch, self.yaw + yaw, self.roll + roll)
 
     def is_close_to(self, other: Viewpoint) -> bool:
-        """Equal but for the engine's float32. Axes are compared, as it normalises angles."""
+        """Whether two views are equal up to float32 rounding, however their angles are wrapped."""
         near = np.allclose(self.position, other.position, rtol=1e-6, atol=0.01)
         return near and np.allclose(self.axes, other.axes, atol=2e-3)
 
 
 @dataclass(frozen=True)
 class Shot:
-    """What the camera saw in one tick, and where the engine says that it stood."""
+    """What the camera captured in one engine tick, and the viewpoint that the engine reported."""
 
     view: Viewpoint
     rgb: Rgb

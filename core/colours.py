@@ -51,10 +51,10 @@ class ColourScale:
             colours[holes] = 0
         return colours
 
-    def with_legend(self, picture: Rgb) -> Rgb:
+    def with_legend(self, image: Rgb) -> Rgb:
         """Return the RGB image with a labelled colour bar below it."""
-        zoom = max(1, picture.shape[1] // _LEGEND_WIDTH)  # keeps the text readable under a photo
-        width = picture.shape[1] // zoom
+        zoom = max(1, image.shape[1] // _LEGEND_WIDTH)  # keeps the text readable under a photo
+        width = image.shape[1] // zoom
         strip = np.tile(np.geomspace(self.near, self.far, width, dtype=np.float32), (10, 1))
         ticks = np.geomspace(self.near, self.far, 6 if width > 500 else 3)
         names = [f"{float(f'{each:.2g}'):g} m" for each in ticks]
@@ -62,7 +62,7 @@ class ColourScale:
         labels = [(name, k / (len(names) - 1)) for k, name in enumerate(names)]
         gap = np.full((GAP, width, 3), BACKGROUND, np.uint8)
         legend = np.vstack([gap, self.colour(strip), text_strip(labels, width)])
-        return np.vstack([picture, resize(legend, (zoom * len(legend), picture.shape[1]))])
+        return np.vstack([image, resize(legend, (zoom * len(legend), image.shape[1]))])
 
 
 def percentile_range(depth: Array) -> tuple[float, float] | None:

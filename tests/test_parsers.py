@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from depthcue.capture.unrealcv.decoding import decode_depth, decode_picture
+from depthcue.capture.unrealcv.decoding import decode_depth, decode_image
 from depthcue.core.depth_files import read_depth_file
 from depthcue.core.errors import DepthcueError
 from depthcue.cues.objects.class_tables import read_sizes
@@ -46,7 +46,7 @@ FORMATS = {
     "depth.pfm": (read_depth_file, b"Pf\n2 2\n-1.0\n" + bytes(16)),
     "depth.npy": (read_depth_file, NPY),
     "reply.npy": (lambda path: decode_depth(path.read_bytes(), (2, 2)), NPY),
-    "reply.bmp": (lambda path: decode_picture(path.read_bytes(), (2, 2)), BMP),
+    "reply.bmp": (lambda path: decode_image(path.read_bytes(), (2, 2)), BMP),
     "recipe.toml": (
         lambda path: make_recipe("bts", "small", _read_settings(path)),
         b'steps = 5\nlearning_rate = 1e-3\nencoder = "resnet18"\nmirror = true\nheight = 64',

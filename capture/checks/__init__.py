@@ -1,1 +1,1 @@
-"""Measurements that tell true pictures and depth from false ones."""
+"""Checks that an engine's images and depth are correct."""

@@ -1,4 +1,4 @@
-"""How well two shots of a still scene bear each other out."""
+"""Measuring how well two shots of a static scene agree, by reprojection and by stereo."""
 
 import math
 from dataclasses import replace
@@ -13,37 +13,37 @@ from ..shots import Shot, Viewpoint
 
 _DEPTH_TOLERANCE = 0.02
 _STEREO_WIDTH = 320
-_BLOCK = 9  # pixels that stereo matches together
+_BLOCK = 9  # the side of the stereo matching block, in pixels
 _DISPARITIES = 48
 
 
 def reprojecting_share(source: Shot, target: Shot, camera: Intrinsics) -> float:
-    """The share of one shot's surface that lands at the depth that the other has there."""
+    """Return the fraction of `source`'s points in view that land on `target`'s depth."""
     to_target = np.linalg.inv(target.view.pose) @ source.view.pose
     points = transform(unproject(source.depth, camera), to_target)
     points = points[points[..., 2] > 0]
     pixels = np.rint(project(points, camera))
-    seen = ((pixels >= 0) & (pixels < target.depth.shape[::-1])).all(axis=-1)
-    columns, rows = pixels[seen].astype(int).T
-    # A point lands between pixels, so it is held to the range of its neighbours there.
+    in_view = ((pixels >= 0) & (pixels < target.depth.shape[::-1])).all(axis=-1)
+    columns, rows = pixels[in_view].astype(int).T
+    # A point lands between pixels, so compare it with the range of the depths around it.
     neighbours = np.ones((3, 3), np.uint8)
     nearest = cv2.erode(target.depth, neighbours)[rows, columns] * (1 - _DEPTH_TOLERANCE)
     farthest = cv2.dilate(target.depth, neighbours)[rows, columns] * (1 + _DEPTH_TOLERANCE)
-    lands = (nearest < points[seen, 2]) & (points[seen, 2] < farthest)
-    return float(lands.sum() / max(len(lands), 1))
+    agrees = (nearest < points[in_view, 2]) & (points[in_view, 2] < farthest)
+    return float(agrees.sum() / max(len(agrees), 1))
 
 
 def stereo_partner(view: Viewpoint, camera: Intrinsics) -> Viewpoint:
-    """The view to the right of this one, by 0.8 m at 90 degrees and by less for a longer lens."""
+    """Return the view to the right: 0.8 m at a 90-degree field of view, and less if narrower."""
     baseline = 0.8 * (camera.cx + 0.5) / camera.fx
     x, y, z = (view.position + baseline * view.axes[:, 0]).tolist()
     return replace(view, position=(x, y, z))
 
 
 def missing_depth_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
-    """The share of the left picture that stereo finds clearly nearer than its depth says.
+    """Return the fraction of the left image that stereo finds clearly nearer than its depth.
 
-    Only nearer matches count, since reflections lie behind the surface that shows them.
+    Only nearer matches count, because a reflection appears behind the surface that shows it.
     """
     height, width = left.depth.shape
     size = max(2 * _BLOCK, round(height * _STEREO_WIDTH / width)), _STEREO_WIDTH
@@ -56,20 +56,22 @@ def missing_depth_share(left: Shot, right: Shot, camera: Intrinsics) -> float:
     # The matcher skips as many columns as it tries disparities, so give it blank ones to skip.
     padded = [np.pad(grey, ((0, 0), (_DISPARITIES, 0)), "edge") for grey in greys]
     matched = matcher.compute(padded[0], padded[1])[:, _DISPARITIES:] / np.float32(16)
-    matched[matched > np.arange(_STEREO_WIDTH)] = -1  # as where it is unsure
+    matched[matched > np.arange(_STEREO_WIDTH)] = -1  # the matcher's own value for no match
     baseline = math.dist(left.view.position, right.view.position)
     depth = np.maximum(resize_nearest(left.depth, size), 1e-3)
     predicted = np.float32(camera.fx * _STEREO_WIDTH / width * baseline) / depth
     nearest = cv2.dilate(predicted, np.ones((_BLOCK, _BLOCK), np.uint8))
     is_nearer = matched > nearest + max(1, _STEREO_WIDTH / width / 2)  # pixels
-    # Rows of windows match in many places, so the match must also fit better than depth's own.
-    by_depth, by_match = (_misfit(greys[0], greys[1], each) for each in (predicted, matched))
+    # Rows of windows match in many places, so a match must also fit better than the depth does.
+    by_depth, by_match = (
+        _photometric_error(greys[0], greys[1], each) for each in (predicted, matched)
+    )
     is_nearer &= by_depth > 2 * by_match + 1
     return float(is_nearer.mean())
 
 
-def _misfit(left: Array, right: Array, disparity: Array) -> Array:
-    """The mean difference in grey levels around each pixel, if those disparities are true."""
+def _photometric_error(left: Array, right: Array, disparity: Array) -> Array:
+    """The local mean difference in grey levels, after warping `right` by these disparities."""
     height, width = left.shape
     rows, columns = np.indices((height, width), np.float32)
     warped = cv2.remap(right, columns - disparity, rows, cv2.INTER_LINEAR)

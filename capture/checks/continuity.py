@@ -1,33 +1,34 @@
-"""Whether the built-in city still is the one in which a recording was begun.
+"""Checking that the built-in city has not changed since a recording was started.
 
-A seed's streets differ between releases, though the level keeps its name. Nothing in the city
-moves, so a stored frame that is taken again must have the same depth.
+A seed's streets may differ between releases, while the level keeps its name. Nothing in the city
+moves, so a stored frame that is captured again must have the same depth.
 """
 
 import numpy as np
 
 from ...core.errors import DepthcueError
 from ..rig import Rig
-from ..storing import Progress, stored_depth
+from ..storage import CaptureState, stored_depth
 
 _BUILT_IN = "BuiltInCity_"
 _PASSES_COMPARED = 4
-_MOST_CHANGED = 0.01  # the share of pixels, which another processor's rounding stays below
+_MAX_CHANGED = 0.01  # the fraction of pixels; another CPU's rounding changes fewer
 
 
-def refuse_another_city(rig: Rig, progress: Progress, location: str) -> None:
+def refuse_another_city(rig: Rig, state: CaptureState, location: str) -> None:
+    """Retake a few stored frames, and raise an error if their depth has changed."""
     if not rig.engine.level.startswith(_BUILT_IN):
-        return  # a game's traffic moves
-    stored = [(each, s.table) for each, s in progress.begun.items() if s.table.kept().any()]
+        return  # in a real game, traffic changes the depth
+    stored = [(each, s.table) for each, s in state.begun.items() if s.table.kept().any()]
     for each, table in stored[:_PASSES_COMPARED]:
         row = int(table.kept().argmax())
-        (view,) = each.views(progress.plan.camera, range(row, row + 1))
-        with rig.using(each.camera(progress.plan.camera)):
+        (view,) = each.views(state.plan.camera, range(row, row + 1))
+        with rig.using_camera(each.camera(state.plan.camera)):
             depth = stored_depth(rig.take(view).depth)
-        if (~np.isclose(depth, table.read("depth", row), rtol=0.02)).mean() > _MOST_CHANGED:
+        if (~np.isclose(depth, table.read("depth", row), rtol=0.02)).mean() > _MAX_CHANGED:
             raise DepthcueError(
-                f"{location} was begun in another version of the built-in city: "
-                f"frame {row} of {progress.name(each)} shows streets that this one does not have.",
+                f"{location} was started in another version of the built-in city: frame {row} of "
+                f"{state.name(each)} shows streets that this version does not have.",
                 "Record into a new data set, or finish this one with the release of depthcue "
-                "that began it. Its finished passes can still be read.",
+                "that started it. Its finished passes can still be read.",
             )

@@ -1,4 +1,4 @@
-"""Telling frames worth keeping from those that are not."""
+"""Recognising frames that are not worth keeping."""
 
 import cv2
 import numpy as np
@@ -8,8 +8,8 @@ from ...core.errors import DepthcueError
 from ..shots import Shot
 
 _WHITE = 250
-_SKY_DOME = 256.0  # metres from which on a surface may be a painted sky
-_MOST_CLIPPED = 0.9
+_SKY_DOME = 256.0  # metres; a surface beyond this may be a sky dome
+_MAX_CLIPPED = 0.9
 
 
 def is_blank(shot: Shot) -> bool:
@@ -17,24 +17,24 @@ def is_blank(shot: Shot) -> bool:
 
 
 def clipped_share(shot: Shot) -> float:
-    """Of all but the sky, which is white in many a good picture."""
+    """The fraction of pixels that are pure white, ignoring the sky, where white is normal."""
     is_solid = _sample(shot.depth) < _SKY_DOME
     is_white = cv2.inRange(_sample(shot.rgb), (_WHITE,) * 3, (255,) * 3) > 0
     return float(is_white[is_solid].mean()) if is_solid.any() else 0.0
 
 
 def is_usable(shot: Shot, clearance: float) -> bool:
-    """False inside a wall or up against one, and where there is nothing to see."""
+    """False if the shot shows nothing, or if a quarter of it is nearer than `clearance` metres."""
     depth = _sample(shot.depth)
     if depth.min() == depth.max() or (depth < clearance).mean() > 0.25:
         return False
-    return not is_blank(shot) and clipped_share(shot) <= _MOST_CLIPPED
+    return not is_blank(shot) and clipped_share(shot) <= _MAX_CLIPPED
 
 
-def check_picture_moved(before: Shot, after: Shot) -> None:
+def check_image_changed(before: Shot, after: Shot) -> None:
     if np.array_equal(before.rgb, after.rgb) and not before.view.is_close_to(after.view):
         raise DepthcueError(
-            "The camera is stuck: it moves, but its picture stays the same.",
+            "The camera is stuck: it moves, but its image stays the same.",
             'Restart the level, keep its window from being minimised, and switch off "Use Less '
             "CPU when in Background\" in the editor's preferences.",
         )

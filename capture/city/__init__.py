@@ -2,9 +2,9 @@
 
 from .engine.faults import Faults
 from .engine.server import CityServer
-from .renderer import Picture, render
+from .renderer import Rendering, render
 from .scene import City
 from .view import View
 from .weather import Weather
 
-__all__ = ["City", "CityServer", "Faults", "Picture", "View", "Weather", "render"]
+__all__ = ["City", "CityServer", "Faults", "Rendering", "View", "Weather", "render"]

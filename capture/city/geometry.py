@@ -1,4 +1,4 @@
-"""Meshes packed into the flat arrays that kernels read."""
+"""Packing meshes into the flat arrays that the numba kernels read."""
 
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Geometry(NamedTuple):
     models: Array  # of MODEL
     vertices: Array
     triangles: Array  # three vertices each, counted from the model's first
-    faces: Array  # of FACE, one a triangle
+    faces: Array  # of FACE, one per triangle
     materials: Array  # of MATERIAL
     textures: Array
 

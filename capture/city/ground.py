@@ -1,4 +1,4 @@
-"""Light that depends only on the spot on the map: shade under things, and pools under lamps."""
+"""Precomputed maps of the ground's light: shade under objects, and light under street lamps."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ SKY_HIDDEN = {
 
 
 class GroundMaps(NamedTuple):
-    """Indexed [Y, X], and 0 to 255."""
+    """Two uint8 maps, indexed [Y, X]."""
 
     shade: Array
     lamplight: Array

@@ -41,8 +41,8 @@ class Mesh:
     kind: str
     vertices: list[Array] = field(default_factory=list)
     triangles: list[Array] = field(default_factory=list)
-    materials: list[Material] = field(default_factory=list)  # one a triangle
-    smooth: list[bool] = field(default_factory=list)  # one a triangle
+    materials: list[Material] = field(default_factory=list)  # one per triangle
+    smooth: list[bool] = field(default_factory=list)  # one per triangle
     solid: tuple[Vector, Vector] | None = None  # the box in which a camera sees nothing
     vertex_count: int = 0
 
@@ -56,11 +56,11 @@ class Mesh:
         self.vertex_count += len(vertices)
 
     def floor(self, low: Vector, high: Vector, material: Material) -> None:
-        """A level rectangle, seen from above."""
+        """Add a horizontal rectangle that faces up."""
         self.add(np.where(_CORNERS[4:], high, low), _BOX[:2] - 4, [material] * 2)
 
     def sheets(self, corners: Array, material: Material) -> None:
-        """Flat, convex pieces that are seen from both sides, as pieces x corners x 3."""
+        """Add flat, convex, two-sided polygons, given as polygons x corners x 3."""
         count, sides, _ = corners.shape
         fan = np.array([(0, side, side + 1) for side in range(1, sides - 1)])
         both = np.concatenate([fan, fan[:, ::-1]]) + sides * np.arange(count)[:, None, None]
@@ -77,7 +77,10 @@ class Mesh:
         smooth: bool = True,
         panels: dict[tuple[int, int], Material] | None = None,
     ) -> None:
-        """A closed skin over convex rings. `panels` gives a (band, side) another material."""
+        """Add a closed surface through convex rings, given as rings x sides x 3.
+
+        `panels` gives the quad at a (band, side) another material.
+        """
         count, sides, _ = np.shape(rings)
         vertices = np.reshape(rings, (-1, 3)).astype(float)
         skin, caps = _loft_triangles(count, sides)
@@ -93,7 +96,7 @@ class Mesh:
     def tube(
         self, path: ArrayLike, radii: Sequence[float], material: Material, sides: int = 7
     ) -> None:
-        """A round limb or pole along a path, which must not lead straight along Y."""
+        """Add a round limb or pole along a path, which must not run parallel to Y."""
         points = np.asarray(path, float)
         along = normalised(np.gradient(points, axis=0))
         first = normalised(along[:, ::-1] * (1, 0, -1))  # square to both the path and Y
@@ -107,7 +110,7 @@ class Mesh:
     def disc(
         self, centre: Vector, radius: float, thickness: float, material: Material, sides: int = 14
     ) -> None:
-        """A wheel or a plate, with its axis along Y."""
+        """Add a wheel or a plate, with its axis along Y."""
         rim = np.insert(circle(sides) * radius, 1, thickness / 2, axis=1)
         self.loft([centre + rim, centre + rim * (1, -1, 1)], material)
 
@@ -127,11 +130,13 @@ def circle(sides: int) -> Array:
 def sphere(sides: int) -> Array:
     """The rings of a unit ball, from the bottom up."""
     latitudes = np.linspace(-1.3, 1.3, sides // 2 + 1)
-    return np.array([level(circle(sides) * np.cos(angle), np.sin(angle)) for angle in latitudes])
+    return np.array(
+        [horizontal_ring(circle(sides) * np.cos(angle), np.sin(angle)) for angle in latitudes]
+    )
 
 
-def level(outline: ArrayLike, height: float) -> Array:
-    """A ring from its outline as seen from above."""
+def horizontal_ring(outline: ArrayLike, height: float) -> Array:
+    """Turn an N x 2 outline into an N x 3 ring at this height."""
     return np.insert(np.asarray(outline, float), 2, height, axis=1)
 
 

@@ -1,7 +1,8 @@
-"""The rasteriser: which triangle of which actor is nearest at each pixel.
+"""The rasteriser, which finds the nearest triangle and its actor at each pixel.
 
-A projection is a 4 x 4 matrix from the world to (column, row, nearness, 1) * w. Nearness is
-1 / depth for a camera and distance towards the sun for a shadow map; both are linear on screen.
+A projection is a 4 x 4 matrix from the world to (column, row, nearness, 1) * w. Nearness is 1 /
+depth for a camera, and the distance towards the sun for a shadow map. Both are linear in screen
+space.
 """
 
 import math
@@ -26,6 +27,7 @@ class Visible(NamedTuple):
 
 
 def rasterise(city: City, projection: Array, size: Size) -> Visible:
+    """Find the nearest surface at each pixel of a (height, width) image, under a projection."""
     order = _front_to_back(city, projection, size)
     actors = city.actors.take(order)
     visible = Visible(np.full(size, -np.inf, np.float32), np.full(size, NOTHING, np.int64))

@@ -1,7 +1,7 @@
-"""One picture of the city: colour, depth and instances.
+"""Rendering one view of the city: colour, depth and instances.
 
-Depth and instances belong to each pixel's centre. Colour also takes in the pixel's four corners
-where they show another surface, which smooths edges for a second pass of the rasteriser.
+Depth and instances are sampled at each pixel's centre. For anti-aliasing, colour is also sampled at
+the pixel's four corners, wherever they show a different surface.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -22,22 +22,24 @@ from .weather import Weather, light_of
 
 _THREADS = min(CPU_COUNT, 8)
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="city")
-_BAND = 8  # rows that one thread takes together
-_DIMMEST_DAY = 90  # mean grey level, just above the least that plans expect of a day
+_BAND = 8  # consecutive rows that one thread shades
+_DIMMEST_DAY = 90  # mean grey level, just above the minimum that plans expect by day
 _GAINS = np.linspace(1, 3, 21)
 _HALF_A_PIXEL_BACK = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
 
 
-class Picture(NamedTuple):
+class Rendering(NamedTuple):
+    """The three images that `render` returns, each of height x width."""
+
     rgb: Rgb
     depth: Depth  # metres along the optical axis; infinity is sky
     instances: Array  # int32: the actor at each pixel, or -1 for sky
 
 
-def render(city: City, view: View, weather: Weather) -> Picture:
-    """The same arguments give the same picture, whatever was rendered before."""
+def render(city: City, view: View, weather: Weather) -> Rendering:
+    """Render a view of the city. The result depends only on the arguments."""
     if (actor := city.enclosing(view.eye)) is not None:
-        return Picture(
+        return Rendering(
             np.full((*view.size, 3), 8, np.uint8),
             np.full(view.size, NEAR_PLANE, np.float32),
             np.full(view.size, actor, np.int32),
@@ -45,8 +47,8 @@ def render(city: City, view: View, weather: Weather) -> Picture:
     height, width = view.size
     rays = view.rays()
     corner_rays = rays @ _HALF_A_PIXEL_BACK
-    drawing = _POOL.submit(_look, city, view.eye, corner_rays, (height + 1, width + 1))
-    centres = _look(city, view.eye, rays, view.size)
+    drawing = _POOL.submit(_rasterise_view, city, view.eye, corner_rays, (height + 1, width + 1))
+    centres = _rasterise_view(city, view.eye, rays, view.size)
     shadows = shadow_maps(city, weather.sun, view.eye)
     light = light_of(weather, city.seed)
     stage = Stage(city.geometry, city.actors, city.ground, light, *shadows, view.eye)
@@ -69,20 +71,22 @@ def render(city: City, view: View, weather: Weather) -> Picture:
     rgb = _brightened(rgb, _DIMMEST_DAY * (1 - light.lamps) * (1 - 0.2 * glare))
     with np.errstate(divide="ignore"):
         depth = np.reciprocal(np.maximum(centres.nearness, 0))
-    return Picture(rgb, depth, (centres.surfaces >> ACTOR_SHIFT).astype(np.int32))
+    return Rendering(rgb, depth, (centres.surfaces >> ACTOR_SHIFT).astype(np.int32))
 
 
-def _brightened(rgb: Rgb, least: float) -> Rgb:
-    """As a camera opens up under trees, where day would otherwise be as dark as night."""
+def _brightened(rgb: Rgb, min_brightness: float) -> Rgb:
+    """Imitate automatic exposure, without which a day under trees would be as dark as night."""
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    if cv2.mean(grey)[0] >= least:
+    if cv2.mean(grey)[0] >= min_brightness:
         return rgb
     shares = np.bincount(grey.ravel().astype(int), minlength=256) / grey.size
     means = np.minimum(np.outer(_GAINS, np.arange(256)), 255) @ shares
-    return np.asarray(cv2.convertScaleAbs(rgb, alpha=float(np.interp(least, means, _GAINS))))
+    return np.asarray(
+        cv2.convertScaleAbs(rgb, alpha=float(np.interp(min_brightness, means, _GAINS)))
+    )
 
 
-def _look(city: City, eye: Array, rays: Array, size: Size) -> Visible:
+def _rasterise_view(city: City, eye: Array, rays: Array, size: Size) -> Visible:
     to_pixels = np.linalg.inv(rays)
     column, row, depth = np.column_stack([to_pixels, -to_pixels @ eye])
     return rasterise(city, np.array([column, row, (0, 0, 0, 1), depth]), size)

@@ -1,4 +1,4 @@
-"""The city as a list of actors, each a placed and painted model."""
+"""The city as a list of actors, each of which is a model with a position and colours."""
 
 import copy
 from collections.abc import Collection
@@ -26,11 +26,19 @@ ACTOR = np.dtype(
 
 
 class City:
-    """Actors are numbered for good: `kinds`, `present` and the rest have a row for each."""
+    """A procedural city, generated from a seed. Lengths are in metres, on Unreal's axes.
+
+    An actor's number never changes, and indexes the attributes.
+
+    Attributes:
+        kinds: Each actor's class, such as "Car".
+        present: One boolean per actor, false once it has been removed.
+        bounds: The low and high corners of each actor's bounding box, as actors x 2 x 3.
+    """
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
-        self.edits = 0  # what is cached about the city is valid for one value of this
+        self.edits = 0  # counts the changes, so that caches know when they are stale
         placements, self._models, self.geometry = _build(seed)
         self.placements = list(placements)
         self.kinds = [placed.mesh.kind for placed in self.placements]
@@ -45,7 +53,7 @@ class City:
         return np.asarray((high - low) * self.placements[actor].scale)
 
     def enclosing(self, point: Array) -> int | None:
-        """The building or cube that a point lies in."""
+        """Return the building or cube that a point is inside, if there is one."""
         near = np.square(self.centres - point[:, None]).sum(axis=0) < np.square(self.radii)
         for actor in np.flatnonzero(near & self.present):
             low, high = self.geometry.models["solid"][self.actors["model"][actor]]
@@ -76,7 +84,7 @@ class City:
         return len(self.placements) - 1
 
     def without(self, actors: Collection[int]) -> City:
-        """A twin to render, not to edit, that lacks some actors."""
+        """Return a copy without these actors. It shares its arrays, so it must not be edited."""
         twin = copy.copy(self)
         twin.present = self.present.copy()
         twin.present[list(actors)] = False
@@ -104,7 +112,7 @@ class City:
 
 @lru_cache(maxsize=2)
 def _build(seed: int) -> tuple[list[Placement], dict[Mesh, int], Geometry]:
-    """What cities of one seed share, and never change."""
+    """Generate the parts that all cities of one seed share, and never change."""
     placements = lay_out(seed)
     meshes = list(dict.fromkeys([_cube(), *(placed.mesh for placed in placements)]))
     return placements, {mesh: model for model, mesh in enumerate(meshes)}, pack(meshes)

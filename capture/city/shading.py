@@ -18,7 +18,7 @@ from .textures import FULL, SIDE
 from .weather import Light
 
 Record = Any  # one element of a structured array
-Recipe = tuple[float, float, float, float]  # of colour, accent, white and glass
+Texel = tuple[float, float, float, float]  # the weights of colour, accent, white and glass
 
 _GLASS = (0.02, 0.026, 0.032)
 _LAMP = (1.0, 0.68, 0.36)
@@ -27,6 +27,8 @@ _STAIN_TILE = 23.0  # metres
 
 
 class Stage(NamedTuple):
+    """Everything that `shade` needs to know about the scene."""
+
     geometry: Geometry
     actors: Array
     ground: GroundMaps
@@ -47,7 +49,7 @@ class Surface(NamedTuple):
 def shade(
     stage: Stage, rays: Array, visible: Visible, wanted: Array, rows: Array, image: Array
 ) -> None:
-    """Colour the wanted samples of some rows."""
+    """Write the colour of each `wanted` pixel in these `rows` into `image`."""
     light, eye = stage.light, vector(stage.eye)
     per_column, per_row, first_ray = vector(rays[:, 0]), vector(rays[:, 1]), vector(rays[:, 2])
     for row in rows:
@@ -69,16 +71,16 @@ def shade(
                 colour = _lit(stage, surface, point, heading)
                 thickness = light.extinction * depth * length
             colour = mix(light.haze, colour, _transmitted(thickness))
-            image[row, column, 0] = _exposed(colour[0])
-            image[row, column, 1] = _exposed(colour[1])
-            image[row, column, 2] = _exposed(colour[2])
+            image[row, column, 0] = _tone_map(colour[0])
+            image[row, column, 1] = _tone_map(colour[1])
+            image[row, column, 2] = _tone_map(colour[2])
 
 
 @inline
 def _surface(
     stage: Stage, seen: int, point: Vector, heading: Vector, steps: tuple[Vector, Vector]
 ) -> Surface:
-    """What a point is made of. `steps` lead to the next column and row at the same depth."""
+    """Look up a point's material. `steps` are the world offsets to the next column and row."""
     geometry = stage.geometry
     actor, face = stage.actors[seen >> ACTOR_SHIFT], geometry.faces[seen & FACE_MASK]
     material = geometry.materials[face.material]
@@ -97,9 +99,9 @@ def _surface(
     u_axis, v_axis = _to_world(actor, vector(face.uv[0])), _to_world(actor, vector(face.uv[1]))
     u, v = affine(face.uv[0], local), affine(face.uv[1], local)
     u_span, v_span = _span(u_axis, across, down), _span(v_axis, across, down)
-    recipe = _sample(geometry.textures[material.texture], u, v, u_span, v_span)
-    albedo = add(scale(albedo, recipe[0]), vector(actor.paints[1]), recipe[1])
-    albedo = add(albedo, (1.0, 0.98, 0.94), recipe[2])
+    texel = _sample(geometry.textures[material.texture], u, v, u_span, v_span)
+    albedo = add(scale(albedo, texel[0]), vector(actor.paints[1]), texel[1])
+    albedo = add(albedo, (1.0, 0.98, 0.94), texel[2])
 
     if material.grime > 0:
         u_axis, v_axis = scale(unit(u_axis), 1 / _STAIN_TILE), scale(unit(v_axis), 1 / _STAIN_TILE)
@@ -108,15 +110,15 @@ def _surface(
         stain = _sample(stains, dot(u_axis, point), dot(v_axis, point), u_span, v_span)[0]
         albedo = scale(albedo, 1 + material.grime * (stain - 1))
 
-    glass = recipe[3]
+    glass = texel[3]
     if glass > 0:
-        room = _chance(seen >> ACTOR_SHIFT, math.floor(u), math.floor(v))
-        above_hem = v - math.floor(v) - (0.35 + 0.9 * _next_chance(room, 7))
+        room = _hash_random(seen >> ACTOR_SHIFT, math.floor(u), math.floor(v))
+        above_hem = v - math.floor(v) - (0.35 + 0.9 * _next_random(room, 7))
         blind = min(max(above_hem / v_span + 0.5, 0.0), 1.0)
         albedo = add(albedo, _GLASS, glass * (0.3 + room + 6 * blind))
         if room < material.lit_windows:
-            lamp = mix(_WARM_ROOM, _COOL_ROOM, _next_chance(room, 31) ** 3)
-            brightness = (0.15 + 0.7 * _next_chance(room, 101)) * (1 - 0.4 * blind)
+            lamp = mix(_WARM_ROOM, _COOL_ROOM, _next_random(room, 31) ** 3)
+            brightness = (0.15 + 0.7 * _next_random(room, 101)) * (1 - 0.4 * blind)
             glow = add(glow, lamp, brightness * glass * stage.light.lamps)
     return Surface(albedo, normal, material.gloss + 2.0 * glass, glow)
 
@@ -180,7 +182,7 @@ def _texels(position: float, span: float) -> tuple[np.uint64, np.uint64, float]:
 
 
 @inline
-def _sample(ripmap: Array, u: float, v: float, u_span: float, v_span: float) -> Recipe:
+def _sample(ripmap: Array, u: float, v: float, u_span: float, v_span: float) -> Texel:
     left, right, x = _texels(u, u_span)
     low, high, y = _texels(v, v_span)
     corners = ripmap[low, left], ripmap[low, right], ripmap[high, left], ripmap[high, right]
@@ -235,14 +237,14 @@ def _sunlit(shadows: ShadowMap, point: Vector, normal: Vector) -> float:
 
 
 @inline
-def _chance(actor: int, column: int, row: int) -> float:
-    """A fixed random number from 0 to 1 for one tile of one actor."""
+def _hash_random(actor: int, column: int, row: int) -> float:
+    """A repeatable random number from 0 to 1, for one tile of one actor."""
     mixed = (actor * 73856093 ^ column * 19349663 ^ row * 83492791) & 0xFFFFFFF
     return ((mixed ^ mixed >> 13) * 1274126177 >> 12 & 0xFFFF) / 0x10000
 
 
 @inline
-def _next_chance(chance: float, salt: int) -> float:
+def _next_random(chance: float, salt: int) -> float:
     return chance * salt - math.floor(chance * salt)
 
 
@@ -253,6 +255,6 @@ def _transmitted(thickness: float) -> float:
 
 
 @inline
-def _exposed(radiance: float) -> int:
+def _tone_map(radiance: float) -> int:
     """A display value, with a shoulder so that highlights keep their colour."""
     return int(min(math.sqrt(max(radiance, 0.0) / (0.72 + 0.62 * radiance)), 1.0) * 255 + 0.5)

@@ -1,4 +1,4 @@
-"""Shadow maps: the city as the sun sees it, finely around the camera and coarsely everywhere."""
+"""Shadow maps: a fine one around the camera, and a coarse one of the whole city."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -27,7 +27,7 @@ _UNUSED = ShadowMap(np.zeros((2, 2), np.float32), np.eye(4), 1.0)
 
 
 def shadow_maps(city: City, sun: Vector, eye: Array) -> tuple[ShadowMap, ShadowMap]:
-    """The fine map and the coarse one."""
+    """Return the fine and the coarse shadow map, reusing the last ones if they still apply."""
     if axes(sun)[2, 0] >= 0:  # the sun is down
         return _UNUSED, _UNUSED
     x, y, z = np.rint(eye / _CELL) * _CELL

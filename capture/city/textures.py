@@ -1,7 +1,7 @@
-"""Textures: painted once, and stored at every size so that the distance does not shimmer.
+"""Procedural textures, stored at every size so that distant surfaces do not shimmer.
 
-A texel is not a colour but a recipe: how much of the material's colour, of the actor's accent
-colour, of white and of glass to mix. One texture so serves walls of any colour.
+A texel holds four weights instead of a colour: for the material's colour, the actor's accent
+colour, white and glass. One texture can therefore be used for walls of any colour.
 """
 
 from functools import cache, lru_cache
@@ -50,15 +50,15 @@ def noise(seed: int, coarsest: int, finest: int, side: int = SIDE, falloff: floa
 
 
 def mottled(strength: float, coarsest: int = 8, finest: int = SIDE, falloff: float = 0.9) -> Array:
-    """A canvas of the material's colour, unevenly bright."""
+    """Make a canvas of the material's colour, with random variations in brightness."""
     canvas: Array = (1 + strength * noise(1, coarsest, finest, SIDE, falloff))[..., None] * COLOUR
     return canvas
 
 
-def paint(canvas: Array, left: float, right: float, low: float, high: float, recipe: Array) -> None:
+def paint(canvas: Array, left: float, right: float, low: float, high: float, texel: Array) -> None:
     """Fill a rectangle, given in fractions of the tile from its lower left corner."""
     rows = slice(max(round((1 - high) * SIDE), 0), round((1 - low) * SIDE))
-    canvas[rows, max(round(left * SIDE), 0) : round(right * SIDE)] = recipe
+    canvas[rows, max(round(left * SIDE), 0) : round(right * SIDE)] = texel
 
 
 def masonry(courses: int, stones: int, joint: Array, variety: float, bond: float = 0.5) -> Array:
@@ -72,8 +72,8 @@ def masonry(courses: int, stones: int, joint: Array, variety: float, bond: float
     return canvas
 
 
-def letter(canvas: Array, text: str, centre: tuple[float, float], height: float) -> None:
-    """Write in white."""
+def draw_text(canvas: Array, text: str, centre: tuple[float, float], height: float) -> None:
+    """Draw white text. Its centre and height are fractions of the tile."""
     font = cv2.FONT_HERSHEY_DUPLEX
     size = cv2.getFontScaleFromHeight(font, round(height * SIDE), 2)
     (width, rise), _ = cv2.getTextSize(text, font, size, 2)

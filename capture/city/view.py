@@ -27,22 +27,25 @@ def _turn(axis: int, towards: int, angle: Array) -> Array:
 
 @dataclass(frozen=True)
 class View:
+    """A camera: its location in centimetres, its rotation and `fov` in degrees, and its size."""
+
     location: Vector = (0.0, 0.0, 170.0)
     rotation: Vector = (0.0, 0.0, 0.0)  # pitch, yaw, roll
-    size: Size = (480, 640)
+    size: Size = (480, 640)  # height, width
     fov: float = 90.0  # horizontal
 
     @property
     def eye(self) -> Array:
+        """The location in metres."""
         return np.divide(self.location, CENTIMETRES)
 
     def rays(self) -> Array:
-        """The matrix from (column, row, 1) to that pixel's ray, one metre of depth long."""
-        lens = Intrinsics.from_fov(self.size, self.fov)
+        """The 3 x 3 matrix from (column, row, 1) to that pixel's ray, scaled to a depth of 1 m."""
+        intrinsics = Intrinsics.from_fov(self.size, self.fov)
         to_camera = [
             [0, 0, 1],
-            [1 / lens.fx, 0, -lens.cx / lens.fx],
-            [0, -1 / lens.fy, lens.cy / lens.fy],
+            [1 / intrinsics.fx, 0, -intrinsics.cx / intrinsics.fx],
+            [0, -1 / intrinsics.fy, intrinsics.cy / intrinsics.fy],
         ]
         rays: Array = axes(self.rotation) @ to_camera
         return rays

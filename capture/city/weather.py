@@ -14,15 +14,17 @@ from .textures import noise
 from .view import axes
 
 _SKY_SIDE = 512
-_CLEAR_AIR = 0.0005  # extinction a metre: even without fog, the distance pales
+_CLEAR_AIR = 0.0005  # extinction per metre; even without fog, distant things look paler
 
 
 @dataclass(frozen=True)
 class Weather:
-    sun: Vector = (-45.0, 30.0, 0.0)  # the rotation of its light; pitch above zero is night
+    """The sun, fog and clouds. They change the colours, but never depth or instances."""
+
+    sun: Vector = (-45.0, 30.0, 0.0)  # its light's (pitch, yaw, roll); a positive pitch is night
     fog: float = 0.0  # Unreal's fog density
     overcast: float = 0.0  # 0 is a few clouds; at 1 they hide the sun
-    glare: float = 0.0  # at 1, shadows are deep and the sky is white, as a simple camera sees them
+    glare: float = 0.0  # at 1, shadows are deep and the sky is white, as in a cheap camera
 
     @property
     def is_night(self) -> bool:
@@ -30,7 +32,7 @@ class Weather:
 
     @property
     def extinction(self) -> float:
-        """A metre. 5% of contrast is left at 80 m for a density of 0.05, and at 500 m for 0.02."""
+        """Per metre. 5% of contrast is left at 80 m for a fog of 0.05, and at 500 m for 0.02."""
         return 15 * min(max(self.fog, 0.0), 10.0) ** 2
 
 
@@ -49,6 +51,7 @@ class Light(NamedTuple):
 
 @lru_cache(maxsize=4)
 def light_of(weather: Weather, seed: int) -> Light:
+    """Compute the light and the sky for a weather. The seed chooses the clouds."""
     to_sun = -axes(weather.sun)[:, 0]
     day = float(_ramp(to_sun[2], -0.03, 0.2))
     noon = _ramp(to_sun[2], 0.05, 0.55)

@@ -1,6 +1,6 @@
-"""Light and fog: setting them, exposing for them, and seeing that they took."""
+"""Setting light and fog, finding an exposure for them, and checking that they took effect."""
 
-from .looks import Look, Looks
+from .appearance import Appearance, Appearances
 from .switch import ConditionSwitch
 
-__all__ = ["ConditionSwitch", "Look", "Looks"]
+__all__ = ["Appearance", "Appearances", "ConditionSwitch"]

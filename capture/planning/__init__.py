@@ -1,1 +1,1 @@
-"""Plans: their keys, their files, and the passes that they spell out."""
+"""Capture plans: their settings, their files, and the passes that they expand to."""

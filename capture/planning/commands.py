@@ -1,4 +1,4 @@
-"""What the recorder reads out of a plan's commands: ranges, fog and a fixed exposure."""
+"""Parsing a plan's engine commands for their ranges, fog density and exposure settings."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,9 +12,9 @@ _FOG = re.compile(r"(vbp \S+ SetFogDensity) (.+)")
 
 
 def check_ranges(command: str) -> None:
-    tidy = " ".join(command.split())
-    is_reversed = any(float(low) > float(high) for low, high in _RANGE.findall(tidy))
-    if is_reversed or re.search(r" \[", _RANGE.sub("", tidy)):
+    normalised = " ".join(command.split())
+    is_reversed = any(float(low) > float(high) for low, high in _RANGE.findall(normalised))
+    if is_reversed or re.search(r" \[", _RANGE.sub("", normalised)):
         raise ValueError("a range in a command is [low, high], with the lower number first")
 
 
@@ -22,8 +22,8 @@ def have_ranges(commands: Sequence[str]) -> bool:
     return any(_RANGE.search(text) for text in commands)
 
 
-def filled(commands: Sequence[str], choose: Callable[[Span, int], float]) -> list[str]:
-    """The commands with a number for each range. `choose` gets the range, and which one it is."""
+def fill_ranges(commands: Sequence[str], choose: Callable[[Span, int], float]) -> list[str]:
+    """Replace each `[low, high]` in the commands with `choose((low, high), its_index)`."""
     numbers = count()
 
     def chosen(span: re.Match[str]) -> str:
@@ -37,7 +37,7 @@ def fog_commands(commands: Sequence[str]) -> list[str]:
 
 
 def fog_density(commands: Sequence[str]) -> float | None:
-    """The density that the commands leave, if they give it as one number."""
+    """Return the last fog density that the commands set, if it is a single number."""
     last = [text.split(maxsplit=3)[3] for text in fog_commands(commands)][-1:]
     return float(last[0]) if last and re.fullmatch(_NUMBER, last[0]) else None
 
@@ -49,8 +49,8 @@ def with_fog_density(commands: Sequence[str], density: float | None) -> list[str
     return [_FOG.sub(rf"\1 {density:.6f}", text) for text in commands]
 
 
-def leave_exposure_to_us(commands: Sequence[str]) -> bool:
-    """Whether a camera's commands fix its exposure, and do not say at what."""
+def needs_metering(commands: Sequence[str]) -> bool:
+    """Whether the commands turn automatic exposure off without setting an exposure bias."""
     text = "\n".join(commands)
     is_fixed = re.search(r"/auto_brightness (\S+) \1$|/exposure_method manual$", text, re.M)
     return bool(is_fixed) and "/exposure_bias " not in text

@@ -1,4 +1,4 @@
-"""A plan, spelled out as passes. Each pass becomes one sequence of the data set."""
+"""Expanding a plan into passes. Each pass becomes one sequence of the data set."""
 
 from dataclasses import dataclass
 from itertools import cycle
@@ -8,8 +8,8 @@ import numpy as np
 from ...core.files import fingerprint
 from ..shots import Viewpoint
 from . import polylines
-from .commands import filled
-from .plan import Camera, Condition, Plan, Route, Varying, within
+from .commands import fill_ranges
+from .plan import Camera, Condition, Plan, Route, Varying, value_in_range
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Pass:
     path: Route
     yaw: float
     condition: Condition
-    seed: int = 0  # of what it draws from ranges
+    seed: int = 0  # for the values that it draws from ranges
 
     @property
     def name(self) -> str:
@@ -30,9 +30,10 @@ class Pass:
         return planned.model_copy(update={"fov": self._draw(planned.fov, "fov")})
 
     def views(self, camera: Camera, rows: range) -> list[Viewpoint]:
+        """Return the viewpoints of these frames of the pass."""
         height = self.path.height
         return [
-            view.moved(up=self._draw(height, "height", row) - within(height)).turned(
+            view.moved(up=self._draw(height, "height", row) - value_in_range(height)).turned(
                 pitch=self._draw(camera.pitch, "pitch", row),
                 yaw=self.yaw,
                 roll=self._draw(camera.roll, "roll", row),
@@ -42,27 +43,27 @@ class Pass:
 
     def commands(self) -> list[str]:
         """The condition's commands, with a number drawn from each range in them."""
-        return filled(self.condition.commands, lambda span, n: self._draw(span, "commands", n))
+        return fill_ranges(self.condition.commands, lambda span, n: self._draw(span, "commands", n))
 
     def _draw(self, value: Varying, *what: str | int) -> float:
-        """By a hash, so that it depends neither on the engine nor on what was drawn before."""
+        """Draw from a range by a hash, so the value depends on neither the engine nor the order."""
         if not isinstance(value, tuple):
             return value
         digits = fingerprint([self.seed, self.name, *what])
-        return within(value, int(digits, 16) / 16 ** len(digits))
+        return value_in_range(value, int(digits, 16) / 16 ** len(digits))
 
 
 def views_ahead(path: Route, rows: range | list[int]) -> list[Viewpoint]:
-    """Level views along the path, at those of its steps, in the middle of a range of heights."""
+    """Return horizontal views along a path at these frame numbers, at its middle height."""
     positions, headings = polylines.walk(path.line, np.array(rows) * path.spacing)
     return [
-        Viewpoint((x, y, z + within(path.height)), yaw=heading)
+        Viewpoint((x, y, z + value_in_range(path.height)), yaw=heading)
         for (x, y, z), heading in zip(positions.tolist(), headings.tolist(), strict=True)
     ]
 
 
 def list_passes(plan: Plan) -> list[Pass]:
-    """All passes in recording order: condition by condition, and the permanent ones last."""
+    """List all passes in recording order: by condition, with the permanent ones last."""
     if plan.every_condition:
         passes = [
             Pass(path, yaw, condition, plan.seed)
@@ -71,19 +72,19 @@ def list_passes(plan: Plan) -> list[Pass]:
             for yaw in path.yaws or plan.yaws
         ]
     else:
-        passes = _deal_conditions(plan)
+        passes = _assign_conditions(plan)
     return sorted(passes, key=lambda p: (p.condition.permanent, plan.conditions.index(p.condition)))
 
 
-def _deal_conditions(plan: Plan) -> list[Pass]:
-    """Deal conditions like cards, so that each split and each path gets an even share of them."""
-    decks = {path.split: cycle(plan.conditions) for path in plan.paths}
+def _assign_conditions(plan: Plan) -> list[Pass]:
+    """Assign conditions in rotation, so that each split and each path gets an even share."""
+    cycles = {path.split: cycle(plan.conditions) for path in plan.paths}
     passes = []
     for path in plan.paths:
         # Shuffled by a hash, which unlike `random` is the same in every version of Python.
         order = {yaw: fingerprint([plan.seed, path.name, yaw]) for yaw in path.yaws or plan.yaws}
         for yaw in sorted(order, key=order.__getitem__):
-            passes.append(Pass(path, yaw, next(decks[path.split]), plan.seed))
+            passes.append(Pass(path, yaw, next(cycles[path.split]), plan.seed))
     return passes
 
 

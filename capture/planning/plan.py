@@ -1,4 +1,4 @@
-"""A plan: what to record, in metres and degrees. docs/capture.md lists its keys."""
+"""The settings of a capture plan, in metres and degrees. docs/capture.md lists them."""
 
 import re
 from collections import Counter
@@ -22,22 +22,22 @@ from . import commands as plan_commands
 from . import polylines
 
 EYE_HEIGHT = 1.7
-MOST_FRAMES = 10_000_000
-MOST_WAYPOINTS = 5_000
+MAX_FRAMES = 10_000_000
+MAX_WAYPOINTS = 5_000
 
 Varying = float | tuple[float, float]  # a number, or a range to draw one from
 
 
 def _name(text: str) -> str:
     if not re.fullmatch(r"[^\W_][\w-]{0,39}", text):
-        raise ValueError("a name is up to 40 letters, digits, '-' and '_'")
+        raise ValueError("a name must be at most 40 letters, digits, '-' and '_'")
     return text
 
 
 def _command(text: str) -> str:
     words = text.split()  # the server accepts single spaces only
     if len(words) < 2 or words[0] not in ("vset", "vbp", "vrun"):
-        raise ValueError("a command is vset, vbp or vrun, followed by its arguments")
+        raise ValueError("a command must be vset, vbp or vrun, followed by its arguments")
     plan_commands.check_ranges(text)
     return " ".join(words)
 
@@ -46,7 +46,7 @@ def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _on_the_ground(value: Any) -> Any:
+def _default_z(value: Any) -> Any:
     return (*value, 0) if isinstance(value, list | tuple) and len(value) == 2 else value
 
 
@@ -54,7 +54,7 @@ def _distinct(values: Any) -> Any:
     labels = (f"{each:g}" if isinstance(each, float) else each.name.lower() for each in values)
     for label, count in Counter(labels).items():
         if count > 1:
-            raise ValueError(f"{label} is there {count} times")
+            raise ValueError(f"{label} appears {count} times")
     return values
 
 
@@ -72,8 +72,8 @@ def _number_or_range(lowest: float, highest: float | None = None) -> BeforeValid
     return BeforeValidator(check)
 
 
-def within(value: Varying, share: float = 0.5) -> float:
-    """The number itself, or the one that lies so far along a range: by default, its middle."""
+def value_in_range(value: Varying, share: float = 0.5) -> float:
+    """Return a number unchanged, or the value `share` of the way through a (low, high) range."""
     return value[0] + share * (value[1] - value[0]) if isinstance(value, tuple) else value
 
 
@@ -82,7 +82,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Command = Annotated[str, AfterValidator(_command)]
 Split = Annotated[Literal["train", "val", "test"], BeforeValidator(_lower_case)]
 Coordinate = Annotated[float, Field(ge=-100_000, le=100_000)]
-Waypoint = Annotated[tuple[Coordinate, Coordinate, Coordinate], BeforeValidator(_on_the_ground)]
+Waypoint = Annotated[tuple[Coordinate, Coordinate, Coordinate], BeforeValidator(_default_z)]
 Yaw = Annotated[float, AfterValidator(lambda degrees: round(degrees, 2) % 360)]
 Yaws = Annotated[tuple[Yaw, ...], Field(min_length=1, max_length=360), Distinct]
 Waivable = Literal["units", "planar", "reprojection", "coverage", "masks"]
@@ -95,12 +95,14 @@ class _Section(BaseModel):
 
 
 class Camera(_Section):
+    """The plan's `[camera]` section. Sizes are in pixels, and angles in degrees."""
+
     width: int = Field(default=853, ge=32, le=4096)
     height: int = Field(default=480, ge=32, le=4096)
-    fov: Annotated[Varying, _number_or_range(10, 150)] = 90  # horizontal; drawn once a pass
+    fov: Annotated[Varying, _number_or_range(10, 150)] = 90  # horizontal; drawn once per pass
     pitch: Annotated[Varying, _number_or_range(-90, 90)] = 0
     roll: Annotated[Varying, _number_or_range(-180, 180)] = 0
-    settle: int = Field(default=2, ge=0, le=100)  # captures thrown away before each frame
+    settle: int = Field(default=2, ge=0, le=100)  # captures to discard before each frame
     commands: tuple[Command, ...] = ()  # sent once; {camera} stands for its id
 
     @property
@@ -109,8 +111,8 @@ class Camera(_Section):
 
     @property
     def intrinsics(self) -> Intrinsics:
-        """In the middle of a range of `fov`. `Pass.camera` gives a pass's own."""
-        return Intrinsics.from_fov(self.size, within(self.fov))
+        """The intrinsics. For a range of `fov` this is its middle, so use `Pass.camera` first."""
+        return Intrinsics.from_fov(self.size, value_in_range(self.fov))
 
     @model_validator(mode="after")
     def _has_fixed_commands(self) -> Self:
@@ -120,7 +122,7 @@ class Camera(_Section):
 
 
 class Route(_Section):
-    """One of the plan's `paths`."""
+    """One of the plan's `[[paths]]`. Lengths are in metres, on Unreal's axes."""
 
     name: Name
     waypoints: tuple[Waypoint, ...] = Field(min_length=2)  # on the ground
@@ -139,25 +141,25 @@ class Route(_Section):
         return int(polylines.length(self.line) / self.spacing + 1e-9) + 1
 
     @model_validator(mode="after")
-    def _goes_somewhere(self) -> Self:
+    def _has_length(self) -> Self:
         if polylines.length(self.line) == 0:
             raise ValueError("its waypoints are all the same point")
         return self
 
 
 class Condition(_Section):
-    """A light and a weather. Its commands must bring it about from any other condition."""
+    """A lighting and weather setting. Its commands must work whichever condition came before."""
 
     name: Name
     commands: tuple[Command, ...] = ()  # {ClassName} stands for the first actor of that class
-    brightness: tuple[float, float] = (0, 255)  # the range of the picture's mean grey level
+    brightness: tuple[float, float] = (0, 255)  # the allowed range of the image's mean grey level
     permanent: bool = False  # only a restart of the level undoes it
-    visibility: float | None = Field(default=None, ge=10, le=1000)  # metres that its fog leaves
+    visibility: float | None = Field(default=None, ge=10, le=1000)  # metres, in its fog
 
     @model_validator(mode="after")
-    def _has_a_range(self) -> Self:
+    def _has_valid_brightness(self) -> Self:
         if not 0 <= self.brightness[0] < self.brightness[1] <= 255:
-            raise ValueError("brightness is [lowest, highest], from 0 to 255")
+            raise ValueError("brightness must be [lowest, highest], from 0 to 255")
         return self
 
     @model_validator(mode="after")
@@ -174,18 +176,21 @@ Conditions = Annotated[tuple[Condition, ...], Field(min_length=1, max_length=50)
 
 
 class Plan(_Section):
+    """What to record. Each path is recorded once per yaw, and each such walk is one pass."""
+
     paths: Annotated[tuple[Route, ...], Field(min_length=1, max_length=200), Distinct]
-    yaws: Yaws = (0,)  # to the right of the way ahead
+    yaws: Yaws = (0,)  # degrees to the right of the path's direction
     camera: Camera = Camera()
     conditions: Conditions = (Condition(name="day"),)
     every_condition: bool = False  # otherwise each path and yaw gets one, by the seed
     seed: int = 0
     instances: bool = False  # also store which object each pixel shows
-    separation: float = Field(default=20, ge=0)  # least distance between paths of different splits
-    clearance: float = Field(default=0.5, ge=0)  # a frame with much nearer than this is left out
+    separation: float = Field(default=20, ge=0)  # minimum distance between different splits' paths
+    # frames are left out if a quarter of them is nearer
+    clearance: float = Field(default=0.5, ge=0)
     wait: float = Field(default=5, ge=0, le=600)  # seconds, after a jump or a new condition
     timeout: float = Field(default=60, gt=0, le=3600)  # seconds for one reply
-    waive: tuple[Waivable, ...] = ()  # checks whose failure is reported, but stops nothing
+    waive: tuple[Waivable, ...] = ()  # checks whose failure is only reported
 
     @property
     def frame_count(self) -> int:
@@ -194,11 +199,11 @@ class Plan(_Section):
 
     @model_validator(mode="after")
     def _is_within_limits(self) -> Self:
-        if sum(len(path.waypoints) for path in self.paths) > MOST_WAYPOINTS:
-            raise ValueError(f"it has more than {MOST_WAYPOINTS:,} waypoints")
-        if self.frame_count > MOST_FRAMES:
+        if sum(len(path.waypoints) for path in self.paths) > MAX_WAYPOINTS:
+            raise ValueError(f"it has more than {MAX_WAYPOINTS:,} waypoints")
+        if self.frame_count > MAX_FRAMES:
             raise ValueError(
-                f"it has {self.frame_count:,} frames, and the limit is {MOST_FRAMES:,}; "
+                f"it has {self.frame_count:,} frames, and the limit is {MAX_FRAMES:,}; "
                 "are the waypoints in metres?"
             )
         return self

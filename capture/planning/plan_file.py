@@ -11,6 +11,7 @@ from .plan import Plan
 
 
 def load_plan(file: Path) -> Plan:
+    """Read and validate a plan from a TOML file."""
     if not file.is_file():
         raise DepthcueError(
             f"There is no plan at {file}.", f"Write one with `depthcue capture plan {file}`."
@@ -19,6 +20,7 @@ def load_plan(file: Path) -> Plan:
 
 
 def build_plan(data: dict[str, Any], source: str = "The plan") -> Plan:
+    """Validate a plan that is given as a dictionary. `source` names it in error messages."""
     try:
         return Plan.model_validate(data)
     except ValidationError as error:
@@ -27,7 +29,7 @@ def build_plan(data: dict[str, Any], source: str = "The plan") -> Plan:
         lines = [f"\n  {_describe(fault)}" for fault in (faults or error.errors())[:5]]
         raise DepthcueError(
             f"{source} cannot be used:{''.join(lines)}",
-            "Mend the plan. docs/capture.md lists its keys.",
+            "Correct the plan. docs/capture.md lists its keys.",
         ) from None
 
 

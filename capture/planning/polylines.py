@@ -1,4 +1,4 @@
-"""Lines through waypoints, which are arrays of n x 3."""
+"""Geometry of polylines, which are N x 3 arrays of waypoints."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ def length(line: Array) -> float:
 
 
 def walk(line: Array, distances: Array) -> tuple[Array, Array]:
-    """The position and the heading, in degrees, after each distance along the line."""
+    """Return the positions (M x 3) and headings (M, in degrees) at M distances along a line."""
     legs = np.diff(line, axis=0)
     moving = legs.any(axis=1)
     starts, legs = line[:-1][moving], legs[moving]
@@ -22,7 +22,7 @@ def walk(line: Array, distances: Array) -> tuple[Array, Array]:
 
 
 def simplify(line: Array, tolerance: float) -> Array:
-    """Few of the points, whose line stays within `tolerance` of them all (Douglas and Peucker)."""
+    """Drop points while staying within `tolerance` of the line, by Douglas-Peucker."""
     keep, spans = {0, len(line) - 1}, [(0, len(line) - 1)]
     while spans:
         first, last = spans.pop()
@@ -37,16 +37,16 @@ def simplify(line: Array, tolerance: float) -> Array:
 
 
 def gap(one: Array, other: Array) -> float:
-    """The least distance between two lines, seen from above; 0 if they cross."""
+    """The minimum distance between two lines, seen from above. It is 0 if they cross."""
     (from_one, one_straddles), (from_other, other_straddles) = (
-        _reach(one, other),
-        _reach(other, one),
+        _distance_and_crossings(one, other),
+        _distance_and_crossings(other, one),
     )
     return 0.0 if (one_straddles & other_straddles.T).any() else min(from_one, from_other)
 
 
-def _reach(points: Array, line: Array) -> tuple[float, Array]:
-    """How near the points come to the line, and which of their legs span which of its legs."""
+def _distance_and_crossings(points: Array, line: Array) -> tuple[float, Array]:
+    """The points' distance from the line, and which of their segments straddle which of its."""
     corners = line[:, 0] + 1j * line[:, 1]
     legs = np.diff(corners)
     offsets = (points[:, 0] + 1j * points[:, 1])[:, None] - corners[:-1]

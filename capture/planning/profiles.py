@@ -1,22 +1,24 @@
-"""How each kind of level changes its light and fog, as text that goes into a plan."""
+"""The commands that set light and fog in each kind of level, for writing into a plan."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Profile:
+    """A kind of level: its commands for day, for night and for the camera."""
+
     note: str
     day: str
     night: str
     night_is_permanent: bool = False
-    is_unreal: bool = True  # it streams, takes time to settle, and adapts its exposure
+    is_unreal: bool = True  # if so, it loads gradually, needs to settle, and adapts its exposure
     camera: tuple[str, ...] = ()
 
 
 _UNREAL_CAMERA = (
     "vset /camera/{camera}/illumination lumen",
     "vset /camera/{camera}/reflection lumen",
-    # An automatic exposure would cancel night. The recorder measures which fixed one suits.
+    # Automatic exposure would brighten the night, so the recorder finds a fixed one.
     "vset /camera/{camera}/auto_brightness 1 1",
     "vset /camera/{camera}/motion_blur 0 0 0 0",
 )
@@ -43,7 +45,7 @@ PROFILES = {
 }
 
 # Whether it is night, the fog's density, and the metres of visibility that it leaves in the city.
-WEATHERS = {
+_WEATHERS = {
     "day": (False, 0.0, None),
     "haze": (False, 0.02, 500),
     "fog": (False, 0.05, 80),
@@ -67,11 +69,11 @@ _SKIES = {
     "grey": (35, 225, 1, 0),
     "early": (27, 55, 0, 0.8),
 }
-_DEEP_SHADOWS = 50  # mean grey level above which those days stay
+_DARKEST_DAY = 50  # the lowest mean grey level of those days
 
 
 def varied_conditions(profile: Profile) -> list[dict[str, object]]:
-    """Days with the sun in every quarter, where the level can turn it; then haze and night."""
+    """Return days with the sun in all directions, if the level allows, then haze and night."""
     if profile.day != _SUN_UP:
         return [condition(profile, name) for name in ("day", "haze", "night")]
 
@@ -83,7 +85,7 @@ def varied_conditions(profile: Profile) -> list[dict[str, object]]:
         {
             "name": name,
             "commands": [_SUN.format(-height, yaw), _FOG.format(0), *sky(overcast, glare)],
-            "brightness": [_DEEP_SHADOWS, 255],
+            "brightness": [_DARKEST_DAY, 255],
         }
         for name, (height, yaw, overcast, glare) in _SKIES.items()
         if not (profile.is_unreal and overcast)
@@ -94,7 +96,8 @@ def varied_conditions(profile: Profile) -> list[dict[str, object]]:
 def condition(
     profile: Profile, name: str, *further_commands: str, turning_sun: bool = False
 ) -> dict[str, object]:
-    is_night, density, visibility = WEATHERS[name]
+    """Return the plan's table for "day", "haze", "fog", "night" or "night-fog"."""
+    is_night, density, visibility = _WEATHERS[name]
     light = profile.night if is_night else profile.day
     if turning_sun and light == _SUN_UP and not density:
         light = _SUN_ANYWHERE

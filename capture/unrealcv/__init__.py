@@ -1,13 +1,13 @@
-"""All that knows UnrealCV's protocol and commands. The recorder uses the three classes here."""
+"""The UnrealCV client. No other part of the recorder deals with its protocol."""
 
 from .camera import SpawnedCamera
-from .connection import PATCH, UPDATE, Address, ConnectionLost, Listener
+from .connection import PATCH_ADVICE, UPDATE_ADVICE, Address, ConnectionLost, Listener
 from .engine import Engine, open_engine
 from .player import Player
 
 __all__ = [
-    "PATCH",
-    "UPDATE",
+    "PATCH_ADVICE",
+    "UPDATE_ADVICE",
     "Address",
     "ConnectionLost",
     "Engine",

@@ -1,7 +1,8 @@
-"""A camera of our own in the level, since the player's lags and can stick.
+"""A camera that we spawn in the level, because the player's camera lags and can get stuck.
 
-It is moved by its actor's name, which is stable. Everything else goes by an id, which shifts
-whenever the engine collects a destroyed camera. So each tick also asks where that id stands.
+It is moved by its actor's name, which is stable. All other commands need its id, which changes
+whenever the engine garbage-collects a destroyed camera. So every tick also reads the position of
+that id, to confirm that it is still ours.
 """
 
 import re
@@ -14,8 +15,8 @@ import numpy as np
 from ...core.arrays import Rgb, Size
 from ...core.errors import DepthcueError
 from ..shots import CENTIMETRES, Shot, Viewpoint
-from .connection import LARGEST_BATCH, PRESS_PLAY, UPDATE, command, refusal
-from .decoding import decode_depth, decode_numbers, decode_picture, decode_position, decode_view
+from .connection import MAX_BATCH, PRESS_PLAY_ADVICE, UPDATE_ADVICE, command, refusal_error
+from .decoding import decode_depth, decode_image, decode_numbers, decode_position, decode_view
 from .engine import Engine
 from .player import Player
 
@@ -23,14 +24,14 @@ _PLAYER_BEHIND = 5.0  # metres; the level streams around the player, who must st
 _SEARCHES = 3  # for the camera's id, which may shift again during one
 _LIT, _DEPTH = "vget /camera/{camera}/lit bmp", "vget /camera/{camera}/depth npy"
 _MASK = "vget /camera/{camera}/object_mask bmp"
-_WHERE = ["vget /camera/{camera}/location", "vget /camera/{camera}/rotation"]
+_GET_POSE = ["vget /camera/{camera}/location", "vget /camera/{camera}/rotation"]
 _SETUP = [
-    # Depth then draws the scene itself, and not stand-ins for the meshes of the first tick.
-    # It has to precede the camera's first depth capture.
+    # This makes depth show the real scene, instead of proxies for the meshes that existed on the
+    # first tick. It must come before the camera's first depth capture.
     "vrun set DepthCamSensor bIgnoreTransparentObjects true",
     # Otherwise what was hidden from the last pose can be missing from depth and masks.
     "vrun r.AllowOcclusionQueries 0",
-    # UnrealZoo's builds would send the capture before. The stock plugin refuses this command.
+    # UnrealZoo's builds would send the previous capture. The stock plugin refuses this command.
     "vset /camera/{camera}/use_fast_capture 0",
 ]
 
@@ -42,7 +43,7 @@ class _Tick(NamedTuple):
 
 
 class SpawnedCamera:
-    """Takes the player along. In commands, {camera} stands for its id."""
+    """A camera that takes the player along. In its commands, {camera} stands for its id."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._connection = engine, engine.connection
@@ -57,15 +58,16 @@ class SpawnedCamera:
 
     def run(self, commands: Sequence[str]) -> None:
         """Send a plan's commands, in which {ClassName} stands for the first actor of that class."""
-        for batch in batched(self.with_actors(commands), LARGEST_BATCH - 1, strict=False):
+        for batch in batched(self.with_actors(commands), MAX_BATCH - 1, strict=False):
             self._ask([])  # so that the commands do not reach another camera
             self._ask(batch)
 
     def with_actors(self, commands: Sequence[str]) -> list[str]:
+        """Replace each {ClassName} in the commands with the first actor of that class."""
         find = self._engine.first_of_class
         return [re.sub(r"\{(?!camera})(\w+)}", lambda m: find(m[1]), text) for text in commands]
 
-    def set_lens(self, size: Size, fov: float) -> None:
+    def set_size_and_fov(self, size: Size, fov: float) -> None:
         """Set the height and width in pixels, and the horizontal field of view in degrees."""
         settings: dict[str, Sequence[float]] = {"size": size[::-1], "fov": [fov]}
         self.run([command("vset", f"/camera/{{camera}}/{k}", *v) for k, v in settings.items()])
@@ -75,7 +77,7 @@ class SpawnedCamera:
             if not np.allclose(decode_numbers(found, len(wanted)), wanted, atol=0.01):
                 raise DepthcueError(
                     f"The camera's {setting} was set to {command(*wanted)}, but reads {found}.",
-                    UPDATE,
+                    UPDATE_ADVICE,
                 )
         self._size = size
 
@@ -86,11 +88,11 @@ class SpawnedCamera:
         self.view = view
         self._connection.ask_all(self._moves(view))
 
-    def picture(self) -> Rgb:
-        return decode_picture(self._ask([_LIT])[0], self._size)
+    def image(self) -> Rgb:
+        return decode_image(self._ask([_LIT])[0], self._size)
 
     def shots(self, views: Sequence[Viewpoint], settle: int, masks: bool) -> Iterator[Shot]:
-        """A shot from each view, after throwing away `settle` captures there."""
+        """Take a shot from each view, after discarding `settle` captures there."""
         done = failures = 0
         while True:
             for shot in self._shots_until_lost(views[done:], settle, masks):
@@ -103,16 +105,16 @@ class SpawnedCamera:
     def _shots_until_lost(
         self, views: Sequence[Viewpoint], settle: int, masks: bool
     ) -> Iterator[Shot]:
-        """One tick takes a shot, moves on and starts settling there.
+        """Take shots until the camera's id changes. One tick takes a shot and moves to the next.
 
-        The next tick's requests go out before a shot is decoded, so the engine renders while the
-        caller works. Depth and masks keep histories of their own, so they settle once too.
+        The next tick's requests are sent before a shot is decoded, so the engine renders while the
+        caller works. Depth and masks have their own frame histories, so they also settle once.
         """
         captures = [_LIT, _DEPTH, _MASK] if masks else [_LIT, _DEPTH]
         ticks: list[_Tick] = []
         for here, there in zip([None, *views], [*views, None], strict=True):
             onward = self._moves(there) + captures * bool(settle) if there else []
-            ticks.append(_Tick((_WHERE + captures if here else []) + onward, here, there))
+            ticks.append(_Tick((_GET_POSE + captures if here else []) + onward, here, there))
             ticks += [_Tick([_LIT])] * (settle - 1 if there else 0)
 
         def send(tick: _Tick) -> list[int]:
@@ -132,15 +134,15 @@ class SpawnedCamera:
             if not view.is_close_to(wanted):
                 return
             self._raise_refusals(commands, replies)
-            rgb = decode_picture(replies[2], self._size)
+            rgb = decode_image(replies[2], self._size)
             depth = decode_depth(replies[3], self._size)
-            yield Shot(view, rgb, depth, decode_picture(replies[4], self._size) if masks else None)
+            yield Shot(view, rgb, depth, decode_image(replies[4], self._size) if masks else None)
 
     def _ask(self, commands: Sequence[str], *, may_fail: bool = False) -> list[bytes]:
         for failures in count(1):
-            sent = self._send([_WHERE[0], *commands])
-            place, *replies = self._connection.receive(sent, may_fail=True)
-            if _stands_at(place.decode(errors="replace"), self.view):
+            sent = self._send([_GET_POSE[0], *commands])
+            location, *replies = self._connection.receive(sent, may_fail=True)
+            if _is_at(location.decode(errors="replace"), self.view):
                 break
             self._find_again(self.view, failures)
         if not may_fail:
@@ -156,7 +158,7 @@ class SpawnedCamera:
     def _raise_refusals(self, commands: Sequence[str], replies: Sequence[bytes]) -> None:
         for text, reply in zip(commands, replies, strict=True):
             if reply.startswith(b"error"):
-                raise refusal(self._with_id(text), reply)
+                raise refusal_error(self._with_id(text), reply)
 
     def _moves(self, view: Viewpoint) -> list[str]:
         return [
@@ -172,14 +174,14 @@ class SpawnedCamera:
     def _find_again(self, view: Viewpoint, failures: int) -> None:
         if failures > _SEARCHES:
             raise DepthcueError(
-                f"The camera is stuck: it does not stand where it was sent, at {view}.",
-                "Restart the level, and see that nothing in it moves cameras.",
+                f"The camera is stuck: it did not move to {view}.",
+                "Restart the level, and check that nothing in it moves cameras.",
             )
         self._id, _ = self._search()
         self.move(view)
 
     def _search(self) -> tuple[int, Viewpoint]:
-        """Cameras are listed in no set order, so move ours to where no other is, and look.
+        """Find our camera's id, by moving it to where no other camera is and asking each one.
 
         A destroyed camera stays listed for about a minute, and answers with an error.
         """
@@ -188,22 +190,24 @@ class SpawnedCamera:
             questions = [f"vget /camera/{number}/location" for number in range(listed)]
             replies = self._connection.ask_all(questions, may_fail=True)
             heights = [decode_position(r)[2] for r in replies if not r.startswith("error")]
-            spot = Viewpoint((0.0, 0.0, max(heights, default=0) + 10))
+            marker = Viewpoint((0.0, 0.0, max(heights, default=0) + 10))
             placed, *replies = self._connection.ask_all(
-                [self._placing(spot), *questions], may_fail=True
+                [self._placing(marker), *questions], may_fail=True
             )
             if placed.startswith("error"):
-                raise DepthcueError(f"The camera {self._actor} has left the level.", PRESS_PLAY)
+                raise DepthcueError(
+                    f"The camera {self._actor} is no longer in the level.", PRESS_PLAY_ADVICE
+                )
             for number, reply in enumerate(replies):
-                if _stands_at(reply, spot):
-                    return number, spot
+                if _is_at(reply, marker):
+                    return number, marker
         raise DepthcueError(
             f"The camera is stuck: {self._actor} was spawned, but no camera moves with it.",
-            f"Restart the level. If that does not help: {UPDATE}",
+            f"Restart the level. If that does not help, the plugin may be too old. {UPDATE_ADVICE}",
         )
 
 
-def _stands_at(location: str, view: Viewpoint) -> bool:
+def _is_at(location: str, view: Viewpoint) -> bool:
     if location.startswith("error"):
         return False
     return Viewpoint(decode_position(location)).is_close_to(Viewpoint(view.position))

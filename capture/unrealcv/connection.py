@@ -1,7 +1,7 @@
-"""A connection to an UnrealCV server, with deadlines and with every reply checked.
+"""A connection to an UnrealCV server, with timeouts and with every reply checked.
 
-The frames are those of the `unrealcv` package. Its `Client` is not used, since after a timeout it
-hands each caller the reply to the request before.
+The wire format is that of the `unrealcv` package. Its `Client` is not used, because after a timeout
+it gives each caller the reply to the previous request.
 """
 
 import math
@@ -22,21 +22,25 @@ from unrealcv import SocketMessage
 from ...core.errors import DepthcueError
 
 Address = str | tuple[str, int]  # "host:port", "unix:/path/to/socket", or a host and a port
-Listener = Callable[[str, bytes, float], None]  # hears each command, its reply and its seconds
+Listener = Callable[[str, bytes, float], None]  # gets each command, its reply and its seconds
 
 DEFAULT_PORT = 9000
 _HEADER = struct.Struct("<II")  # magic number, length
-_LARGEST_FRAME = 256 * 2**20  # the server's own limit
-LARGEST_BATCH = 16
+_MAX_FRAME_BYTES = 256 * 2**20  # the server's own limit
+MAX_BATCH = 16
 _GREETING_SECONDS = 10.0
 _IDS = 10**8  # eight digits fit the server's int32
-_RESUME = "Start the engine again if it has crashed, then repeat the command: it resumes."
-UPDATE = "Update the UnrealCV plugin to its 5.2 branch."
-PATCH = (
-    "Set bIgnoreTransparentObjects to true in the plugin's DepthCamSensor.cpp, and rebuild it "
-    "(docs/capture.md). The console command that should spare you this had no effect."
+_RESUME_ADVICE = (
+    "Start the engine again if it has crashed, then run the same command again to resume."
 )
-PRESS_PLAY = "No game seems to be running. Press Play in the editor, then repeat the command."
+UPDATE_ADVICE = "Update the UnrealCV plugin to its 5.2 branch."
+PATCH_ADVICE = (
+    "Set bIgnoreTransparentObjects to true in the plugin's DepthCamSensor.cpp, and rebuild it "
+    "(see docs/capture.md). depthcue tried a console command instead, but that had no effect."
+)
+PRESS_PLAY_ADVICE = (
+    "No game seems to be running. Press Play in the editor, then repeat the command."
+)
 
 
 class ConnectionLost(DepthcueError):
@@ -44,7 +48,7 @@ class ConnectionLost(DepthcueError):
 
 
 def command(*words: str | float) -> str:
-    """Words as one command. The server splits at spaces and cannot read `1e-05`."""
+    """Join words into a command. The server splits at spaces, and cannot parse `1e-05`."""
     for word in words:
         one_word = word.split() == [word] if isinstance(word, str) else math.isfinite(word)
         if not one_word:
@@ -55,26 +59,31 @@ def command(*words: str | float) -> str:
     return " ".join(f"{word:.4f}" if isinstance(word, float) else str(word) for word in words)
 
 
-def refusal(text: str, reply: bytes) -> DepthcueError:
+def refusal_error(text: str, reply: bytes) -> DepthcueError:
     """The error for a command that was answered with `error ...`."""
     reason = reply[6:200].decode(errors="replace")
-    fix = f"If the command is from the plan, mend it there. If it is not: {UPDATE}"
+    fix = (
+        "If the command is from the plan, correct it there. Otherwise the plugin may be too old. "
+        f"{UPDATE_ADVICE}"
+    )
     return DepthcueError(
         f"The engine refused `{text}`: {reason}",
-        PRESS_PLAY if re.search("player controller|sensor id", reason, re.IGNORECASE) else fix,
+        PRESS_PLAY_ADVICE
+        if re.search("player controller|sensor id", reason, re.IGNORECASE)
+        else fix,
     )
 
 
-def framed(payload: bytes) -> bytes:
-    """A request or a reply as it goes over the wire."""
+def encode_frame(payload: bytes) -> bytes:
+    """Add the wire header to a request or a reply."""
     return _HEADER.pack(SocketMessage.magic, len(payload)) + payload
 
 
 def read_frame(stream: socket.socket) -> bytes:
-    """The next payload. Raises OSError once the other side has gone, and ValueError for junk."""
+    """Read one payload. Raises OSError if the peer has gone, and ValueError for a bad header."""
     # Not SocketMessage.ReceivePayload: it has no size limit, and it prints.
     magic, length = _HEADER.unpack(_read(stream, _HEADER.size))
-    if magic != SocketMessage.magic or not 0 < length <= _LARGEST_FRAME:
+    if magic != SocketMessage.magic or not 0 < length <= _MAX_FRAME_BYTES:
         raise ValueError("not an UnrealCV frame")
     return _read(stream, length)
 
@@ -82,7 +91,7 @@ def read_frame(stream: socket.socket) -> bytes:
 def _read(stream: socket.socket, count: int) -> bytes:
     parts = []
     while count:
-        # One call takes a whole picture, and so needs Python's lock only once.
+        # One call reads a whole image, so the GIL is released only once.
         if not (received := stream.recv(count, socket.MSG_WAITALL)):
             raise ConnectionResetError
         parts.append(received)
@@ -127,16 +136,19 @@ class Connection:
         self._socket.close()
 
     def send(self, commands: Sequence[str], *, one_tick: bool = False) -> list[int]:
-        """Send commands without waiting. With `one_tick`, the world stands still between them."""
+        """Send commands without waiting, and return their ids for `receive`.
+
+        With `one_tick`, the engine runs them all in the same tick, so nothing moves between them.
+        """
         if one_tick:
-            assert len(commands) <= LARGEST_BATCH
+            assert len(commands) <= MAX_BATCH
         opening = [f"vbatch {len(commands)}"] if one_tick else []
         frames, ids = [], []
         for text in [*opening, *commands]:
             self._next_id = (self._next_id + 1) % _IDS
             self._awaited.append((self._next_id, text, time.monotonic()))
             ids.append(self._next_id)
-            frames.append(framed(f"{self._next_id}:{text}".encode()))
+            frames.append(encode_frame(f"{self._next_id}:{text}".encode()))
         try:
             self._socket.sendall(b"".join(frames))  # at once, so that a kill leaves no half batch
         except OSError as error:
@@ -144,7 +156,10 @@ class Connection:
         return ids[len(opening) :]
 
     def receive(self, ids: Sequence[int], *, may_fail: bool = False) -> list[bytes]:
-        """The replies to those requests. Earlier ones that nobody fetched are passed over."""
+        """Wait for the replies to these ids, discarding any earlier ones that were not fetched.
+
+        An `error` reply raises an error, unless `may_fail` is set.
+        """
         replies: list[bytes] = []
         while len(replies) < len(ids):
             expected, text, sent_at = self._awaited[0]
@@ -158,19 +173,20 @@ class Connection:
             wanted = expected == ids[len(replies)]
             matters = (wanted and not may_fail) or text.startswith("vbatch")
             if matters and body.startswith(b"error"):
-                raise refusal(text, body)
+                raise refusal_error(text, body)
             if wanted:
                 replies.append(body)
         return replies
 
     def ask_all(self, commands: Sequence[str], *, may_fail: bool = False) -> list[str]:
-        """The replies to commands that answer in text."""
+        """Send commands whose replies are text, and return those replies."""
         replies: list[bytes] = []
         for start in range(0, len(commands), 256):  # few enough that sending never has to wait
             replies += self.receive(self.send(commands[start : start + 256]), may_fail=may_fail)
         return [reply.decode(errors="replace") for reply in replies]
 
     def ask(self, *words: str | float) -> str:
+        """Send one command, given as its words, and return its reply."""
         return self.ask_all([command(*words)])[0]
 
     def _await_greeting(self) -> None:
@@ -180,17 +196,17 @@ class Connection:
             greeting = b""
         if not greeting.startswith(b"connected"):
             raise ConnectionLost(
-                f"Something listens at {self.name}, but did not greet as UnrealCV does.",
+                f"Something is listening at {self.name}, but it did not send UnrealCV's greeting.",
                 "Check the port, press Play in the editor, and close any other UnrealCV client. "
-                "On Linux an engine takes one TCP connection a launch: "
-                "restart it, or connect to unix:/tmp/unrealcv_PORT.socket.",
+                "On Linux, an engine accepts only one TCP connection per launch, so restart it "
+                "or connect to unix:/tmp/unrealcv_PORT.socket.",
             )
 
     def _flush_unfinished_batch(self) -> None:
-        """A batch that an earlier client left open would hold our requests, so fill it."""
-        last = self.send(["vget /unrealcv/version"] * LARGEST_BATCH)[-1]
+        """Fill any batch that an earlier client left open, since it would hold up our requests."""
+        last = self.send(["vget /unrealcv/version"] * MAX_BATCH)[-1]
         self._awaited.clear()
-        for _ in range(2 * LARGEST_BATCH):
+        for _ in range(2 * MAX_BATCH):
             if self._next_frame(self._timeout, "its first request")[0].startswith(b"%d:" % last):
                 return
         raise self._lost("answers requests that we did not make")
@@ -206,7 +222,7 @@ class Connection:
         try:
             frame, arrived_at = self._arrived.get(timeout=seconds)
         except queue.Empty:
-            fix = f"If the engine is only slow, raise `timeout` in the plan. {_RESUME}"
+            fix = f"If the engine is only slow, raise `timeout` in the plan. {_RESUME_ADVICE}"
             raise self._lost(f"did not answer {subject} in {self._timeout:g} s", fix) from None
         if isinstance(frame, ValueError):
             raise self._lost(f"answered {subject} with something that is not an UnrealCV frame")
@@ -214,7 +230,7 @@ class Connection:
             raise self._lost(f"dropped the connection before it answered {subject}")
         return frame, arrived_at
 
-    def _lost(self, what: str, fix: str = _RESUME) -> ConnectionLost:
+    def _lost(self, what: str, fix: str = _RESUME_ADVICE) -> ConnectionLost:
         self.close()  # a late reply must never be taken for the next request's
         return ConnectionLost(f"The engine at {self.name} {what}.", fix)
 

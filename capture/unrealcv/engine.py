@@ -1,4 +1,4 @@
-"""A running level: its pause, its actors, and the undoing of all that we change in it."""
+"""A running level: pausing it, querying its actors, and undoing our changes on exit."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import DepthcueError
 from ..shots import CENTIMETRES
-from .connection import PRESS_PLAY, Address, Connection, Listener, command
+from .connection import PRESS_PLAY_ADVICE, Address, Connection, Listener, command
 from .decoding import decode_numbers
 
 _MOVES_AN_ACTOR = re.compile(r"vset (/object/\S+/(?:location|rotation)) ")
@@ -26,7 +26,7 @@ def open_engine(
 
 
 class Engine:
-    """Comes from `open_engine`."""
+    """A running level. Get one from `open_engine`."""
 
     def __init__(self, connection: Connection, undo: ExitStack) -> None:
         self.connection, self.name, self._undo = connection, connection.name, undo
@@ -38,12 +38,13 @@ class Engine:
         for question, reply in zip(questions, replies, strict=True):
             if reply.startswith("error") and "handler" not in reply:
                 raise DepthcueError(
-                    f"The engine at {self.name} answered `{question}` with `{reply}`.", PRESS_PLAY
+                    f"The engine at {self.name} answered `{question}` with `{reply}`.",
+                    PRESS_PLAY_ADVICE,
                 )
         self.level = connection.ask("vget", "/level/name")
 
     def on_exit(self, undo: Callable[[], object]) -> None:
-        """Call this when the engine closes, before whatever was given earlier."""
+        """Register a function to call when the engine is closed. The last one added runs first."""
 
         def attempt() -> None:
             with suppress(DepthcueError):  # the engine may be gone, and that is reported elsewhere
@@ -64,14 +65,14 @@ class Engine:
         return self.connection.ask("vget", "/action/game/is_paused") == "true"
 
     def resume(self) -> None:
-        """Let the game run until we leave it, since nothing streams in during a pause."""
+        """Unpause the game until we disconnect, because nothing loads while it is paused."""
         if self.is_paused():
             self.send_on_exit("vset /action/game/pause")
             self.connection.ask("vset", "/action/game/resume")
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Commands run in order, so awaiting these two replies would only cost two ticks."""
+        """Pause the game for a block. Commands run in order, so we need not wait for replies."""
         self.connection.send(["vset /action/game/pause"])
         try:
             yield
@@ -87,14 +88,14 @@ class Engine:
         return self._ask_each(actors, "uclass_name")
 
     def boxes(self, actors: Sequence[str]) -> dict[str, Array]:
-        """The low and high corner of each that still exists: 2 x 3, in metres on Unreal's axes."""
+        """Return each existing actor's bounding box: its two corners as 2 x 3, in metres."""
         return {
             actor: np.reshape(decode_numbers(reply, 6), (2, 3)) / CENTIMETRES
             for actor, reply in self._ask_each(actors, "bounds").items()
         }
 
     def paint(self, colours: Mapping[str, Sequence[int]]) -> list[str]:
-        """Give actors their colours in masks. Returns those that took one."""
+        """Set actors' RGB colours in the masks. Returns the actors that accepted one."""
         commands = [command("vset", f"/object/{a}/color", *rgb) for a, rgb in colours.items()]
         replies = self.connection.ask_all(commands, may_fail=True)
         return [actor for actor, reply in zip(colours, replies, strict=True) if reply == "ok"]
@@ -115,7 +116,7 @@ class Engine:
         return self._first_of_class[class_name]
 
     def leave_mark(self, name: str) -> None:
-        """Put an actor of this name out of sight, where it stays until the level restarts."""
+        """Spawn a hidden actor with this name, which stays until the level is restarted."""
         if name not in self.actors():
             bury = command("vset", f"/object/{name}/location", 0, 0, _UNDERGROUND)
             self.connection.ask_all([f"vset /objects/spawn_cube {name}", bury], may_fail=True)

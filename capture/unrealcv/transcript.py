@@ -1,7 +1,7 @@
-"""What an engine answered, kept small enough to send to someone, and a server that replays it.
+"""A compact log of an engine's replies, for bug reports, and a server that replays it.
 
-Pictures are kept as JPEG, and depth and masks without loss. Of the captures of one kind between
-two commands that change something, only the last is kept, since the others were thrown away.
+Images are kept as JPEG, and depth and masks losslessly. Between two commands that change something,
+only the last capture of each kind is kept, because the recorder discarded the others.
 """
 
 import hashlib
@@ -18,7 +18,7 @@ import cv2
 import numpy as np
 
 from ...core.images import NPY_ERRORS
-from .connection import framed, read_frame
+from .connection import encode_frame, read_frame
 
 Exchange = dict[str, Any]  # command, reply and seconds; for a capture, also bytes and maybe file
 
@@ -28,14 +28,14 @@ _SHOWN_BYTES = 256  # of a capture that cannot be decoded
 
 
 class Transcript:
-    """Give its `hear` to a connection as the listener."""
+    """Collects commands and replies. Pass its `record` method to a connection as the listener."""
 
     def __init__(self) -> None:
         self.exchanges: list[Exchange] = []
         self._files: dict[str, bytes] = {}
         self._latest: dict[str, tuple[Exchange, bytes]] = {}  # by command
 
-    def hear(self, command: str, reply: bytes, seconds: float) -> None:
+    def record(self, command: str, reply: bytes, seconds: float) -> None:
         exchange: Exchange = {"command": command, "seconds": round(seconds, 4)}
         self.exchanges.append(exchange)
         if _CAPTURE.match(command) and not reply.startswith(b"error"):
@@ -47,14 +47,14 @@ class Transcript:
             self._keep_latest()
 
     def files(self) -> dict[str, bytes]:
-        """The captures that the exchanges name."""
+        """Return the compressed captures, under the file names that `exchanges` refer to."""
         self._keep_latest()
         return self._files
 
     def _keep_latest(self) -> None:
         for command, (exchange, reply) in self._latest.items():
             try:
-                header, suffix, data = _packed(command, reply)
+                header, suffix, data = _compress(command, reply)
             except (*NPY_ERRORS, struct.error, cv2.error):
                 exchange["header"] = reply[:_SHOWN_BYTES].hex()
                 continue
@@ -65,17 +65,19 @@ class Transcript:
 
 
 @contextmanager
-def replaying(exchanges: list[Exchange], files: Mapping[str, bytes]) -> Iterator[tuple[str, int]]:
-    """The loopback address of a server that answers one client as the engine once did."""
+def replay_server(
+    exchanges: list[Exchange], files: Mapping[str, bytes]
+) -> Iterator[tuple[str, int]]:
+    """Yield the loopback address of a server that gives one client the recorded replies."""
     script = _Script(exchanges, files)
 
     def serve() -> None:
         with suppress(OSError, ValueError), listener.accept()[0] as client:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            client.sendall(framed(b"connected to a replay"))
+            client.sendall(encode_frame(b"connected to a replay"))
             while True:
                 number, _, command = read_frame(client).partition(b":")
-                client.sendall(framed(number + b":" + script.answer(command.decode())))
+                client.sendall(encode_frame(number + b":" + script.answer(command.decode())))
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
@@ -83,10 +85,10 @@ def replaying(exchanges: list[Exchange], files: Mapping[str, bytes]) -> Iterator
 
 
 class _Script:
-    """Each command that changes something begins a step, in which questions have fixed answers.
+    """Looks up recorded replies. Each command that changes something starts a new step.
 
-    Steps are matched without their numbers, and may be skipped. So a client that has since
-    learned to ask less, or to try other values, can still be replayed.
+    Commands are matched without their numbers, and steps may be skipped. So a report can still be
+    replayed by a later client that asks less or tries other values.
     """
 
     def __init__(self, exchanges: list[Exchange], files: Mapping[str, bytes]) -> None:
@@ -117,7 +119,7 @@ class _Script:
         if "reply" in exchange:
             return str(exchange["reply"]).encode()
         name = exchange.get("file")
-        pixels = _unpacked(name, self._files[name]) if name else b""
+        pixels = _decompress(name, self._files[name]) if name else b""
         return bytes.fromhex(exchange["header"]) + pixels
 
 
@@ -129,8 +131,8 @@ def _key(command: str) -> str:
     return re.sub(r" -?[\d.]+(?= |$)", "", command)
 
 
-def _packed(command: str, reply: bytes) -> tuple[bytes, str, bytes]:
-    """A capture's header, and the suffix and content of a file for its pixels."""
+def _compress(command: str, reply: bytes) -> tuple[bytes, str, bytes]:
+    """Split a capture into its header, and a file suffix and contents for its pixels."""
     if command.endswith("npy"):
         depth = np.lib.format.read_array(io.BytesIO(reply), allow_pickle=False)
         header = reply[: len(reply) - depth.nbytes]
@@ -146,7 +148,7 @@ def _packed(command: str, reply: bytes) -> tuple[bytes, str, bytes]:
     return reply[:start], suffix, cv2.imencode(suffix, bgra[..., :3], options)[1].tobytes()
 
 
-def _unpacked(name: str, data: bytes) -> bytes:
+def _decompress(name: str, data: bytes) -> bytes:
     if name.endswith(".raw"):
         return data
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)

@@ -58,7 +58,7 @@ def test_a_missing_server_leaves_no_store(nobody, tmp_path):
 @pytest.fixture
 def walk(engine, monkeypatch):
     """Runs `capture plan --walk`, while the player goes 10 m along X and 5 m along Y."""
-    sightings, steps = Player.sightings, []
+    eye_positions, steps = Player.eye_positions, []
 
     def step(player):
         if not steps:
@@ -66,13 +66,13 @@ def walk(engine, monkeypatch):
         x, y = steps.pop(0)
         engine.level.pawn.location = 100 * x, 100 * y, 106  # the eyes are 64 cm higher
         engine.level.end_tick()
-        return sightings(player)
+        return eye_positions(player)
 
     def run(options):
         steps[:] = [(x, 0) for x in [0, *range(11)]] + [(10, y) for y in range(1, 6)]
         capture("plan plan.toml {} --engine {}:{}".format(options, *engine.address))
 
-    monkeypatch.setattr(Player, "sightings", step)
+    monkeypatch.setattr(Player, "eye_positions", step)
     monkeypatch.setattr(walking, "_SECONDS_BETWEEN_POLLS", 0)
     return run
 
@@ -89,13 +89,13 @@ def test_a_path_is_added_by_walking_it(engine, walk, tmp_path, pawn):
 
 
 def test_a_walk_is_kept_when_play_is_stopped(engine, walk, tmp_path, monkeypatch):
-    step = Player.sightings
+    step = Player.eye_positions
 
     def stopping(player):
         engine.faults = Faults(before_play=engine.level.pawn.location[:2] == (1000, 0))
         return step(player)
 
-    monkeypatch.setattr(Player, "sightings", stopping)
+    monkeypatch.setattr(Player, "eye_positions", stopping)
     walk("--walk stroll")
     assert load_plan(tmp_path / "plan.toml").paths[0].waypoints == ((0, 0, 0), (10, 0, 0))
 
@@ -113,7 +113,7 @@ def test_a_walk_before_play_can_be_repeated(engine, walk, tmp_path):
 
 def test_a_taken_name_is_refused_before_the_walk(nobody):
     capture("plan plan.toml")
-    with pytest.raises(DepthcueError, match="market is there 2 times"):
+    with pytest.raises(DepthcueError, match="market appears 2 times"):
         capture(f"plan plan.toml --walk market --engine {nobody}")
 
 

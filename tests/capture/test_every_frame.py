@@ -63,7 +63,7 @@ def test_depth_that_begins_to_lack_what_was_hidden_is_taken_again(engine, record
 
 @pytest.mark.parametrize("spacing", [4, 30])
 def test_depth_that_stays_blind_stops_the_recording(engine, recorded, tmp_path, spacing):
-    with pytest.raises(DepthcueError, match=r"^The plugin needs its patch.*in 4 frames of avenue"):
+    with pytest.raises(DepthcueError, match=r"^The plugin needs a patch.*in 4 frames of avenue"):
         recorded(lambda: setattr(engine, "faults", Faults(blind_depth=True)), spacing)
     assert not any(path.stat().st_size > 10_000 for path in tmp_path.rglob("*"))  # no shard
 
@@ -82,7 +82,7 @@ def test_a_car_is_missed_in_depth_but_may_drive_off():
         before = Thumbnail.from_frame(first.rgb, first.depth, lens, poses[0])
         return check_frame_pair(
             before, Thumbnail.from_frame(rgb, depth, lens, poses[1])
-        ).about_current
+        ).current_is_suspect
 
     assert is_doubted(whole.rgb, gone.depth)
     assert not is_doubted(whole.rgb, whole.depth) and not is_doubted(gone.rgb, gone.depth)
@@ -101,7 +101,7 @@ def test_real_unreal_frames_pass_only_with_their_own_depth(sample_data, order):
     doubted = set()
     for number, pair in enumerate(zip([None, *frames], frames, strict=False)):
         found = check_frame_pair(*pair)
-        signs = found.about_previous, found.about_current or found.is_displaced
+        signs = found.previous_is_suspect, found.current_is_suspect or found.is_displaced
         doubted |= {n for n, is_doubted in enumerate(signs, number - 1) if is_doubted}
     swapped = {number for number in range(3) if order[number] != number}
     assert swapped <= doubted and bool(swapped) == bool(doubted)

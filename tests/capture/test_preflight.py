@@ -22,7 +22,7 @@ def test_a_sound_engine_passes_every_check(engine, small_plan):
         ({"depth_scale": 0.9}, "not in centimetres"),
         ({"depth_scale": 10}, "not in centimetres"),
         ({"depth_scale": 1e6}, "all sky"),
-        ({"blind_depth": True}, "(?s)^The plugin needs its patch.*bIgnoreTransparentObjects"),
+        ({"blind_depth": True}, "(?s)^The plugin needs a patch.*bIgnoreTransparentObjects"),
         ({"stuck_camera": True}, "camera is stuck"),
         ({"deaf_to_weather": True}, "commands for fog changed nothing"),
         ({"lasting_night": True}, "does not look like day"),
@@ -40,7 +40,7 @@ def test_a_waived_check_is_reported(engine, small_plan, tmp_path):
     plan = small_plan(waive=["coverage"], conditions=[{"name": "day"}], yaws=[0])
     summary = record(plan, tmp_path / "city.zarr", [engine.address])
     assert summary.frames == 41
-    assert "Depth is blind" in summary.waived[0]
+    assert "Depth is missing objects" in summary.waived[0]
 
 
 def test_a_check_does_not_set_what_cannot_be_undone(engine, small_plan):
@@ -67,5 +67,5 @@ def test_a_later_path_that_never_leaves_a_wall_is_caught(engine, small_plan):
 
 def test_depth_that_lacks_only_the_traffic_is_caught(engine, small_plan):
     engine.faults = Faults(late_actors=("Car", "Bus", "Truck", "Person"), deaf_to_settings=True)
-    with pytest.raises(DepthcueError, match="Depth is blind"):
+    with pytest.raises(DepthcueError, match="Depth is missing objects"):
         check(small_plan(paths=city_plan().paths[:3]), [engine.address])

@@ -9,7 +9,7 @@ from depthcue.capture import check, load_plan, record, street_plan
 from depthcue.capture.city import CityServer, Faults, View, Weather, render
 from depthcue.capture.planning.passes import list_passes
 from depthcue.capture.presets import plan_text
-from depthcue.capture.storing import Progress
+from depthcue.capture.storage import CaptureState
 from depthcue.core.errors import DepthcueError
 from depthcue.core.geometry import transform, unproject
 from depthcue.datasets import open_dataset
@@ -88,7 +88,7 @@ def test_another_seed_draws_other_values(plan):
 
 def test_plain_numbers_keep_their_origin(small_plan, tmp_path):
     """As the release before ranges stored it."""
-    progress = Progress(str(tmp_path), small_plan(), "level")
+    progress = CaptureState(str(tmp_path), small_plan(), "level")
     origin = progress.origin(progress.passes[0])
     assert origin["paths"] == "f0c6d6c59804"
     assert [origin["camera"][key] for key in CAMERA] == [90, 0, 0]
@@ -114,7 +114,10 @@ def test_the_street_plan_is_varied_and_mostly_looks_ahead_by_day():
     plan, frames = street_plan(), Counter()
     for each in list_passes(plan):
         frames[each.path.split] += each.path.steps
-    assert frames == {"train": 1056, "val": 108, "test": 108}
+    # A frame every 21 m: 8 avenues of 480 m and 14 streets of 240 m at three yaws, and the two
+    # held-out paths of 360 m at six.
+    assert frames["train"] == 3 * (8 * (480 // 21 + 1) + 14 * (240 // 21 + 1))
+    assert frames["val"] == frames["test"] == 6 * (360 // 21 + 1)
     training = [each for each in list_passes(plan) if each.path.split == "train"]
     fovs = [each.camera(plan.camera).fov for each in training]
     assert np.histogram(fovs, 4, (55, 95))[0].min() >= 8

@@ -116,23 +116,23 @@ def test_a_camera_left_by_a_killed_run_is_not_taken_for_ours(engine, recorded):
 
 def test_instances_come_with_class_and_dimensions(engine, recorded):
     frame = recorded(instances=True)[0]
-    mask, things = read_instances(frame)
+    mask, objects = read_instances(frame)
     view = View(location=(16000, 10000, 170), rotation=(0, 90, 0), size=(54, 96), fov=90)
     truth = render(engine.level.city, view, Weather()).instances
-    numbers = [engine.level.actors[thing.name].number for thing in things]
+    numbers = [engine.level.actors[each.name].number for each in objects]
     assert np.array_equal(np.array([-1, *numbers])[mask], truth)
-    car = next(thing for thing in things if thing.kind == "Car")
+    car = next(each for each in objects if each.kind == "Car")
     assert 3 < max(car.size) < 6 and 1 < car.size[2] < 2.5
 
 
 def test_mask_colours_may_be_off_by_one(engine, small_plan):
     plan = small_plan()
     with open_rigs(plan, [engine.address], lambda _: None) as (rig,):
-        rig.register.refresh()
+        rig.registry.refresh()
         shot = rig.take(Viewpoint((160, 100, 1.7), yaw=90), masks=True)
         noise = np.random.default_rng(0).integers(-1, 2, shot.mask.shape)
         noisy = replace(shot, mask=(shot.mask + noise).clip(0, 255).astype(np.uint8))
-        (exact, _), (found, _) = rig.register.label([shot, noisy], plan.camera.intrinsics)
+        (exact, _), (found, _) = rig.registry.label([shot, noisy], plan.camera.intrinsics)
     assert exact.max() > 20 and np.array_equal(found, exact)
 
 

@@ -34,7 +34,7 @@ def test_a_report_holds_the_whole_exchange_and_replays(engine, small_plan, tmp_p
     ("fault", "message"),
     [
         ({"radial_depth": True}, "Depth is radial"),
-        ({"blind_depth": True}, "needs its patch"),
+        ({"blind_depth": True}, "needs a patch"),
         ({"before_play": True}, "Press Play"),
         ({"drop_after": 150}, "dropped the connection"),
     ],

@@ -58,7 +58,7 @@ def resumes(engine, small_plan, location, unbroken):
 
 
 def test_after_an_engine_crash(small_plan, location, resumes):
-    with CityServer() as doomed, pytest.raises(ConnectionLost, match="it resumes"):
+    with CityServer() as doomed, pytest.raises(ConnectionLost, match="again to resume"):
         record(small_plan(), location, [doomed.address], at_frame(76, doomed.close))
     assert open_dataset(location).frames("train").missing == 2 * 41
     assert resumes() == FRAMES - 41 - 32
@@ -132,7 +132,7 @@ def test_a_recording_is_not_continued_in_other_streets(engine, small_plan, locat
     before = contents(location)
     with CityServer(seed=1) as rebuilt:
         monkeypatch.setattr(rebuilt.level.city, "seed", 0)  # the level's name stays
-        with pytest.raises(DepthcueError, match="begun in another version of the built-in city"):
+        with pytest.raises(DepthcueError, match="started in another version of the built-in city"):
             record(small_plan(), location, [rebuilt.address])
         assert contents(location) == before
         record(small_plan(), location, [engine.address])

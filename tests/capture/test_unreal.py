@@ -1,4 +1,4 @@
-"""Where Unreal differs from an obliging server. Each test ends in right data or a remedy."""
+"""Unreal's quirks, as the city imitates them. Each must give correct data or a clear error."""
 
 import time
 import tomllib
@@ -139,13 +139,13 @@ def test_masks_hold_late_actors_and_nothing_that_shows_through_others(engine, re
     engine.faults = Faults(late_actors=("Car",), not_actors=("Building",), plain_classes=True)
     kinds = set()
     for frame in recorded(instances=True):
-        mask, things = read_instances(frame)
-        found = np.array([-1, *(level.actors[thing.name].number for thing in things)])[mask]
+        mask, objects = read_instances(frame)
+        found = np.array([-1, *(level.actors[each.name].number for each in objects)])[mask]
         true = truth(engine, frame).instances
         is_building = np.append(level.city.kinds, "")[true] == "Building"
         assert np.array_equal(found[~is_building], true[~is_building])
         assert (found[is_building] >= 0).mean() < 0.02  # where a building stands in another's box
-        kinds |= {thing.kind for thing in things}
+        kinds |= {each.kind for each in objects}
     assert {"Car", "Road"} <= kinds and "StaticMeshActor" not in kinds
 
 
@@ -157,8 +157,8 @@ def test_a_car_that_drives_keeps_its_label(engine, recorded):
         if status.done == 1:
             engine.level.move(car, (16000, 14600, 0), (0, 90, 0))
 
-    mask, things = read_instances(frame := recorded(drive, instances=True)[3])
-    label = 1 + [thing.name for thing in things].index("Car_0")
+    mask, objects = read_instances(frame := recorded(drive, instances=True)[3])
+    label = 1 + [each.name for each in objects].index("Car_0")
     assert np.array_equal(mask == label, truth(engine, frame).instances == car.number)
 
 

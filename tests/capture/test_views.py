@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from depthcue.capture.planning import polylines
 from depthcue.capture.shots import Viewpoint
-from depthcue.capture.unrealcv.decoding import decode_depth, decode_picture
+from depthcue.capture.unrealcv.decoding import decode_depth, decode_image
 from depthcue.core.errors import DepthcueError
 
 angles = st.floats(-360, 360)
@@ -49,9 +49,9 @@ def test_views_are_compared_as_rotations():
 def test_pixels_are_read_from_behind_the_stray_bytes_of_a_bitmap():
     header = (b"BM" + bytes(16) + struct.pack("<ii", 2, -1)).ljust(54, b"\0")
     bmp = header + struct.pack("<i", 2) + bytes([1, 2, 3, 0, 4, 5, 6, 255])
-    assert decode_picture(bmp, (1, 2)).tolist() == [[[3, 2, 1], [6, 5, 4]]]
+    assert decode_image(bmp, (1, 2)).tolist() == [[[3, 2, 1], [6, 5, 4]]]
     with pytest.raises(DepthcueError, match="1x2 pixels"):
-        decode_picture(bmp, (2, 1))
+        decode_image(bmp, (2, 1))
 
 
 def test_depth_becomes_metres_and_the_end_of_float16_becomes_sky():

@@ -10,11 +10,11 @@ import numpy as np
 
 from ....core.arrays import Rgb
 from . import encodings
-from .level import MOST_ACTORS, Actor, Level
+from .level import MAX_ACTORS, Actor, Level
 from .sensors import Sensor
 
 PROJECT = "depthcue"
-_LARGEST_SIDE = 4096
+_MAX_SIDE = 4096
 _ARGUMENTS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "[uint]": (r"\d{1,10}", int),
     "[float]": (r"[-+]?(?:\d{0,30}\.\d+|\d{1,30})", lambda text: float(np.float32(text))),
@@ -28,8 +28,8 @@ _WEATHER_CALLS = {
 }
 
 
-class Refusal(Exception):
-    """Its text is sent after the word "error"."""
+class CommandError(Exception):
+    """A command failed. The client gets "error", followed by this message."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def execute(level: Level, request: str) -> bytes:
     """The body of the reply."""
     try:
         reply = _dispatch(level, request) or "ok"
-    except Refusal as refusal:
-        reply = f"error {refusal}"
+    except CommandError as error:
+        reply = f"error {error}"
     return reply.encode() if isinstance(reply, str) else reply
 
 
@@ -56,7 +56,7 @@ def _dispatch(level: Level, request: str) -> str | bytes | None:
     if level.faults.before_play and not request.startswith("vget /unrealcv/"):
         if request == "vget /cameras":
             return None
-        raise Refusal(_NO_SENSOR if "/camera/" in request else "No player controller")
+        raise CommandError(_NO_SENSOR if "/camera/" in request else "No player controller")
     for known in _COMMANDS:
         if match := known.pattern.fullmatch(request):
             texts = zip(known.parsers, match.groups(), strict=True)
@@ -64,8 +64,8 @@ def _dispatch(level: Level, request: str) -> str | bytes | None:
     raise _no_handler(request)
 
 
-def _no_handler(request: str) -> Refusal:
-    return Refusal(f"No handler found for URI '{request}'")
+def _no_handler(request: str) -> CommandError:
+    return CommandError(f"No handler found for URI '{request}'")
 
 
 def command[Handler: Callable[..., str | bytes | None]](
@@ -83,23 +83,23 @@ def command[Handler: Callable[..., str | bytes | None]](
     return bind
 
 
-def _camera(level: Level, index: int, refusal: str = _NO_SENSOR) -> Sensor:
+def _camera(level: Level, index: int, error: str = _NO_SENSOR) -> Sensor:
     if index >= len(level.cameras) or level.cameras[index].destroyed_at:
-        raise Refusal(refusal)
+        raise CommandError(error)
     return level.cameras[index]
 
 
 def _actor(level: Level, name: str) -> Actor:
     if name not in level.actors or level.actors[name].kind in level.faults.not_actors:
-        raise Refusal("Cannot find object")
+        raise CommandError("Cannot find object")
     return level.actors[name]
 
 
-def _encoder(form: str) -> Callable[[Rgb], bytes]:
-    """A file's name, which the real server would write to, is refused like any unknown form."""
-    if form not in ("png", "bmp"):
-        raise Refusal(f"Invalid filename type, filename {form}")
-    return encodings.png if form == "png" else encodings.bmp
+def _encoder(file_format: str) -> Callable[[Rgb], bytes]:
+    """Return the encoder for a format. A file name is refused, so that nothing is written."""
+    if file_format not in ("png", "bmp"):
+        raise CommandError(f"Invalid filename type, filename {file_format}")
+    return encodings.png if file_format == "png" else encodings.bmp
 
 
 def _numbers(values: Any, decimals: int = 3) -> str:
@@ -107,32 +107,32 @@ def _numbers(values: Any, decimals: int = 3) -> str:
 
 
 @command("vget /camera/[uint]/lit [str]")
-def _lit(level: Level, index: int, form: str) -> bytes:
-    """Capture the picture, as png or bmp"""
-    return level.captures.lit(_camera(level, index), _encoder(form))
+def _lit(level: Level, index: int, file_format: str) -> bytes:
+    """Capture the colour image, as png or bmp"""
+    return level.captures.lit(_camera(level, index), _encoder(file_format))
 
 
 @command("vget /camera/[uint]/depth [str]")
-def _depth(level: Level, index: int, form: str) -> bytes:
+def _depth(level: Level, index: int, file_format: str) -> bytes:
     """Capture planar depth in centimetres, as npy"""
     camera = _camera(level, index)
-    if form != "npy":
-        raise Refusal(f"Invalid filename type, filename {form}")
+    if file_format != "npy":
+        raise CommandError(f"Invalid filename type, filename {file_format}")
     return level.captures.depth(camera)
 
 
 @command("vget /camera/[uint]/object_mask [str]")
-def _mask(level: Level, index: int, form: str) -> bytes:
+def _mask(level: Level, index: int, file_format: str) -> bytes:
     """Capture each actor in its own colour, as png or bmp"""
     camera = _camera(level, index)
-    return _encoder(form)(level.captures.mask(camera))
+    return _encoder(file_format)(level.captures.mask(camera))
 
 
 @command("vget /camera/[uint]/normal [str]")
-def _normal(level: Level, index: int, form: str) -> bytes:
+def _normal(level: Level, index: int, file_format: str) -> bytes:
     """Capture world normals, as png or bmp"""
     camera = _camera(level, index)
-    return _encoder(form)(level.captures.normals(camera))
+    return _encoder(file_format)(level.captures.normals(camera))
 
 
 @command("vget /camera/[uint]/location")
@@ -173,7 +173,7 @@ def _set_fov(level: Level, index: int, degrees: float) -> None:
     """Set the horizontal field of view"""
     camera = _camera(level, index, _INVALID)
     if not 1 <= degrees <= 179:
-        raise Refusal(_INVALID)
+        raise CommandError(_INVALID)
     camera.view = replace(camera.view, fov=degrees)
 
 
@@ -187,8 +187,8 @@ def _size(level: Level, index: int) -> str:
 def _set_size(level: Level, index: int, width: int, height: int) -> None:
     """Set width and height"""
     camera = _camera(level, index, _INVALID)
-    if min(width, height) < 1 or max(width, height) > _LARGEST_SIDE:
-        raise Refusal(_INVALID)
+    if min(width, height) < 1 or max(width, height) > _MAX_SIDE:
+        raise CommandError(_INVALID)
     camera.view = replace(camera.view, size=(height, width))
 
 
@@ -211,13 +211,13 @@ def _set_brightness(level: Level, index: int, lowest: float, highest: float) -> 
 
 @command("vset /camera/[uint]/exposure_bias [float]")
 def _set_exposure_bias(level: Level, index: int, stops: float) -> None:
-    """Brighten the picture by so many stops"""
+    """Brighten the image by this many stops"""
     _camera(level, index, _INVALID).exposure_bias = stops
 
 
 @command("vset /camera/[uint]/use_fast_capture [uint]")
 def _set_fast_capture(level: Level, index: int, is_on: int) -> None:
-    """Known only to builds whose pictures are one capture late"""
+    """Exists only in builds whose images are one capture late"""
     if not level.faults.previous_capture:
         raise _no_handler(f"vset /camera/{index}/use_fast_capture {is_on}")
     if not level.faults.deaf_to_settings:
@@ -246,8 +246,8 @@ def _objects(level: Level) -> str:
 @command("vset /objects/spawn_cube [str]", "vset /objects/spawn_cube")
 def _spawn_cube(level: Level, name: str | None = None) -> str:
     """Spawn a cube of 100 cm at the origin"""
-    if len(level.city.actors) >= MOST_ACTORS:
-        raise Refusal(_INVALID)
+    if len(level.city.actors) >= MAX_ACTORS:
+        raise CommandError(_INVALID)
     return level.spawn_cube(name)
 
 
@@ -293,7 +293,7 @@ def _turn(level: Level, name: str, pitch: float, yaw: float, roll: float) -> Non
 
 @command("vget /object/[str]/color")
 def _colour(level: Level, name: str) -> str:
-    """Get the colour in masks; that of an actor without one is junk"""
+    """Get the colour in masks; it is meaningless for an actor without one"""
     number = _actor(level, name).number
     if number is None or number in level.captures.uncoloured():
         number = 0
@@ -337,9 +337,9 @@ def _is_paused(level: Level) -> str:
 def _call(level: Level, name: str, function: str, argument: str = "", *_: str) -> str | None:
     """Call HeightFogComponent0 SetFogDensity, Sky SetOvercast or Sky SetGlare"""
     if name not in ("HeightFogComponent0", "Sky") and name not in level.actors:
-        raise Refusal(f"Can not find actor with id '{name}'")
+        raise CommandError(f"Can not find actor with id '{name}'")
     if (name, function) not in _WEATHER_CALLS:
-        raise Refusal(_INVALID)
+        raise CommandError(_INVALID)
     pattern, parse = _ARGUMENTS["[float]"]
     if not re.fullmatch(pattern, argument):
         return "{}"  # as in Unreal, the call is skipped without an error
@@ -367,7 +367,7 @@ def _console(level: Level, *words: str) -> None:
 @command("vrun [str]")
 def _alias(level: Level, name: str) -> None:
     """Run an alias; there are none"""
-    raise Refusal(f"Unrecognised alias '{name}'")
+    raise CommandError(f"Unrecognised alias '{name}'")
 
 
 @command("vget /unrealcv/version")

@@ -1,4 +1,4 @@
-"""Captures as the bytes that UnrealCV sends."""
+"""Encoding captures as the bytes that UnrealCV sends."""
 
 import io
 import struct
@@ -16,7 +16,7 @@ def png(rgb: Rgb) -> bytes:
 
 
 def bmp(rgb: Rgb) -> bytes:
-    """With UnrealCV's slip: a count stands where the header says that the pixels start."""
+    """Encode a BMP with UnrealCV's bug: four extra bytes before the pixels."""
     height, width, _ = rgb.shape
     count = height * width * 4
     file_header = struct.pack("<2sI4xI", b"BM", 54 + count, 54)
@@ -26,9 +26,9 @@ def bmp(rgb: Rgb) -> bytes:
 
 
 def npy(depth: Depth) -> bytes:
-    """Centimetres that have passed through float16, whose largest value stands for the sky."""
+    """Encode depth as centimetres rounded to float16, whose largest value stands for the sky."""
     centimetres = np.minimum(depth * CENTIMETRES, 65504, dtype=np.float32)
-    # Rounding off 13 bits, with ties to even, is what a cast does in several times as long.
+    # Rounding off 13 bits, with ties to even, equals a cast to float16 but is several times faster.
     bits = centimetres.view(np.uint32)
     bits += 0xFFF + (bits >> 13 & 1)
     bits &= 0xFFFFE000

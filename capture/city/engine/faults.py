@@ -1,4 +1,4 @@
-"""Ways in which some levels, projects or builds of UnrealCV go wrong, for tests to switch on."""
+"""Faults of real levels, projects and UnrealCV builds, which tests can switch on."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ from ....core.arrays import Depth, Rgb
 from ..view import View
 from ..weather import Weather
 
-STANDING = ("Car", "Bus", "Truck", "Person", "Tree", "Bush", "Hedge", "Thicket", "Building")
-_THIN_FOG = 0.05  # extinction a metre at a density of 1, which leaves 1.2 km of sight at 0.05
+UPRIGHT_CLASSES = ("Car", "Bus", "Truck", "Person", "Tree", "Bush", "Hedge", "Thicket", "Building")
+_THIN_FOG = 0.05  # extinction per metre at density 1, so a density of 0.05 gives 1.2 km
 
 
 @dataclass
@@ -23,13 +23,13 @@ class Faults:
     blind_depth: bool = False  # depth and masks miss buildings, vehicles, people and plants
     late_actors: tuple[str, ...] = ()  # classes that streamed in, and so have no mask colour
     not_actors: tuple[str, ...] = ()  # classes that are unlisted and take no colour, as landscape
-    plain_classes: bool = False  # all that can be seen is of the class StaticMeshActor
-    stuck_camera: bool = False  # poses read back as set, but the picture stays at the start
-    previous_capture: bool = False  # pictures and masks are one capture late, as in UnrealZoo
+    plain_classes: bool = False  # every visible actor has the class StaticMeshActor
+    stuck_camera: bool = False  # poses read back as set, but the image stays at the start
+    previous_capture: bool = False  # images and masks are one capture late, as in UnrealZoo
     settling_captures: int = 0  # this many lit captures after each change are too dark
     linear_brightness: bool = False  # `auto_brightness` is a luminance, and not an EV100
     deaf_to_settings: bool = False  # `vrun` and `use_fast_capture` answer "ok" and change nothing
-    deaf_to_weather: bool = False  # and so do the commands for sun and fog
+    deaf_to_weather: bool = False  # the sun and fog commands answer "ok" and change nothing
     thin_fog: bool = False  # a density of 0.05 leaves over 1 km of visibility
     lasting_night: bool = False  # once the sun is down, it stays down
     no_lamps: bool = False  # night is black
@@ -46,7 +46,7 @@ class Faults:
         return replace(asked, sun=old.sun) if self.lasting_night and old.is_night else asked
 
     def drawn(self, weather: Weather) -> Weather:
-        """The weather to render, for that which was set."""
+        """Return the weather to render when this weather has been set."""
         if not self.thin_fog or weather.fog <= 0:
             return weather
         return replace(weather, fog=math.sqrt(_THIN_FOG * weather.fog / Weather(fog=1).extinction))

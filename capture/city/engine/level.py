@@ -15,7 +15,7 @@ from ..weather import Weather
 from .faults import Faults
 from .sensors import Captures, Sensor
 
-MOST_ACTORS = 2**15 - 1  # UnrealCV's table of mask colours ends here
+MAX_ACTORS = 2**15 - 1  # UnrealCV's table of mask colours ends here
 _ORIGIN: Vector = (0.0, 0.0, 0.0)
 _EYE_HEIGHT = 64.0  # above a pawn's origin
 _GARBAGE_SECONDS = 60.0
@@ -26,10 +26,12 @@ class Actor:
     kind: str
     location: Vector = _ORIGIN
     rotation: Vector = _ORIGIN
-    number: int | None = None  # in the city, if it can be seen
+    number: int | None = None  # its number in the `City`, if it is visible
 
 
 class Level:
+    """The state that UnrealCV's commands read and change."""
+
     def __init__(self, city: City, faults: Faults, port: int) -> None:
         self.city, self.faults, self.port = city, faults, port
         self.weather = Weather()
@@ -66,12 +68,12 @@ class Level:
         self.collect_garbage(older_than=_GARBAGE_SECONDS)
 
     def collect_garbage(self, older_than: float = 0.0) -> None:
-        """Strike destroyed cameras from the list, which shifts the ids of those after them."""
+        """Remove destroyed cameras from the list, which changes the ids of those after them."""
         limit = time.monotonic() - older_than
         self._sensors = [s for s in self._sensors if not s.destroyed_at or s.destroyed_at > limit]
 
     def change_pawn(self, kind: str) -> None:
-        """As when the player gets into a car."""
+        """Give the player a new pawn, as when they get into a car."""
         self.pawn = Actor(kind, self.pawn.location)
         self._enter(self.pawn)
 

@@ -1,4 +1,4 @@
-"""What a camera captures. As in UnrealCV, each kind of capture has a history of its own."""
+"""The cameras' captures. As in UnrealCV, each kind of capture has its own frame history."""
 
 import math
 from collections.abc import Callable
@@ -10,18 +10,18 @@ import cv2
 import numpy as np
 
 from ....core.arrays import Array, Rgb
-from ..renderer import Picture, render
+from ..renderer import Rendering, render
 from ..view import View
 from ..weather import Weather
 from . import encodings
-from .faults import STANDING
+from .faults import UPRIGHT_CLASSES
 
 if TYPE_CHECKING:
     from .level import Actor, Level
 
 _DAYLIGHT = 8.0  # the EV100 at which a day looks as the renderer draws it
 _NIGHT = 5.0  # stops by which a night is darker than it is drawn
-_REMEMBERED_PIXELS = 4_000_000  # 44 MB of pictures, since the checks come back to their views
+_CACHED_PIXELS = 4_000_000  # 44 MB of cache, because the checks return to the same views
 _UNLIT = Weather(sun=(30.0, 0.0, 0.0))  # needs no shadow maps
 
 
@@ -37,7 +37,7 @@ class Sensor:
     exposure_bias: float = 0.0  # stops
     fast_capture: bool = True  # matters only with the fault `previous_capture`
     wants_whole_scene: bool = False  # the plugin's bIgnoreTransparentObjects
-    draws_proxies: bool = False  # after one depth capture without that, for good
+    draws_proxies: bool = False  # set for good by one depth capture without that flag
     subject: object = None  # what the last lit capture showed
     captures: int = 0  # how many lit captures have shown it
     last_seen: dict[str, tuple[View, Array]] = field(default_factory=dict)  # instances, by kind
@@ -51,11 +51,11 @@ class Sensor:
 
 
 class Captures:
-    """Lit, depth and mask share one render, and asking again costs no second encoding."""
+    """Answers capture requests. Colour, depth and mask share one cached render."""
 
     def __init__(self, level: Level) -> None:
         self._level = level
-        self._pictures: dict[object, Picture] = {}  # the most recently used comes last
+        self._renderings: dict[object, Rendering] = {}  # the most recently used comes last
         self._of_classes = lru_cache(maxsize=4)(self._find_classes)
         self._encoded: dict[object, tuple[Array, bytes]] = {}
 
@@ -65,7 +65,7 @@ class Captures:
         subject = view, level.weather, level.city.edits
         if subject != sensor.subject:
             sensor.subject, sensor.captures = subject, 0
-        rgb = level.faults.lit(self._picture(view).rgb, level.weather, sensor.captures)
+        rgb = level.faults.lit(self._render(view).rgb, level.weather, sensor.captures)
         sensor.captures += 1
         rgb = self._delayed(sensor, "lit", _exposed(rgb, self._stops(sensor)))
         return self._encode(rgb, encode)
@@ -81,29 +81,29 @@ class Captures:
 
     def normals(self, sensor: Sensor) -> Rgb:
         view = self._level.faults.view(sensor.view)
-        return self._delayed(sensor, "normal", encodings.normals(self._picture(view).depth, view))
+        return self._delayed(sensor, "normal", encodings.normals(self._render(view).depth, view))
 
     def uncoloured(self) -> frozenset[int]:
-        """The actors that have no proxy, which is what masks draw, and stock depth too."""
+        """The actors without a proxy mesh, which masks and the stock plugin's depth both miss."""
         level = self._level
         late = self._of_classes(level.faults.late_actors) | level.spawned_cubes
         return late - level.coloured | self._of_classes(level.faults.not_actors)
 
-    def _annotated(self, sensor: Sensor, kind: str, proxies: bool) -> Picture:
+    def _annotated(self, sensor: Sensor, kind: str, proxies: bool) -> Rendering:
         level = self._level
         view = level.faults.view(sensor.view)
-        missing = self._of_classes(STANDING if level.faults.blind_depth else ())
+        missing = self._of_classes(UPRIGHT_CLASSES if level.faults.blind_depth else ())
         if proxies:
             missing |= self.uncoloured()
-        whole = self._picture(view, missing)
+        whole = self._render(view, missing)
         before = sensor.last_seen.get(kind)
         sensor.last_seen[kind] = view, whole.instances
         if not level.occlusion_queries or before is None or before[0] == view:
             return whole
-        return self._picture(view, missing | self._lately_hidden(whole.instances, *before))
+        return self._render(view, missing | self._previously_occluded(whole.instances, *before))
 
-    def _lately_hidden(self, instances: Array, before: View, seen: Array) -> frozenset[int]:
-        """The actors that stood in the last capture's view, behind something else."""
+    def _previously_occluded(self, instances: Array, before: View, seen: Array) -> frozenset[int]:
+        """The actors that were in the last capture's view, but hidden behind something else."""
         new = np.setdiff1d(instances, np.append(seen, -1))
         centres = self._level.city.centres[:, new] - before.eye[:, None]
         column, row, depth = np.linalg.solve(before.rays(), centres)
@@ -112,7 +112,7 @@ class Captures:
         return frozenset(new[inside].tolist())
 
     def _stops(self, sensor: Sensor) -> float:
-        """How much brighter the picture is than the renderer draws it."""
+        """By how many stops the image is brighter than the renderer draws it."""
         pinned, level = sensor.pinned_brightness, self._level
         if pinned is None:
             return sensor.exposure_bias
@@ -130,25 +130,25 @@ class Captures:
             self._encoded[encode] = image, encode(image)
         return self._encoded[encode][1]
 
-    def _picture(self, view: View, missing: frozenset[int] = frozenset()) -> Picture:
+    def _render(self, view: View, missing: frozenset[int] = frozenset()) -> Rendering:
         level = self._level
         weather = _UNLIT if missing else level.faults.drawn(level.weather)
-        city, pictures = level.city, self._pictures
+        city, renderings = level.city, self._renderings
         key = view, weather, missing, city.edits
-        picture = pictures.pop(key, None) or render(
+        rendering = renderings.pop(key, None) or render(
             city.without(missing) if missing else city, view, weather
         )
-        pictures[key] = picture
-        while len(pictures) > max(3, _REMEMBERED_PIXELS // picture.depth.size):
-            del pictures[next(iter(pictures))]
-        return picture
+        renderings[key] = rendering
+        while len(renderings) > max(3, _CACHED_PIXELS // rendering.depth.size):
+            del renderings[next(iter(renderings))]
+        return rendering
 
     def _find_classes(self, classes: tuple[str, ...]) -> frozenset[int]:
         return frozenset(n for n, kind in enumerate(self._level.city.kinds) if kind in classes)
 
 
 def _exposed(rgb: Rgb, stops: float) -> Rgb:
-    """Back through the renderer's tone curve, times a gain, and through the curve again."""
+    """Change the exposure: invert the renderer's tone curve, apply a gain, and reapply it."""
     if stops == 0:
         return rgb
     squared = np.linspace(0, 1, 256) ** 2

@@ -19,7 +19,7 @@ from .level import Level
 
 _HEADER = struct.Struct("<II")
 _MAGIC = 0x9E2B83C1
-_LARGEST_PAYLOAD = 256 * 2**20
+_MAX_PAYLOAD_BYTES = 256 * 2**20
 _REQUESTS_PER_TICK = 32
 _PATIENCE_SECONDS = 0.1  # UnrealCV tries to send 100 times, a millisecond apart
 _WITHOUT_WAITING = getattr(socket, "MSG_DONTWAIT", 0)  # Windows lacks it
@@ -30,11 +30,19 @@ Inbox = queue.SimpleQueue[Request | None]  # None: the client has gone
 
 
 class CityServer:
-    """Serves one client at a time: on a thread inside `with`, or in `serve_forever()`.
+    """An UnrealCV server for the built-in city, which serves one client at a time.
 
-    With a `tick_rate`, requests wait for the next tick as they do in a game. Without one, a tick
-    starts as soon as there is work. Like UnrealCV, it hangs up on a client that takes no data
-    for `patience` seconds; with None, it waits for ever.
+    Use it in a `with` block, where it runs on a thread, or call `serve_forever()`.
+
+    Args:
+        seed: Chooses the city.
+        host: The address to listen on.
+        port: The TCP port. With 0, a free one is chosen, and `address` gives it.
+        tick_rate: Ticks per second, for which requests wait as they do in a game. With None, a tick
+            starts as soon as there is work.
+        faults: Faults to simulate, for tests.
+        patience: Like UnrealCV, hang up on a client that reads no data for this many seconds. With
+            None, wait for ever.
     """
 
     def __init__(
@@ -47,7 +55,10 @@ class CityServer:
         patience: float | None = _PATIENCE_SECONDS,
     ) -> None:
         if tick_rate is not None and not 0 < tick_rate < math.inf:
-            raise DepthcueError(f"A game cannot tick {tick_rate} times a second.", "Try 30.")
+            raise DepthcueError(
+                f"The tick rate must be a positive number, but it is {tick_rate}.",
+                "Use a rate such as 30, or leave it out.",
+            )
         try:
             self._listener = socket.create_server((host, port))
         except (OSError, OverflowError) as error:
@@ -58,7 +69,7 @@ class CityServer:
         self._listener.settimeout(_POLL_SECONDS)
         self.address: tuple[str, int] = self._listener.getsockname()[:2]
         self.level = Level(City(seed), faults or Faults(), self.address[1])
-        self.ticks = 0  # that had work
+        self.ticks = 0  # the number of ticks that had work
         self._period = 1 / tick_rate if tick_rate else 0.0
         self._patience = patience
         self._next_tick = 0.0
@@ -105,9 +116,9 @@ class CityServer:
                 except TimeoutError, ConnectionError:
                     continue
                 with self._client as client:
-                    self._converse(client)
+                    self._serve_client(client)
 
-    def _converse(self, client: socket.socket) -> None:
+    def _serve_client(self, client: socket.socket) -> None:
         with contextlib.suppress(OSError):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         _send(client, f"connected to {PROJECT}".encode())
@@ -139,7 +150,7 @@ class CityServer:
                 self.level.end_tick()
 
     def _wait_for_tick(self, inbox: Inbox) -> None:
-        """Ticks keep their beat while the server is idle; one that overruns delays the next."""
+        """Ticks stay regular while the server is idle, and one that overruns delays the next."""
         while self._period:
             now = time.perf_counter()
             self._stopping.wait(self._next_tick - now)
@@ -165,7 +176,7 @@ def _receive(client: socket.socket, inbox: Inbox) -> None:
     with contextlib.suppress(OSError, struct.error), client.makefile("rb") as stream:
         while True:
             magic, length = _HEADER.unpack(stream.read(_HEADER.size))
-            if magic != _MAGIC or not 0 < length <= _LARGEST_PAYLOAD:
+            if magic != _MAGIC or not 0 < length <= _MAX_PAYLOAD_BYTES:
                 break
             if len(payload := stream.read(length)) < length:
                 break

@@ -1,1 +1,1 @@
-"""What stands in the city, and where."""
+"""The city's models, and how they are laid out along its streets."""

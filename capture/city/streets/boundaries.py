@@ -1,4 +1,4 @@
-"""Walls, fences and what else runs beside a road, in panels that stand behind X = 0, along Y."""
+"""Walls, fences and other roadside barriers, as panels that run along Y behind X = 0."""
 
 from functools import cache
 
@@ -21,7 +21,7 @@ _STEEL = Material((0.62, 0.64, 0.65), gloss=0.3)
 
 
 @cache
-def walling(finish: str) -> Material:
+def wall_material(finish: str) -> Material:
     """A wall without windows, in one of the finishes of WALL_COLOURS."""
     if finish == "brick":
         canvas = masonry(24, 8, COLOUR * 0.4 + WHITE * 0.14, 0.2)
@@ -33,12 +33,12 @@ def walling(finish: str) -> Material:
 
 
 def wall(finish: str, piers: bool) -> Mesh:
-    """2 m tall."""
+    """One panel of a wall that is 2 m tall."""
     mesh = Mesh("Wall")
-    mesh.box((-0.35, 0, -0.1), (0, PANEL, 1.92), walling(finish))
+    mesh.box((-0.35, 0, -0.1), (0, PANEL, 1.92), wall_material(finish))
     mesh.box((-0.4, 0, 1.92), (0.05, PANEL, 2), _CONCRETE)
     for y in (0, PANEL / 2) if piers else ():
-        mesh.box((-0.45, y, -0.1), (0.1, y + 0.5, 2.1), walling(finish))
+        mesh.box((-0.45, y, -0.1), (0.1, y + 0.5, 2.1), wall_material(finish))
     return mesh
 
 

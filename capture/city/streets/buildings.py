@@ -17,7 +17,7 @@ from ..textures import (
     GLASS,
     WHITE,
     Texture,
-    letter,
+    draw_text,
     masonry,
     mottled,
     paint,
@@ -147,7 +147,7 @@ def _ground_floor(shop: str | None) -> Texture:
     if shop:
         paint(canvas, 0.05, 0.95, 0, 0.93, ACCENT * 0.8)
         paint(canvas, 0.05, 0.95, 0.72, 0.735, BLACK)
-        letter(canvas, shop, (0.5, 0.84), 0.1)
+        draw_text(canvas, shop, (0.5, 0.84), 0.1)
         _window(canvas, 0.08, 0.68, 0.16, 0.68, ACCENT * 0.4, (2, 1))
         _display(canvas, Random(shop))
         _window(canvas, 0.73, 0.91, 0.04, 0.68, WHITE * 0.3, (1, 2))

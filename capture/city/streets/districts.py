@@ -4,7 +4,7 @@ from enum import Enum
 from random import Random
 from typing import NamedTuple
 
-from ..placement import LIVELY
+from ..placement import POPULATED
 
 
 class District(Enum):
@@ -29,8 +29,8 @@ class Street(NamedTuple):
 
 HALF_WIDTHS = {"town": (4.6, 6.7, 7.2, 9.9), "residential": (3.4, 3.9), "country": (3.0, 4.6)}
 
-# The lively blocks, with X to the right and Y down. They are the same for every seed, so that the
-# paths of each split always pass through several districts.
+# The populated blocks, with X to the right and Y down. They are the same for every seed, so that
+# the paths of each split always pass through several districts.
 _MAP = (
     "TTTTTTTH",
     "TTTTYHHH",
@@ -44,8 +44,11 @@ _MAP = (
 
 
 def district_of(i: int, j: int) -> District:
-    """Of the block whose lowest corner is crossing (i, j). The map's edge goes on outwards."""
-    column, row = (min(max(k - LIVELY[0], 0), len(_MAP) - 1) for k in (i, j))
+    """The district of the block whose lowest corner is crossing (i, j).
+
+    Blocks beyond the map repeat its edge.
+    """
+    column, row = (min(max(k - POPULATED[0], 0), len(_MAP) - 1) for k in (i, j))
     return District(_MAP[row][column])
 
 

@@ -1,6 +1,6 @@
-"""What stands on pavements: lamps, signs, traffic lights and smaller things.
+"""Street furniture: lamps, signs, traffic lights, hydrants, bins and benches.
 
-The road lies towards +X, and runs along Y.
+The road is towards +X, and runs along Y.
 """
 
 from functools import cache
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..meshes import Material, Mesh
 from ..placement import colours
-from ..textures import COLOUR, WHITE, Texture, letter, mottled, paint, polar
+from ..textures import COLOUR, WHITE, Texture, draw_text, mottled, paint, polar
 
 _STEEL = Material((0.42, 0.44, 0.45), gloss=0.4)
 _IRON = Material((0.13, 0.15, 0.14), gloss=0.4)
@@ -60,10 +60,10 @@ def _sign_face(text: str) -> Texture:
     canvas = mottled(0.01)
     if text.isdecimal():  # a speed limit: black on white, in a ring
         ink = canvas * 0
-        letter(ink, text, (0.5, 0.5), 0.36)
+        draw_text(ink, text, (0.5, 0.5), 0.36)
         canvas = np.where(polar()[0][..., None] < 0.76, WHITE * 0.85 - ink, COLOUR)
     elif text:
-        letter(canvas, text, (0.5, 0.5), 0.45 if len(text) == 1 else 0.25)
+        draw_text(canvas, text, (0.5, 0.5), 0.45 if len(text) == 1 else 0.25)
     else:  # no entry
         paint(canvas, 0.15, 0.85, 0.42, 0.58, WHITE * 0.85)
     return Texture(canvas)

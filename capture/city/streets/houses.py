@@ -9,7 +9,7 @@ import numpy as np
 from ..meshes import Material, Mesh, Paint
 from ..placement import colours
 from ..textures import COLOUR, Texture, masonry
-from .boundaries import WALL_COLOURS, walling
+from .boundaries import WALL_COLOURS, wall_material
 from .buildings import BRICKS, PLASTERS, Building, facade
 
 _ROOF_COLOURS = colours("8e4a34 a65a3c 5e4036 46464a 6e3c30 35363a")
@@ -27,12 +27,12 @@ def house(random: Random) -> Building:
     texture = facade(finish, random.randrange(3))
     windows = Material(Paint.MAIN, texture, (bay, storey), (0, 0, _PLINTH), grime=0.6)
     mesh.box((-depth, 0, 0), (0, width, eaves), replace(windows, lit_windows=0.3))
-    mesh.box((-depth - 0.04, -0.04, 0), (0.04, width + 0.04, _PLINTH), walling("concrete"))
+    mesh.box((-depth - 0.04, -0.04, 0), (0.04, width + 0.04, _PLINTH), wall_material("concrete"))
     if random.random() < 0.45:  # side walls without windows
-        mesh.box((0.01 - depth, -0.02, 0), (-0.01, width + 0.02, eaves), walling(finish))
+        mesh.box((0.01 - depth, -0.02, 0), (-0.01, width + 0.02, eaves), wall_material(finish))
     door = 0.3 * bay, 0.7 * bay
     mesh.box((0, door[0], 0), (0.06, door[1], _PLINTH + 0.83 * storey), Material(Paint.ACCENT))
-    _add_roof(mesh, random, width, depth, eaves, walling(finish))
+    _add_roof(mesh, random, width, depth, eaves, wall_material(finish))
     return Building(mesh, width, depth, BRICKS if finish == "brick" else PLASTERS + 3 * _WHITES)
 
 
@@ -40,7 +40,7 @@ def hall(random: Random, finish: str) -> Building:
     """A workshop or a warehouse, whose walls are nearly blank."""
     width, depth, height = random.uniform(18, 28), 12.0, random.uniform(6.2, 9)
     mesh = Mesh("Building", solid=((-depth, 0, 0), (0, width, height)))
-    mesh.box((-depth, 0, 0), (0, width, height), walling(finish))
+    mesh.box((-depth, 0, 0), (0, width, height), wall_material(finish))
     mesh.box((-depth - 0.2, -0.2, height), (0.2, width + 0.2, height + 0.3), _slats())
     gate = random.uniform(1, width - 5)
     mesh.box((0, gate, 0), (0.05, gate + 3.5, 3.4), _slats())
@@ -52,7 +52,7 @@ def hall(random: Random, finish: str) -> Building:
 
 def garage() -> Mesh:
     mesh = Mesh("Garage")
-    mesh.box((-6, 0, 0), (0, 3, 2.5), walling("plaster"))
+    mesh.box((-6, 0, 0), (0, 3, 2.5), wall_material("plaster"))
     mesh.box((-6.1, -0.1, 2.5), (0.1, 3.1, 2.62), Material((0.25, 0.25, 0.26)))
     mesh.box((0, 0.3, 0), (0.03, 2.7, 2.1), _slats())
     return mesh
@@ -80,7 +80,7 @@ def _add_roof(
             [(edge, low), (span / 2, rise), (span / 2, rise + 0.25), (edge, low + 0.25)], 0.4, tiles
         )
     x, y = -depth * random.uniform(0.4, 0.6), width * random.uniform(0.35, 0.6)
-    mesh.box((x, y, eaves), (x + 0.5, y + 0.7, eaves + rise + 0.9), walling("brick"))
+    mesh.box((x, y, eaves), (x + 0.5, y + 0.7, eaves + rise + 0.9), wall_material("brick"))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""One side of a block, with its half of the street: who and what stands there."""
+"""Placing buildings, vehicles and people on one side of a block and its half of the street."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ FACING_THE_ROAD = -90.0
 
 @dataclass
 class Kerbside:
-    """Places are metres `along` the centre line from the crossing, and `aside` to its right."""
+    """One side of a block in town.
+
+    Positions are metres `along` the centre line from the crossing, and `aside` to its right.
+    """
 
     random: Random
     models: Catalogue
@@ -75,7 +78,7 @@ class Kerbside:
                 self._add_tree(along, kerb + 0.8, random.uniform(0.7, 1.3))
 
     def add_signs(self) -> None:
-        """With the other small things, nearer to the kerb than trees and people stand."""
+        """Add signs and other small objects, nearer to the kerb than trees and people."""
         random, kerb = self.random, self.street.kerb
         signal = random.choice([*self.models.traffic_lights, self.models.signs[0]])
         self._put(signal, BLOCK - self.after.kerb - CROSSWALK, kerb + 0.4, FACING_THE_ROAD)
@@ -135,7 +138,7 @@ class Kerbside:
         self._put(mesh, along, aside, random.uniform(0, 360), scale, paints)
 
     def _spots(self, nearest: float, farthest: float, margin: float) -> Iterator[float]:
-        """Places along the block, unevenly far apart, that keep a margin from the cross streets."""
+        """Yield randomly spaced positions along the block, `margin` away from the cross streets."""
         along = self.before.kerb + margin + self.random.uniform(0, farthest / 2)
         while along < BLOCK - self.after.kerb - margin:
             yield along

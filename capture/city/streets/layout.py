@@ -3,7 +3,7 @@
 from itertools import product
 from random import Random
 
-from ..placement import BLOCK, LIVELY, STREETS, Placement, colours, painted
+from ..placement import BLOCK, POPULATED, STREETS, Placement, colours, painted
 from . import roads
 from .catalogue import CROSSING, Catalogue
 from .districts import District, Street, district_of, street_between
@@ -24,6 +24,7 @@ Grid = dict[tuple[int, int], Street]  # by the crossing at which each starts
 
 
 def lay_out(seed: int) -> list[Placement]:
+    """Generate every actor of the city with this seed."""
     random = Random(f"city {seed}")
     models = Catalogue(random)
     along_x, along_y = (
@@ -69,8 +70,8 @@ def _block(
     random: Random, models: Catalogue, i: int, j: int, streets: list[Street]
 ) -> list[Placement]:
     """`streets` go round the block with it on their right, from its lowest corner along +X."""
-    lively, district = i in LIVELY[:-1] and j in LIVELY[:-1], district_of(i, j)
-    odds = [10, 1.2, 0.8] if lively else [1, 0, 0]
+    populated, district = i in POPULATED[:-1] and j in POPULATED[:-1], district_of(i, j)
+    odds = [10, 1.2, 0.8] if populated else [1, 0, 0]
     (use,) = random.choices(["buildings", "park", "car park"], odds)
     low_y, high_x, high_y, low_x = (street.kerb for street in streets)
     ground = _GROUNDS.get(district, "lawn" if use == "park" else "asphalt")
@@ -88,13 +89,13 @@ def _block(
         place = random, models, corner, 90.0 * turn, street, before, after
         if district is District.TOWN:
             side_use = "buildings" if use == "car park" and turn >= 2 else use
-            placements += _in_town(Kerbside(*place), side_use, lively)
+            placements += _in_town(Kerbside(*place), side_use, populated)
         else:
-            placements += _out_of_town(Outskirts(*place), district, lively)
+            placements += _out_of_town(Outskirts(*place), district, populated)
     return placements
 
 
-def _in_town(side: Kerbside, use: str, lively: bool) -> list[Placement]:
+def _in_town(side: Kerbside, use: str, populated: bool) -> list[Placement]:
     if use == "park":
         side.add_park()
     elif use == "car park":
@@ -102,24 +103,24 @@ def _in_town(side: Kerbside, use: str, lively: bool) -> list[Placement]:
     else:
         side.add_buildings()
     side.add_lamps_and_trees()
-    if lively:
+    if populated:
         side.add_signs()
         side.add_traffic()
         side.add_people()
     return side.placements
 
 
-def _out_of_town(side: Outskirts, district: District, lively: bool) -> list[Placement]:
+def _out_of_town(side: Outskirts, district: District, populated: bool) -> list[Placement]:
     match district:
         case District.HOUSES:
-            side.add_houses(gardens=lively)
+            side.add_houses(gardens=populated)
         case District.WORKS:
             side.add_works()
         case District.WOODS:
-            side.add_woods(near=lively)
+            side.add_woods(near=populated)
         case _:
             side.add_fields()
-    if lively:
+    if populated:
         built_up = district in (District.HOUSES, District.WORKS)
         if built_up:
             side.add_passers_by()

@@ -45,7 +45,7 @@ class Outskirts(Kerbside):
                 self._add_plant(self.models.forest_trees, along, line + random.uniform(3, 9), 1.0)
 
     def add_woods(self, near: bool) -> None:
-        """A wood that is only ever seen from afar needs no single trees."""
+        """Add a line of trees, and single trees too if the wood is `near` enough to show them."""
         random, models, kerb = self.random, self.models, self.street.kerb
         light, firs = random.uniform(0.65, 1.05), random.choice([0, 0.15, 0.5])
         edge = kerb + random.uniform(0.8, 2.5)
@@ -189,7 +189,7 @@ class Outskirts(Kerbside):
         light: float = 1.0,
         spread: float = 1.0,
     ) -> None:
-        """Moved back as far as it takes to keep its lower leaves off the roads."""
+        """Add a plant, moved back far enough to keep its lower leaves off the roads."""
         random = self.random
         mesh, size = random.choice(meshes), size * random.uniform(0.85, 1.15)
         reach = size * spread * _low_reach(mesh)

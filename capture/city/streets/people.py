@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from ....core.arrays import Array
-from ..meshes import Material, Mesh, Paint, circle, level
+from ..meshes import Material, Mesh, Paint, circle, horizontal_ring
 from ..placement import Paints, colours
 from ..textures import rough
 
@@ -43,7 +43,7 @@ def person(random: Random) -> Mesh:
 
     def trunk(sections: list[tuple[float, float, float, float]], material: Material) -> None:
         outlines = [(circle(8) * (x, y) * girth + (shift, 0), z) for z, x, y, shift in sections]
-        mesh.loft([level(*outline) for outline in outlines], material)
+        mesh.loft([horizontal_ring(*outline) for outline in outlines], material)
 
     trunk(_TORSO, top)
     if skirt:

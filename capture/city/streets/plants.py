@@ -1,4 +1,4 @@
-"""Trees, bushes and hedges: lumpy masses, with loose sprays of leaves that fray their outlines."""
+"""Trees, bushes and hedges: lumpy solids, with loose leaves that roughen their outlines."""
 
 from functools import cache
 from random import Random
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ....core.arrays import Array
-from ..meshes import Material, Mesh, Paint, circle, level, normalised, sphere
+from ..meshes import Material, Mesh, Paint, circle, horizontal_ring, normalised, sphere
 from ..placement import PANEL, Paints, colours, painted
 from ..textures import ACCENT, COLOUR, SIDE, Texture, noise, rough
 
@@ -18,7 +18,7 @@ _TIPS = colours("9aab4c 87a355 b0ad55 7d9c62 a8b47e")
 _AUTUMN = colours("a08a38 96632f 74423a")
 _BARK = Material((0.3, 0.26, 0.21), rough(0.3), (0.5, 2.0))
 
-Scatter = np.random.Generator
+Rng = np.random.Generator
 
 
 def leaf_paints(random: Random, evergreen: bool = False, light: float = 1.0) -> Paints:
@@ -44,35 +44,33 @@ def forest_tree(random: Random) -> Mesh:
 
 def conifer(random: Random) -> Mesh:
     """About 11 m tall, with tiers of branches nearly down to the ground."""
-    mesh, scatter, needles = Mesh("Tree"), _scatter(random), _foliage(3, 3.0)
+    mesh, rng, needles = Mesh("Tree"), _numpy_rng(random), _foliage(3, 3.0)
     height, width = random.uniform(10, 12), random.uniform(1.7, 2.6)
     mesh.tube([(0, 0, 0), (0, 0, 2)], [0.2, 0.16], _BARK)
     rings = []
     for tier, share in enumerate(np.linspace(0, 0.98, 14)):
-        radii = (
-            width * (1 - share) * (0.55 if tier % 2 else 0.9) * scatter.uniform(0.7, 1.1, (8, 1))
-        )
-        rings.append(level(circle(8) * radii, 1.2 + share * (height - 1.2)))
+        radii = width * (1 - share) * (0.55 if tier % 2 else 0.9) * rng.uniform(0.7, 1.1, (8, 1))
+        rings.append(horizontal_ring(circle(8) * radii, 1.2 + share * (height - 1.2)))
     mesh.loft(rings, needles)
-    shares = 1 - np.sqrt(scatter.uniform(0.005, 1, 300))
-    outwards = normalised(scatter.normal(size=(300, 2))) * (width * (1 - shares))[:, None]
+    shares = 1 - np.sqrt(rng.uniform(0.005, 1, 300))
+    outwards = normalised(rng.normal(size=(300, 2))) * (width * (1 - shares))[:, None]
     spots = np.column_stack([outwards, 1.2 + shares * (height - 1.2)])
-    _add_sprays(mesh, scatter, spots, (0.45, 0.45, 0.25), needles)
+    _add_sprays(mesh, rng, spots, (0.45, 0.45, 0.25), needles)
     return mesh
 
 
 def bush(random: Random) -> Mesh:
     """About 2 m tall and 2.5 m wide."""
-    mesh, scatter, leaves = Mesh("Bush"), _scatter(random), _foliage(random.choice([3, 5]), 1.5)
+    mesh, rng, leaves = Mesh("Bush"), _numpy_rng(random), _foliage(random.choice([3, 5]), 1.5)
     for centre in (0.45, 0, 0.45), (-0.3, 0.45, 0.5), (-0.3, -0.45, 0.5), (0, 0, 1.25):
-        spot = centre + scatter.uniform(-0.2, 0.2, 3)
-        _add_clump(mesh, scatter, spot, random.uniform(0.6, 0.8), 48, 0.14, leaves)
+        spot = centre + rng.uniform(-0.2, 0.2, 3)
+        _add_clump(mesh, rng, spot, random.uniform(0.6, 0.8), 48, 0.14, leaves)
     return mesh
 
 
 def hedge(random: Random, wildness: float) -> Mesh:
     """One panel, 1.6 m tall, behind X = 0. A clipped hedge has a wildness of 0.03 m."""
-    mesh, scatter, leaves = Mesh("Hedge"), _scatter(random), _foliage(random.choice([3, 5]), 1.8)
+    mesh, rng, leaves = Mesh("Hedge"), _numpy_rng(random), _foliage(random.choice([3, 5]), 1.8)
     outline = [
         (0, -0.1),
         (0.03, 0.7),
@@ -83,22 +81,22 @@ def hedge(random: Random, wildness: float) -> Mesh:
         (-1, -0.1),
     ]
     rings = np.array([[(x, y, z) for x, z in outline] for y in np.linspace(0, PANEL, 17)])
-    rings += scatter.normal(0, wildness, rings.shape).clip(-0.2, 0.2)
+    rings += rng.normal(0, wildness, rings.shape).clip(-0.2, 0.2)
     mesh.loft(rings, leaves)
-    spots = rings[scatter.integers(0, 17, 320), scatter.integers(1, 5, 320)]
-    spots += scatter.uniform(-1, 1, spots.shape) * (wildness, 0.3, 0.06 + wildness)
-    spots[:130, 2] *= scatter.random(130)
-    _add_sprays(mesh, scatter, spots, 0.07 + 0.7 * wildness, leaves)
+    spots = rings[rng.integers(0, 17, 320), rng.integers(1, 5, 320)]
+    spots += rng.uniform(-1, 1, spots.shape) * (wildness, 0.3, 0.06 + wildness)
+    spots[:130, 2] *= rng.random(130)
+    _add_sprays(mesh, rng, spots, 0.07 + 0.7 * wildness, leaves)
     return mesh
 
 
 def thicket(random: Random) -> Mesh:
     """A closed row of crowns, 30 m along Y and 12 m tall: a wood's depths, or a far tree line."""
-    mesh, scatter, leaves = Mesh("Thicket"), _scatter(random), _foliage(5, 7.0)
+    mesh, rng, leaves = Mesh("Thicket"), _numpy_rng(random), _foliage(5, 7.0)
     for y in np.linspace(-12, 12, 6):
         for z, radius in (2.2, 4.3), (random.uniform(6, 10), random.uniform(3, 4)):
             spot = random.uniform(-1, 1), y + random.uniform(-1, 1), z
-            _add_clump(mesh, scatter, spot, radius, 20, 0.9, leaves)
+            _add_clump(mesh, rng, spot, radius, 20, 0.9, leaves)
     return mesh
 
 
@@ -111,7 +109,7 @@ def _broadleaf(
     radius: float,
     spray: float,
 ) -> Mesh:
-    mesh, scatter = Mesh("Tree"), _scatter(random)
+    mesh, rng = Mesh("Tree"), _numpy_rng(random)
     leaves, girth = _foliage(random.choice([3, 5]), 2 + radius), 0.07 + 0.1 * radius
     top = (random.uniform(-0.2, 0.2), random.uniform(-0.2, 0.2), fork)
     mesh.tube([(0, 0, 0), (0, 0, 0.4), top], [1.4 * girth, girth, 0.8 * girth], _BARK)
@@ -121,33 +119,31 @@ def _broadleaf(
         up = 1.1 * radius + rise * height
         end = np.add(top, (reach * np.cos(angle), reach * np.sin(angle), up))
         mesh.tube(np.array([top, end]), [0.5 * girth, 0.04], _BARK, 3)
-        _add_clump(mesh, scatter, end, radius * random.uniform(0.8, 1.15), 36, spray, leaves)
+        _add_clump(mesh, rng, end, radius * random.uniform(0.8, 1.15), 36, spray, leaves)
     return mesh
 
 
 def _add_clump(
     mesh: Mesh,
-    scatter: Scatter,
+    rng: Rng,
     centre: ArrayLike,
     radius: float,
     sprays: int,
     spray: float,
     leaves: Material,
 ) -> None:
-    lumps = scatter.uniform(0.65, 1.1, (*sphere(6).shape[:2], 1))
+    lumps = rng.uniform(0.65, 1.1, (*sphere(6).shape[:2], 1))
     mesh.loft(np.add(centre, sphere(6) * lumps * radius), leaves)
-    around = normalised(scatter.normal(size=(sprays, 3))) * scatter.uniform(0.8, 1.25, (sprays, 1))
-    _add_sprays(mesh, scatter, np.add(centre, around * radius), spray, leaves)
+    around = normalised(rng.normal(size=(sprays, 3))) * rng.uniform(0.8, 1.25, (sprays, 1))
+    _add_sprays(mesh, rng, np.add(centre, around * radius), spray, leaves)
 
 
-def _add_sprays(
-    mesh: Mesh, scatter: Scatter, spots: Array, size: ArrayLike, leaves: Material
-) -> None:
-    corners = spots[:, None] + scatter.uniform(-1, 1, (len(spots), 3, 3)) * np.asarray(size)
+def _add_sprays(mesh: Mesh, rng: Rng, spots: Array, size: ArrayLike, leaves: Material) -> None:
+    corners = spots[:, None] + rng.uniform(-1, 1, (len(spots), 3, 3)) * np.asarray(size)
     mesh.sheets(corners, leaves)
 
 
-def _scatter(random: Random) -> Scatter:
+def _numpy_rng(random: Random) -> Rng:
     return np.random.default_rng(random.getrandbits(32))
 
 
@@ -159,11 +155,11 @@ def _foliage(leaf: int, tile: float) -> Material:
 @cache
 def _leaves(length: int) -> Texture:
     """Light and dark leaves in clusters, with black gaps. `length` is half a leaf, in texels."""
-    scatter, count = np.random.default_rng(length), 45_000 // length**2
-    places, angles = scatter.integers(0, SIDE, (count, 2)), scatter.uniform(0, np.pi, count)
+    rng, count = np.random.default_rng(length), 45_000 // length**2
+    places, angles = rng.integers(0, SIDE, (count, 2)), rng.uniform(0, np.pi, count)
     halves = np.rint(np.column_stack([np.cos(angles), np.sin(angles)]) * length * 0.6).astype(int)
     shades = np.full((SIDE, SIDE), 0.08, np.float32)
-    ends = (places - halves).tolist(), (places + halves).tolist(), scatter.random(count).tolist()
+    ends = (places - halves).tolist(), (places + halves).tolist(), rng.random(count).tolist()
     for start, end, shade in zip(*ends, strict=True):
         cv2.line(shades, start, end, (0.2 + 1.3 * shade**2,), length - 1)
     lit = (shades * (1 + 0.6 * noise(length, 8, 32, SIDE, 0.9)).clip(0.1))[..., None]

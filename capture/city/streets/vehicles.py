@@ -6,9 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..meshes import Material, Mesh, level
+from ..meshes import Material, Mesh, horizontal_ring
 from ..placement import colours
-from ..textures import ACCENT, BLACK, COLOUR, GLASS, WHITE, Texture, letter, mottled, paint, polar
+from ..textures import (
+    ACCENT,
+    BLACK,
+    COLOUR,
+    GLASS,
+    WHITE,
+    Texture,
+    draw_text,
+    mottled,
+    paint,
+    polar,
+)
 
 CAR_COLOURS = colours(
     "e8e8e6 e8e8e6 b4b7ba b4b7ba 7c8084 45484c 1c1d20 1c1d20 a3191c 6b1a20 1f3f8a 1b2a48 "
@@ -98,9 +109,9 @@ def _add_cabin(mesh: Mesh, shape: Shape) -> None:
 
     crown = shape.roof[0] + 0.25, shape.roof[1] - 0.22
     rings = [
-        level(outline(shape.cabin, 0.92), shape.belt - 0.06),
-        level(outline(shape.roof, 0.74), shape.height - 0.07),
-        level(outline(crown, 0.58), shape.height),
+        horizontal_ring(outline(shape.cabin, 0.92), shape.belt - 0.06),
+        horizontal_ring(outline(shape.roof, 0.74), shape.height - 0.07),
+        horizontal_ring(outline(crown, 0.58), shape.height),
     ]
     panels = {(0, side): _GLASS for side in (0, 2, 4, 6, 7, 8, 10, 12, 14, 15)}
     mesh.loft(rings, _PAINT, panels=panels | {(0, 3): _PLASTIC, (0, 11): _PLASTIC})
@@ -149,7 +160,11 @@ def _add_cab(
         right = [(ahead, y - 0.12), (ahead - 0.12, y), (behind + 0.12, y), (behind, y - 0.12)]
         return right + [(x, -y) for x, y in reversed(right)]
 
-    rings = [level(outline(0), 0.33), level(outline(0), top - 0.15), level(outline(0.15), top)]
+    rings = [
+        horizontal_ring(outline(0), 0.33),
+        horizontal_ring(outline(0), top - 0.15),
+        horizontal_ring(outline(0.15), top),
+    ]
     panels = {(0, 1): flank, (0, 5): flank, (0, 3): end, (0, 7): end}
     mesh.loft(rings, _PAINT, smooth=False, panels=panels)
 
@@ -198,7 +213,7 @@ def _wheel() -> Texture:
 @cache
 def _plate() -> Texture:
     ink = mottled(0) * 0
-    letter(ink, "DC 4817", (0.5, 0.5), 0.15)
+    draw_text(ink, "DC 4817", (0.5, 0.5), 0.15)
     return Texture(WHITE * 0.85 - ink)
 
 
@@ -235,7 +250,7 @@ def _cab_front(destination: str) -> Texture:
     paint(canvas, 0.06, 0.94, 0.43 if destination else 0.55, 0.92, BLACK)
     paint(canvas, 0.08, 0.92, 0.45 if destination else 0.57, 0.8 if destination else 0.9, GLASS)
     paint(canvas, 0.3, 0.7, 0.26, 0.33, BLACK)
-    letter(canvas, destination, (0.5, 0.86), 0.06)
+    draw_text(canvas, destination, (0.5, 0.86), 0.06)
     return Texture(canvas)
 
 
@@ -244,5 +259,5 @@ def _cargo() -> Texture:
     canvas = mottled(0.02)
     paint(canvas, 0, 1, 0.35, 0.65, ACCENT)
     paint(canvas, 0, 1, 0, 0.04, COLOUR * 0.4)
-    letter(canvas, "FREIGHT", (0.5, 0.5), 0.13)
+    draw_text(canvas, "FREIGHT", (0.5, 0.5), 0.13)
     return Texture(canvas)

@@ -74,7 +74,7 @@ def import_nyu(
         options: The options that all importers share.
     """
     files = [source.absolute()] if source.is_file() else files_under(source)
-    frames = [*_picture_frames(files), *_h5_frames(files)]
+    frames = [*_image_frames(files), *_h5_frames(files)]
     # BTS's instructions leave the .mat beside the frames that were extracted from it.
     for path in [] if frames else files:
         if path.suffix.lower() == ".mat" and "split" not in path.name.lower():
@@ -95,7 +95,7 @@ def import_nyu(
     return run_import(found, dataset, options)
 
 
-def _picture_frames(files: list[Path]) -> Iterator[_Frame]:
+def _image_frames(files: list[Path]) -> Iterator[_Frame]:
     halves: dict[tuple[_Layout, str, str], dict[bool, Path]] = defaultdict(dict)
     for layout, pattern in _PATTERNS.items():
         for path in files:

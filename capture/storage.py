@@ -1,4 +1,4 @@
-"""How passes lie in a data set, and whether a data set was begun with this plan."""
+"""Storing passes as sequences, and checking that a resumed data set has the same plan."""
 
 import re
 import threading
@@ -17,7 +17,7 @@ from ..datasets.splitting.splits import Split
 from ..datasets.store import open_sequence, sequence_names
 from ..datasets.table import Table
 from ..datasets.writer import POSE, DatasetWriter
-from .conditions import Look, Looks
+from .conditions import Appearance, Appearances
 from .planning.commands import have_ranges
 from .planning.passes import Pass, list_passes
 from .planning.plan import Plan
@@ -26,8 +26,11 @@ from .shots import Shot
 DEPTH_UNITS = 256
 
 
-class Progress:
-    """What a data set holds of a plan on one level. Making it writes nothing."""
+class CaptureState:
+    """Reads which passes of a plan a data set already has for a level. It writes nothing.
+
+    It raises an error if the data set was started with a different plan.
+    """
 
     def __init__(self, location: str, plan: Plan, level: str) -> None:
         self.plan, self.level = plan, level
@@ -35,7 +38,7 @@ class Progress:
         self._prefix = re.sub(r"[^\w-]", "_", level).lstrip("_-") + "."
         planned = {self.name(each): each for each in self.passes}
         self.begun: dict[Pass, Sequence] = {}
-        self.looks: Looks = {}
+        self.appearances: Appearances = {}
         for sequence in _sequences_starting_with(self._prefix, location):
             each, origin = planned.get(sequence.info.name), sequence.info.origin
             expected = self.origin(each or self.passes[0])
@@ -43,18 +46,22 @@ class Progress:
             if each is None or changed:
                 named = [key for key in changed if each or key not in ("commands", "visibility")]
                 raise DepthcueError(
-                    f"{location} was begun with another plan: "
-                    f"its {' and '.join(named) or 'passes'} differ.",
-                    "Record into a new data set, or go back to that plan.",
+                    f"{location} was started with another plan: its "
+                    f"{' and '.join(named) or 'passes'} differ.",
+                    "Record into a new data set, or go back to the original plan.",
                 )
             self.begun[each] = sequence
-            self.looks[each.condition.name] = Look.from_origin(origin)
+            self.appearances[each.condition.name] = Appearance.from_origin(origin)
 
     def name(self, each: Pass) -> str:
         return self._prefix + each.name
 
     def origin(self, each: Pass) -> dict[str, Any]:
-        """What decides a pass's frames. Commands that have not been used yet may still change."""
+        """The settings that determine a pass's frames, which are stored with its sequence.
+
+        Only its own condition's commands are included, so unrecorded conditions may still be
+        edited.
+        """
         plan = self.plan.model_dump(mode="json")
         settings = ["camera", "yaws", "seed", "every_condition", "instances", "clearance"]
         return {
@@ -72,48 +79,49 @@ class Progress:
         return sum(len(table.shard_rows(shard)) for shard in table.missing_shards())
 
 
-class Archive:
-    """Adds passes to a data set, from any engine's thread."""
+class PassWriter:
+    """Adds passes to a data set. Any engine's thread may use it."""
 
-    def __init__(self, writer: DatasetWriter, progress: Progress) -> None:
-        self._writer, self._progress = writer, progress
+    def __init__(self, writer: DatasetWriter, state: CaptureState) -> None:
+        self._writer, self._state = writer, state
         self._lock = threading.Lock()
-        self.tables = {each: sequence.table for each, sequence in progress.begun.items()}
+        self.tables = {each: sequence.table for each, sequence in state.begun.items()}
 
-    def begin(self, each: Pass, look: Look) -> Table:
+    def begin(self, each: Pass, appearance: Appearance) -> Table:
+        """Return a pass's table, creating its sequence if this is the first time."""
         if each not in self.tables:
-            progress, name = self._progress, self._progress.name(each)
+            state, name = self._state, self._state.name(each)
             drawn = {"drawn": each.commands()} if have_ranges(each.condition.commands) else {}
             info = SequenceInfo(
                 name,
-                scene=f"{progress.level}/{each.path.name}",
-                size=progress.plan.camera.size,
+                scene=f"{state.level}/{each.path.name}",
+                size=state.plan.camera.size,
                 source="capture",
-                intrinsics=each.camera(progress.plan.camera).intrinsics,
+                intrinsics=each.camera(state.plan.camera).intrinsics,
                 depth_units=DEPTH_UNITS,
                 farthest=(SKY + 1) / DEPTH_UNITS,
                 condition=each.condition.name,
-                origin={**progress.origin(each), **look.to_origin(), **drawn},
+                origin={**state.origin(each), **appearance.to_origin(), **drawn},
             )
             frame_ids = [f"{name}/{row:06d}" for row in range(each.path.steps)]
-            extra = instance_columns(info.size) if progress.plan.instances else {}
+            extra = instance_columns(info.size) if state.plan.instances else {}
             self.tables[each] = self._writer.add_sequence(info, frame_ids, {"pose": POSE, **extra})
         return self.tables[each]
 
     def publish(self, finished: Iterable[Pass]) -> None:
-        """Splits list every pass from the start, so that readers know what is still missing."""
+        """Publish finished passes. The splits list all passes, so readers know what is missing."""
         splits: dict[str, dict[str, range]] = {}
-        for each in sorted(self._progress.passes, key=lambda each: each.name):
+        for each in sorted(self._state.passes, key=lambda each: each.name):
             members = splits.setdefault(each.path.split, {})
-            members[self._progress.name(each)] = range(each.path.steps)
+            members[self._state.name(each)] = range(each.path.steps)
         with self._lock:
-            names = [self._progress.name(each) for each in finished]
+            names = [self._state.name(each) for each in finished]
             self._writer.publish(names, {split: Split(rows) for split, rows in splits.items()})
 
 
 @dataclass
-class Shard:
-    """The frames of one shard, by row. Rows that are left out are stored as zeros."""
+class ShardBuffer:
+    """The captured frames of one shard, by row. Rows that were left out are stored as zeros."""
 
     table: Table
     number: int
@@ -123,7 +131,7 @@ class Shard:
     def write(self) -> None:
         rows, data = self.table.shard_rows(self.number), self.table.empty_shard(self.number)
         kept = np.isin(rows, list(self.shots))
-        while self.shots:  # each is let go once it is copied
+        while self.shots:  # free each shot once it is copied
             row, shot = self.shots.popitem()
             slot = row - rows.start
             data["rgb"][slot], data["pose"][slot] = shot.rgb, shot.view.pose
@@ -135,7 +143,7 @@ class Shard:
         except OSError as error:
             raise DepthcueError(
                 f"Frames could not be written to {self.table.location}: {error}.",
-                "Free some disk space, then repeat the command: it resumes.",
+                "Free some disk space, then run the same command again to resume.",
             ) from None
 
 
