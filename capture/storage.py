@@ -148,6 +148,7 @@ class ShardBuffer:
 
 
 def stored_depth(depth: Depth) -> Array:
+    """Convert metres to whole steps of 1 / `DEPTH_UNITS` m, with `SKY` for anything beyond."""
     return np.rint(depth * DEPTH_UNITS).clip(0, SKY)
 
 

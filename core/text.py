@@ -28,6 +28,7 @@ def read_text(path: Path, max_bytes: int = _MAX_BYTES) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file that the user wrote. An empty one is refused."""
     try:
         data = tomllib.loads(read_text(path, _MAX_TOML_BYTES))
     except tomllib.TOMLDecodeError as error:

@@ -34,6 +34,7 @@ def instance_columns(size: Size) -> dict[str, Column]:
 
 
 def has_instances(frame: Frame) -> bool:
+    """Whether the frame was captured with object masks, which `read_instances` needs."""
     return "instances" in frame.sequence.table.columns
 
 

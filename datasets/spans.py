@@ -19,4 +19,5 @@ def to_spans(rows: ArrayLike) -> Spans:
 
 
 def from_spans(spans: Spans) -> Array:
+    """Decode [start, stop] pairs to an array of row numbers."""
     return np.concatenate([np.arange(0), *(np.arange(start, stop) for start, stop in spans)])

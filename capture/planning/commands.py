@@ -12,6 +12,7 @@ _FOG = re.compile(r"(vbp \S+ SetFogDensity) (.+)")
 
 
 def check_ranges(command: str) -> None:
+    """Raise ValueError if a command has a range that is not written as `[low, high]`."""
     normalised = " ".join(command.split())
     is_reversed = any(float(low) > float(high) for low, high in _RANGE.findall(normalised))
     if is_reversed or re.search(r" \[", _RANGE.sub("", normalised)):

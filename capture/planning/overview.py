@@ -40,6 +40,7 @@ class PlanCost:
 
 
 def estimate(plan: Plan) -> PlanCost:
+    """Estimate a plan's frames, disk space and recording time, without any engine."""
     passes, paths = list_passes(plan), []
     for path in plan.paths:
         conditions = Counter(each.condition.name for each in passes if each.path is path)

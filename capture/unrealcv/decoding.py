@@ -48,6 +48,7 @@ def decode_view(location: str, rotation: str) -> Viewpoint:
 
 
 def decode_position(location: str) -> Point:
+    """Parse Unreal's "X Y Z" in centimetres to a point in metres."""
     x, y, z = decode_numbers(location, 3)
     return x / CENTIMETRES, y / CENTIMETRES, z / CENTIMETRES
 
