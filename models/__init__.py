@@ -1,4 +1,4 @@
-"""Networks, saved models and prediction."""
+"""Depth networks, and saving, loading and running them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ _NEEDING_TORCH = {
 
 
 def __getattr__(name: str) -> Any:
-    """These are imported when first used, so that an ONNX file does not wait for torch."""
+    """Import these names on first use, so that running an ONNX file does not import torch."""
     if name not in _NEEDING_TORCH:
         raise AttributeError(name)
     return getattr(import_module(_NEEDING_TORCH[name], __name__), name)

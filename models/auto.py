@@ -10,7 +10,13 @@ from .interface import DepthModel
 
 
 def open_model(name: str | PathLike[str], device: str | None = None) -> DepthModel:
-    """Open a run, an ONNX file from `export`, or a transformers depth model by name or folder."""
+    """Open any supported model for prediction.
+
+    Args:
+        name: A run folder, an ONNX file from `depthcue export`, a transformers depth model's name
+            or folder, or an official BTS or AdaBins checkpoint.
+        device: A torch device such as "cuda:1". The default is the best one available.
+    """
     path = Path(name)
     if file := onnx_file_of(path):
         from .onnx.runtime import OnnxModel
@@ -22,8 +28,9 @@ def open_model(name: str | PathLike[str], device: str | None = None) -> DepthMod
         return TransformersModel(os.fspath(name), device)
     if path.is_file() and not checkpoint_file_of(path):
         raise DepthcueError(
-            f"{path} is a file, but neither an ONNX file nor a PyTorch checkpoint.",
-            "Name a run's folder, a .onnx file or a transformers model. The model comes first.",
+            f"{path} is neither an ONNX file nor a PyTorch checkpoint.",
+            "Pass a run folder, a .onnx file or a transformers model. On the command line, the "
+            "model is the first argument.",
         )
     from .saving import load_model
 

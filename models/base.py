@@ -1,4 +1,8 @@
-"""What every model is: settings that build a network, inside one that normalises its inputs."""
+"""The base classes of all depth networks.
+
+An `Architecture` holds a network's settings and builds it. `DepthNetwork` wraps the result with
+input normalisation, calibration and the correction for focal length.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,26 +16,27 @@ if TYPE_CHECKING:
     from .architectures.live import LiveCues
     from .layers.vit import PartlyFrozenVit
 
-ChannelLayout = dict[str, int]  # how many channels each input's letter has, in order
-LossTerms = dict[str, Tensor]  # of a loss, by name
+ChannelLayout = dict[str, int]  # the number of channels of each input letter, in order
+LossTerms = dict[str, Tensor]  # the scalar terms of a loss, by name
 
 NEAREST = 1 / 256  # metres; a prediction of 0 would read as "no measurement"
-_SMALLEST_SIDE = 64  # leaves batch normalisation more than one value at stride 32
+_SMALLEST_SIDE = 64  # so that batch normalisation has more than one value at stride 32
 
 
 @dataclass(frozen=True)
 class DepthRange:
-    """Of the training frames."""
+    """The mean and maximum depth of the training frames, in metres for the reference camera."""
 
     mean: float
     maximum: float
-    is_metric: bool = True  # otherwise the network gives relative depth, in no unit
-    built_for: float | None = None  # the maximum that it had before fine-tuning or calibration
-    # Calibration: depth is the factor times the network's own, raised to the power.
+    is_metric: bool = True  # otherwise the network predicts relative depth
+    built_for: float | None = None  # the maximum before fine-tuning or calibration changed it
+    # Set by calibration: depth = factor * output ** power.
     factor: float = 1
     power: float = 1
 
     def calibrated(self, factor: float, power: float) -> DepthRange:
+        """Return the range after a further calibration, `factor * depth ** power`."""
         return DepthRange(
             mean=self.mean,
             maximum=factor * self.maximum**power,
@@ -42,107 +47,127 @@ class DepthRange:
 
 
 class Prediction(NamedTuple):
-    """Depth is float32 metres, B x 1 x H x W. The rest is for the losses."""
+    """A network's output. `depth` is B x 1 x H x W in float32 metres; the rest is for losses."""
 
     depth: Tensor
     intermediate: tuple[Tensor, ...] = ()  # depth after intermediate layers
-    centres: Tensor | None = None  # of each image's bins
+    centres: Tensor | None = None  # B x bins: the bin centres in metres
     scene_logits: tuple[Tensor, ...] = ()
-    sky: Tensor | None = None  # each pixel's logit. A network that gives it learns no depth there
+    sky: Tensor | None = None  # B x 1 x H x W logits; with them, no depth is learned in the sky
 
-    def map_depth(self, change: Callable[[Tensor], Tensor]) -> Prediction:
-        """With every depth in it changed."""
-        centres = None if self.centres is None else change(self.centres)
-        intermediate = tuple(map(change, self.intermediate))
-        return self._replace(depth=change(self.depth), intermediate=intermediate, centres=centres)
+    def map_depth(self, transform: Callable[[Tensor], Tensor]) -> Prediction:
+        """Apply a function to every depth in the prediction, including the bin centres."""
+        centres = None if self.centres is None else transform(self.centres)
+        intermediate = tuple(map(transform, self.intermediate))
+        return self._replace(
+            depth=transform(self.depth), intermediate=intermediate, centres=centres
+        )
 
     def scaled(self, factors: Tensor) -> Prediction:
-        """By one factor for each image."""
+        """Multiply each image's depth by its factor. `factors` has B values."""
         return self.map_depth(lambda depth: depth * factors.view(-1, *[1] * (depth.ndim - 1)))
 
 
 class Target(NamedTuple):
-    """What a loss compares a prediction with. The maps are B x channels x H x W."""
+    """The ground truth that a loss receives. Maps are B x C x H x W."""
 
-    depth: Tensor  # 0 in holes, and infinite in the sky
+    depth: Tensor  # metres; 0 where nothing was measured, and infinite in the sky
     valid: Tensor
-    farthest: Tensor  # B x 1 x 1 x 1
+    farthest: Tensor  # B x 1 x 1 x 1: the end of the depth range
     image: Tensor  # 0 to 255
     scenes: Sequence[str]
-    all_reduce: Callable[[Tensor], Tensor]  # adds up sums over the processes that share the batch
+    all_reduce: Callable[[Tensor], Tensor]  # sums a tensor over the processes that share a batch
 
     def within_range(self, predicted: Tensor) -> tuple[Tensor, Tensor]:
-        """Both depths. Sky is "at least this far"; elsewhere, too far must still be pulled back."""
+        """Return the predicted and true depth, clamped to the depth range.
+
+        The prediction is clamped only where the truth is beyond the range, such as in the sky.
+        Elsewhere, a prediction that is too far must still get a gradient.
+        """
         is_far = self.depth >= self.farthest
         at_least = torch.where(is_far, predicted.clamp(max=self.farthest), predicted)
         return at_least, self.depth.clamp(max=self.farthest)
 
 
 class Example(NamedTuple):
-    """One training frame, with its depth as the network is to give it."""
+    """One training frame: its inputs, and its depth scaled to the reference camera."""
 
     inputs: Tensor
     depth: Tensor
 
 
-# A term that has a network of its own also gives that network's loss.
+# A term with its own network, such as a discriminator, also returns that network's loss.
 type LossTerm = Callable[[Prediction, Target], Tensor | tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """A subclass's fields are its settings, as plain data."""
+    """The settings of a network, and the hooks through which training and prediction use it.
+
+    A subclass declares its settings as dataclass fields, which are saved with each run, and
+    implements `build`.
+    """
 
     name: ClassVar[str]
-    has_unused_parameters: ClassVar[bool] = False  # or may have, being another's code
-    clamps_depth: ClassVar[bool] = True  # its predictions are clamped to the training range
-    predicts_sky: ClassVar[bool] = False  # as a map of its own, which only the loss "sky" teaches
-    exports_any_size: ClassVar[bool] = False  # otherwise its ONNX graph is for one size of image
+    has_unused_parameters: ClassVar[bool] = False  # True for third-party code; passed on to DDP
+    clamps_depth: ClassVar[bool] = True  # clamp predictions to the training range
+    predicts_sky: ClassVar[bool] = False  # it outputs a sky map, which the loss "sky" trains
+    exports_any_size: ClassVar[bool] = False  # otherwise its ONNX graph has a fixed image size
 
     def resolved(self) -> Self:
-        """Before training: with whatever its settings name loaded."""
+        """Return a copy with its derived settings filled in. This is called before training."""
         return self
 
     @property
     def preprocessing_overrides(self) -> dict[str, Any]:
-        """The fields of `Preprocessing` that it sets in place of the recipe's height."""
+        """The `Preprocessing` fields that this architecture sets in place of `height`."""
         return {}
 
     def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
-        """From B x channels x H x W, of any size, to a Prediction. Its weights are random."""
-        raise NotImplementedError(f"{self.name} is no depth network.")
+        """Build the network with random weights.
+
+        It must map normalised inputs of any size, B x C x H x W, to a `Prediction`. `layout` gives
+        the channels of each input, and `depth` the range of the training frames.
+        """
+        raise NotImplementedError(f"{self.name} is not a depth network.")
 
     def get_encoder(self, body: nn.Module) -> nn.Module | None:
-        """The part of what `build` made that learns at the encoder's rate."""
+        """Return the submodule of the built network that the setting `encoder_rate` applies to."""
         encoder = getattr(body, "encoder", None)
         return encoder if isinstance(encoder, nn.Module) else None
 
     def load_pretrained(self, body: nn.Module) -> tuple[Tensor, Tensor] | None:
-        """Load any published weights, and give the mean and deviation of their images."""
+        """Load pretrained weights into the built network, if there are any.
+
+        Returns the RGB mean and standard deviation (0 to 255) that those weights expect, or None.
+        """
         return None
 
     def initialise_from_data(self, network: DepthNetwork, examples: Iterable[Example]) -> None:
-        """Whatever else a new network takes from the training frames."""
+        """Initialise any parameters that depend on the training frames."""
 
     def frozen_encoder(self, body: nn.Module) -> PartlyFrozenVit | None:
-        """An encoder whose frozen blocks' output can be stored, and handed to the body."""
+        """Return the encoder if the output of its frozen blocks can be cached."""
         return None
 
-    def postprocess(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
-        """The depth at the size of the image, B x 3 x H x W. `farthest` ends the training range."""
-        return F.interpolate(found.depth, image.shape[2:], mode="bilinear")
+    def postprocess(self, prediction: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
+        """Upsample a prediction to the image's size, and return it as B x 1 x H x W.
+
+        `image` is B x 3 x H x W from 0 to 255, and `farthest` is the end of the depth range.
+        """
+        return F.interpolate(prediction.depth, image.shape[2:], mode="bilinear")
 
     @property
     def default_loss(self) -> str:
         return "silog"
 
     def extra_losses(self, depth: DepthRange, scenes: set[str]) -> dict[str, LossTerm]:
-        """Terms that only this model has, for training on those scenes."""
+        """Return the loss terms that only this model has. `scenes` are the training scenes."""
         return {}
 
 
 class Normaliser(nn.Module):
-    """Takes inputs in their own units, and gives each channel mean 0 and deviation 1."""
+    """A base class that normalises each input channel to mean 0 and standard deviation 1."""
 
     mean: Tensor
     deviation: Tensor
@@ -153,17 +178,21 @@ class Normaliser(nn.Module):
         self.register_buffer("deviation", torch.ones_like(self.mean))
 
     def set_statistics(self, mean: Tensor, deviation: Tensor) -> None:
+        """Set the mean and standard deviation, each with one value per channel."""
         self.mean.copy_(mean[:, None, None])
         # A constant channel, such as N, has no scale; dividing would blow up its rounding errors.
         constant = deviation <= 1e-5 * mean.abs()
         self.deviation.copy_(torch.where(constant, 1, deviation)[:, None, None])
 
     def normalise(self, inputs: Tensor) -> Tensor:
+        """Normalise B x C x H x W inputs, and return them in channels-last memory format."""
         scaled = torch.addcmul(-self.mean / self.deviation, inputs, 1 / self.deviation)
         return scaled.contiguous(memory_format=torch.channels_last)
 
 
 class DepthNetwork(Normaliser):
+    """A complete network from raw inputs to metres. `body` is what the architecture built."""
+
     def __init__(
         self,
         architecture: Architecture,
@@ -171,7 +200,7 @@ class DepthNetwork(Normaliser):
         depth: DepthRange,
         live: LiveCues | None = None,
     ) -> None:
-        """`live` computes further cues from the image, which follow those of `layout`."""
+        """`live` computes further cues from the image, which are appended to those of `layout`."""
         layout = layout | (live.layout if live else {})
         super().__init__(sum(layout.values()))
         built_for = replace(depth, maximum=depth.built_for or depth.maximum)
@@ -182,26 +211,30 @@ class DepthNetwork(Normaliser):
     def forward(
         self, inputs: Tensor, focal_ratio: Tensor | None = None, features: Tensor | None = None
     ) -> Prediction:
-        """`focal_ratio` is each image's focal length over the training camera's.
+        """Predict depth.
 
-        Through a longer lens, the same picture shows things that are that much farther away.
-        `features` are what the architecture's `frozen_encoder` gave for these inputs.
+        Args:
+            inputs: B x C x H x W, not normalised: the image from 0 to 255, then the cues.
+            focal_ratio: Each image's focal length divided by the reference camera's (B values).
+                Depth is multiplied by it, because a longer lens makes things look nearer.
+            features: The cached output of the frozen encoder blocks for these inputs.
         """
         stored = () if features is None else (features,)
-        found: Prediction = self.body(self.prepare_inputs(inputs), *stored)
+        prediction: Prediction = self.body(self.prepare_inputs(inputs), *stored)
         if self.stretch is not None:
-            found = found.map_depth(self._stretched)
+            prediction = prediction.map_depth(self._extend_range)
         if (self._factor, self._power) != (1, 1):
-            found = found.map_depth(
+            prediction = prediction.map_depth(
                 lambda depth: self._factor * depth.clamp(min=1e-6) ** self._power
             )
-        return found if focal_ratio is None else found.scaled(focal_ratio)
+        return prediction if focal_ratio is None else prediction.scaled(focal_ratio)
 
     def prepare_inputs(self, inputs: Tensor) -> Tensor:
+        """Append any live cues and normalise, which gives the input of `body`."""
         return self.normalise(append_live_cues(inputs, self.live))
 
-    def _stretched(self, depth: Tensor) -> Tensor:
-        """Lets a fine-tuned network learn to pass its parent's ceiling. It starts as no change."""
+    def _extend_range(self, depth: Tensor) -> Tensor:
+        """Let a fine-tuned network learn to exceed its old range. It starts as the identity."""
         assert self.stretch is not None and self._built_for
         return depth * torch.exp(
             4 * torch.tanh(8 * self.stretch) * (depth / self._built_for).clamp(max=1)
@@ -209,20 +242,22 @@ class DepthNetwork(Normaliser):
 
 
 def split_channels(maps: Tensor, layout: ChannelLayout) -> dict[str, Tensor]:
+    """Split a B x C x H x W tensor into one tensor for each letter of the layout."""
     return dict(zip(layout, maps.split(list(layout.values()), dim=1), strict=True))
 
 
 def append_live_cues(inputs: Tensor, live: LiveCues | None) -> Tensor:
+    """Append the cues that `live` computes from the image, which is the first three channels."""
     return torch.cat([inputs, live(inputs[:, :3])], 1) if live else inputs
 
 
 def disable_autocast(like: Tensor) -> torch.autocast:
-    """For the layers that give metres: bfloat16 steps by 25 cm at 40 m."""
+    """Run the layers that output metres in float32. At 40 m, bfloat16 has steps of 25 cm."""
     return torch.autocast(like.device.type, enabled=False)
 
 
 def pad_to_multiple(inputs: Tensor, multiple: int, smallest: int = _SMALLEST_SIDE) -> Tensor:
-    """With its edge repeated below and to the right, to a size that an encoder can halve."""
+    """Pad the bottom and right of B x C x H x W to a multiple, by repeating the edge."""
     below, right = (
         (cast(int, torch.sym_max(n, smallest)) + multiple - 1) // multiple * multiple - n
         for n in inputs.shape[2:]
@@ -232,10 +267,11 @@ def pad_to_multiple(inputs: Tensor, multiple: int, smallest: int = _SMALLEST_SID
     return F.pad(inputs, (0, right, 0, below), "replicate") if is_needed else inputs
 
 
-def depth_factor(change: Tensor, log_depth: bool) -> Tensor:
-    """What a head's output multiplies the mean depth by: 1 where it is zero."""
-    return change.clamp(max=10).exp() if log_depth else F.relu(1 + change)
+def depth_factor(output: Tensor, log_depth: bool) -> Tensor:
+    """Turn a head's output into a factor on the mean depth. An output of 0 gives 1."""
+    return output.clamp(max=10).exp() if log_depth else F.relu(1 + output)
 
 
 def resize_like(x: Tensor, other: Tensor) -> Tensor:
+    """Resize `x` bilinearly to the height and width of `other`, with aligned corners."""
     return F.interpolate(x, other.shape[2:], mode="bilinear", align_corners=True)

@@ -1,4 +1,4 @@
-"""The models by name. A new model needs one line in `MODELS`."""
+"""The registry of models. To add one, list its architecture and recipe presets in `MODELS`."""
 
 from .architectures import adabins, binsformer, bts, custom, dino, dpt, pix2pix, transformers
 from .architectures.presets import Preset
@@ -12,7 +12,7 @@ MODELS: dict[str, tuple[Architecture, dict[str, Preset]]] = {
     "bts": (bts.Bts(), bts.PRESETS),
     "adabins": (adabins.AdaBins(), adabins.PRESETS),
     "binsformer": (binsformer.BinsFormer(), binsformer.PRESETS),
-    "bfn": (binsformer.BinsFormer(), binsformer.FROM_SCRATCH),
+    "bfn": (binsformer.BinsFormer(), binsformer.BFN_PRESETS),
     "auty": (adabins.AUTY, adabins.AUTY_PRESETS),
     "auty-plain": (adabins.AUTY, adabins.PLAIN_PRESETS),
     "transformers": (transformers.TransformersArchitecture(), transformers.PRESETS),

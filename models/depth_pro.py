@@ -1,4 +1,4 @@
-"""Depth Pro needs a focal length for its metres. Its pipeline would always estimate one."""
+"""Running Depth Pro with a known focal length, which its transformers pipeline would ignore."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ from .preprocessing import Preprocessing
 
 
 class _AnyCamera(Preprocessing):
-    """The model corrects for a known focal length itself, and none is assumed for it."""
+    """Depth Pro corrects for the focal length itself, so no default camera is assumed."""
 
     def is_calibrated(self, size: Size) -> bool:
         return True
@@ -23,18 +23,19 @@ CARD = ModelCard("metres", 10_000, _AnyCamera(0, None, {}, (0, 0)))
 
 
 @torch.inference_mode()
-def metres(pipeline: Any, shot: ModelInput) -> Depth:
-    """Of the shot's window, by its focal length, or else by the model's estimate of that."""
-    processor, size = pipeline.image_processor, shot.cropped.shape[:2]
-    inputs = processor(Image.fromarray(shot.cropped), return_tensors="pt").to(pipeline.device)
+def predict_metres(pipeline: Any, item: ModelInput) -> Depth:
+    """Return H x W metres. The model estimates the focal length if the input has none."""
+    processor, size = pipeline.image_processor, item.cropped.shape[:2]
+    inputs = processor(Image.fromarray(item.cropped), return_tensors="pt").to(pipeline.device)
     outputs = pipeline.model(**inputs)
-    if shot.focal:
-        degrees = math.degrees(2 * math.atan(size[1] / 2 / shot.focal))
+    if item.focal:
+        degrees = math.degrees(2 * math.atan(size[1] / 2 / item.focal))
         outputs.field_of_view = outputs.predicted_depth.new_tensor([degrees])
     elif outputs.field_of_view is None:
         raise DepthcueError(
-            "The focal length is unknown, and this Depth Pro lacks the part that estimates it.",
-            "Give --focal or --fov, or import the frames with their intrinsics.",
+            "The focal length is unknown, and this Depth Pro checkpoint has no head to estimate "
+            "it.",
+            "Pass --focal or --fov, or import the frames with their intrinsics.",
         )
-    (found,) = processor.post_process_depth_estimation(outputs, [size])
-    return found["predicted_depth"].view(size).float().cpu().numpy()
+    (result,) = processor.post_process_depth_estimation(outputs, [size])
+    return result["predicted_depth"].view(size).float().cpu().numpy()

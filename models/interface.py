@@ -1,4 +1,4 @@
-"""What every usable model is: a run, a transformers model or an ONNX file. It needs no torch."""
+"""The interface shared by runs, transformers models and ONNX files. It does not import torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,27 +13,28 @@ from ..core.errors import DepthcueError
 from ..core.geometry import Window
 from .preprocessing import Preprocessing
 
-if TYPE_CHECKING:  # predicting does not wait for zarr
+if TYPE_CHECKING:  # prediction should not have to import zarr
     from ..cues.base import Cue
     from ..datasets.splitting.leaks import UsedFrames
 
-# Relative depth is right up to a scale. Relative disparity is inverse depth, and needs a shift too.
+# Relative depth has an unknown scale. Relative disparity is inverse depth with an unknown scale and
+# shift.
 type Output = Literal["metres", "relative depth", "relative disparity"]
-AT_LIMIT = 0.99  # of the end of a model's range
+AT_LIMIT = 0.99  # depth beyond this share of the maximum counts as out of range
 
 
 @dataclass(frozen=True)
 class ModelCard:
-    """What is known of a model, as plain data."""
+    """The facts about a model that its users need, as plain data."""
 
     output: Output
-    farthest: float  # the end of its range, where it puts the sky
+    farthest: float  # the maximum depth, which it predicts for the sky
     preprocessing: Preprocessing
-    inputs: str = "I"
-    unfinished_at: int | None = None
+    inputs: str = "I"  # the letters of the image and the cues
+    unfinished_at: int | None = None  # the checkpoint's step, if training has not finished
 
     def to_plain(self) -> dict[str, Any]:
-        """As ONNX files store it. Like runs, they call the preprocessing "optics"."""
+        """Convert to JSON data. In ONNX files and runs, the preprocessing has the key "optics"."""
         return {"optics" if k == "preprocessing" else k: v for k, v in asdict(self).items()}
 
     @classmethod
@@ -46,24 +47,24 @@ class ModelCard:
         return self.output == "metres"
 
     def unfinished_note(self, name: object) -> str | None:
-        """For whoever uses the model of that name, if its run has not finished."""
+        """Return a message for the user if the run `name` has not finished training."""
         if self.unfinished_at is None:
             return None
-        return f"{name} has not finished, so its checkpoint of step {self.unfinished_at} is used."
+        return f"{name} is unfinished, so its checkpoint from step {self.unfinished_at} is used."
 
     def at_limit(self, depth: Depth, focal: float | None) -> Array:
-        """The pixels of a prediction that mean "at least this far", as the sky's do."""
+        """Return the H x W mask of pixels at the end of the depth range, such as the sky."""
         focal_ratio = self.preprocessing.focal_ratio((depth.shape[0], depth.shape[1]), focal)
         return depth >= AT_LIMIT * max(self.farthest * max(1, focal_ratio), float(depth.max()))
 
 
 class ModelInput(NamedTuple):
-    """An image to predict from."""
+    """One image to predict depth for. `rgb` is H x W x 3 uint8."""
 
     rgb: Rgb
     focal: float | None = None  # in pixels
-    cues: Sequence[dict[str, Array]] | None = None  # in their stored form, if they are computed
-    window: Window | None = None  # if the network is to see no more than that
+    cues: Sequence[dict[str, Array]] | None = None  # encoded cues, if they are already computed
+    window: Window | None = None  # the crop that the network sees; by default, the whole image
 
     @property
     def cropped(self) -> Rgb:
@@ -71,40 +72,51 @@ class ModelInput(NamedTuple):
 
 
 class DepthModel(ABC):
+    """A model that predicts depth from an image. `open_model` returns one."""
+
     @property
     @abstractmethod
-    def card(self) -> ModelCard: ...
+    def card(self) -> ModelCard:
+        """What the model outputs, its depth range and its preprocessing."""
 
     @abstractmethod
-    def estimate(self, shots: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
-        """Depth for each shot, or for its window. With `flip`, averaged with its mirror image's."""
+    def estimate(self, items: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
+        """Predict a depth map for each input, at the size of its image or window.
+
+        With `flip`, each is averaged with the prediction for the mirrored image.
+        """
 
     @abstractmethod
     def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
-        """The frames that it is known to have learned from, and those that chose its checkpoint."""
+        """Return the frames known to have been used for training, and for checkpoint selection."""
 
     @property
     def cues(self) -> list[Cue]:
-        """Those that it takes beside the image, and computes unless a shot brings them."""
+        """The cues that the model takes. It computes them unless an input brings them."""
         return []
 
     @property
     def batch_size(self) -> int:
-        """How many shots are best given at once."""
+        """The best number of inputs for one call of `estimate`."""
         return 1
 
     def stream(
-        self, shots: Iterable[ModelInput], flip: bool = False
+        self, items: Iterable[ModelInput], flip: bool = False
     ) -> Iterator[tuple[ModelInput, Estimate]]:
-        """Each of any number of shots with its estimate, computed in batches."""
-        for batch in batched(shots, self.batch_size, strict=False):
+        """Predict any number of inputs in batches, and yield each with its estimate."""
+        for batch in batched(items, self.batch_size, strict=False):
             yield from zip(batch, self.estimate(batch, flip), strict=True)
 
     def predict(self, rgb: Rgb, focal: float | None = None, flip: bool = False) -> Depth:
-        """Turn a uint8 image of height x width x 3 into float32 depth of height x width.
+        """Predict the depth of one image.
 
-        That is in metres if `card.is_metric`, and relative otherwise. `focal` is the focal length
-        in pixels; without it, the training camera's field of view is assumed.
+        Args:
+            rgb: A uint8 array of height x width x 3.
+            focal: The focal length in pixels. Without it, the training camera is assumed.
+            flip: Average with the prediction for the mirrored image.
+
+        Returns:
+            Float32 depth of height x width, in metres if `card.is_metric` and otherwise relative.
         """
         is_rgb = isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,)
         if not (is_rgb and rgb.size):
@@ -115,5 +127,6 @@ class DepthModel(ABC):
         return self.estimate([ModelInput(rgb, focal)], flip)[0].depth
 
 
-def mirror_averaged(depth: Depth, of_mirrored: Depth) -> Depth:
-    return (depth + of_mirrored[:, ::-1]) / np.float32(2)
+def mirror_averaged(depth: Depth, mirrored_depth: Depth) -> Depth:
+    """Average a depth map with the prediction for the mirrored image. Both are H x W."""
+    return (depth + mirrored_depth[:, ::-1]) / np.float32(2)

@@ -1,4 +1,4 @@
-"""The size at which a network sees a frame, and the correction for the frame's focal length."""
+"""How images are resized for a network, and how its depth is corrected for focal length."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -18,21 +18,26 @@ _WIDEST = 16  # times the height
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Frames are resized to `height`, unless `processor` or `patches` says otherwise."""
+    """A model's input size and cameras. Sizes are (height, width), and focal lengths are in pixels.
+
+    Images are resized to `height` unless `processor` or `patches` is set. The network predicts
+    metres for one reference focal length, and `focal_ratio` converts them for other cameras.
+    """
 
     height: int
-    focal: float | None  # in pixels of the resized frame: the one for which it gives metres
-    cameras: dict[str, float]  # the training frames' own focal lengths, by "WIDTHxHEIGHT"
-    frame: Size  # the commonest size among them
-    usual_focal: float | None = None  # of those frames, resized, if it is not `focal`
+    focal: float | None  # the reference focal length, in pixels of the resized image
+    cameras: dict[str, float]  # the training cameras' focal lengths, by "WIDTHxHEIGHT"
+    frame: Size  # the most common size of the training frames
+    usual_focal: float | None = None  # the training frames' median focal length after resizing
     processor: str | None = None  # a transformers image processor, as JSON
-    patches: int | None = None  # about so many, whatever the frame's shape
-    # Sizes whose metres it learned without intrinsics, and so for their assumed focal length.
+    patches: int | None = None  # resize to about this many patches, keeping the aspect ratio
+    # Image sizes that were trained on without intrinsics. Their depth is not corrected.
     uncalibrated: list[str] = field(default_factory=list)
     patch: int = 1  # a patch's side, in pixels
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Preprocessing:
+        """Rebuild it from the JSON data in a run or an ONNX file."""
         return replace(cls(**saved), frame=tuple(saved["frame"]))
 
     def is_calibrated(self, size: Size) -> bool:
@@ -43,12 +48,13 @@ class Preprocessing:
     def refuse_too_wide(frame: Size) -> None:
         if frame[1] > _WIDEST * frame[0]:
             raise DepthcueError(
-                f"A {frame[1]}x{frame[0]} image is over {_WIDEST} times as wide as it is high.",
-                "Cut it into parts.",
+                f"The image is {frame[1]}x{frame[0]}, which is over {_WIDEST} times as wide as it "
+                "is high.",
+                "Cut it into narrower parts, and predict each of them.",
             )
 
     def size_for(self, frame: Size) -> Size:
-        """The size at which the network sees such a frame."""
+        """Return the network's input size for an image of size `frame`."""
         self.refuse_too_wide(frame)
         if self.processor:
             return _processed_size(self.processor, frame)
@@ -56,33 +62,37 @@ class Preprocessing:
         return int(rows), int(columns)
 
     def sides_for(self, library: Any, height: Any, width: Any) -> tuple[Any, Any]:
-        """The same in float64 scalars of numpy, or of torch for an exported graph."""
+        """Compute `size_for` on float64 scalars. `library` is numpy, or torch during export."""
         if self.patch > 1:
             ratio = height / width
             rows = library.full_like(ratio, self.height / self.patch)
             rows = library.sqrt(self.patches * ratio) if self.patches else rows
             rows = rows.round().clip(1, self.patches or self.height)
             return self.patch * rows, self.patch * (rows / ratio).round().clip(1)
-        is_close = (
-            20 * abs(height - self.height) <= self.height
-        )  # then it stays as it is, and sharp
+        # An image within 5% of the height is not resized, which keeps it sharp.
+        is_close = 20 * abs(height - self.height) <= self.height
         rows = library.where(is_close, height, self.height)
         return rows, (width * rows / height).round().clip(1)
 
     def resized(self, rgb: Rgb, size: Size) -> Rgb:
+        """Resize an H x W x 3 uint8 image with the filter that the model expects."""
         if not self.processor:
             return resize(rgb, size)
         method = json.loads(self.processor).get("resample", Image.Resampling.BILINEAR)
         return np.asarray(Image.fromarray(rgb).resize(size[::-1], method))
 
     def assumed_focal(self, size: Size) -> float | None:
-        """That of a training camera of this size, or else the training frames' field of view."""
+        """Return the focal length to assume for an image of this size whose camera is unknown.
+
+        It is that of a training camera with the same size, or else gives the training field of
+        view.
+        """
         usual = self.usual_focal or self.focal
         scaled = usual and usual * size[0] / self.size_for(size)[0]
         return self.cameras.get(f"{size[1]}x{size[0]}", scaled)
 
     def focal_ratio(self, size: Size, focal: float | None) -> float:
-        """What turns the network's metres into those of a frame with that focal length."""
+        """Return the factor that converts the network's depth to metres for this camera."""
         focal = (self.is_calibrated(size) and focal) or self.assumed_focal(size)
         if not (focal and self.focal):
             return 1.0
@@ -91,12 +101,12 @@ class Preprocessing:
 
 @lru_cache(maxsize=256)
 def _processed_size(processor: str, frame: Size) -> Size:
-    """Each family has its own rule, so its own processor is asked."""
+    """Run the transformers processor on a blank image, since each model family has its own rule."""
     settings = json.loads(processor)
     with using_transformers("the run's image processor", "upgrade transformers") as library:
         kind = getattr(library, settings["image_processor_type"].removesuffix("Fast"), None)
         if library.BaseImageProcessor not in getattr(kind, "__mro__", ()) or kind is None:
-            raise ValueError("it is no image processor.")
+            raise ValueError("it is not an image processor.")
         blank = Image.new("RGB", frame[::-1])
         *_, height, width = kind.from_dict(settings)(blank, do_pad=False)["pixel_values"][0].shape
     return height, width

@@ -1,4 +1,4 @@
-"""What is trained without depth, for a depth network to take in: live cues, and an encoder."""
+"""An encoder from `depthcue pretrain`: saving it, loading it, and starting a network from it."""
 
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
@@ -14,35 +14,24 @@ from ..datasets.splitting.leaks import UsedFrames
 from .architectures.adabins import AdaBins
 from .architectures.binsformer import BinsFormer
 from .architectures.bts import Bts
-from .architectures.live import LiveNetwork
 from .architectures.masked import MaskedNetwork
 from .base import Architecture, ChannelLayout, DepthNetwork
 from .layers.encoders import PyramidArchitecture, first_convolution
 from .saving import (
     ENCODER_FILE,
-    LIVE_FILE,
     describe_inputs,
     read_result,
     restore_architecture,
     restore_inputs,
-    restore_live,
     restore_seen,
 )
 
-_OF_THE_ENCODER = "encoder", "pretrained", "weights", "first_layer", "swin_pads_first"
-
-
-def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, UsedFrames]:
-    """What `cues fit live` made, and the frames that it learned from."""
-    tensors, saved = read_result(Path(folder), LIVE_FILE)
-    network = restore_live(saved)
-    network.load_state_dict(tensors)
-    return network, restore_seen(saved["learned_from"], folder)
+_ENCODER_SETTINGS = "encoder", "pretrained", "weights", "first_layer", "swin_pads_first"
 
 
 @dataclass(frozen=True, eq=False)
 class PretrainedEncoder:
-    """What `pretrain` made: an encoder, with the cues and the normalisation that it expects."""
+    """A pretrained encoder, with the inputs and the normalisation that it expects."""
 
     architecture: PyramidArchitecture
     inputs: Inputs
@@ -50,11 +39,16 @@ class PretrainedEncoder:
     learned_from: UsedFrames
 
     def apply_to(self, architecture: Architecture) -> Architecture:
-        theirs = {name: getattr(self.architecture, name) for name in _OF_THE_ENCODER}
-        return replace(require_pretrainable(architecture), **theirs)
+        """Return the architecture with this encoder's settings."""
+        settings = {name: getattr(self.architecture, name) for name in _ENCODER_SETTINGS}
+        return replace(require_pretrainable(architecture), **settings)
 
-    def start(self, network: DepthNetwork, layout: ChannelLayout) -> None:
-        """A network that takes some of its inputs starts as if the others were hidden."""
+    def initialise(self, network: DepthNetwork, layout: ChannelLayout) -> None:
+        """Copy the encoder's weights into a network whose inputs are `layout`.
+
+        If that is a subset of the pretraining inputs, the encoder behaves as if the rest were
+        masked.
+        """
         kept = torch.tensor([k in layout for k, n in self.inputs.layout.items() for _ in range(n)])
         name, first = first_convolution(self.network.encoder)
         tensors = self.network.encoder.state_dict() | {f"{name}.weight": first.weight[:, kept]}
@@ -63,11 +57,12 @@ class PretrainedEncoder:
 
 
 def require_pretrainable(architecture: Architecture) -> PyramidArchitecture:
+    """Return the architecture, or raise an error if its encoder cannot be pretrained."""
     has_stacks = getattr(architecture, "stacks", False)  # they change what the encoder sees
     if has_stacks or not isinstance(architecture, Bts | AdaBins | BinsFormer):
         raise DepthcueError(
             "A pretrained encoder does not fit this model.",
-            "Give --model bts, adabins, binsformer or bfn.",
+            "Pass --model bts, adabins, binsformer or bfn, which are the models that support one.",
         )
     return architecture
 
@@ -75,6 +70,7 @@ def require_pretrainable(architecture: Architecture) -> PyramidArchitecture:
 def describe_pretrained_encoder(
     pretrained: PretrainedEncoder,
 ) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    """Return the tensors and JSON data that are saved beside the encoder's weights."""
     tensors, inputs = describe_inputs(pretrained.inputs)
     description = {
         "model": pretrained.architecture.name,
@@ -85,6 +81,7 @@ def describe_pretrained_encoder(
 
 
 def load_pretrained_encoder(folder: str | PathLike[str]) -> PretrainedEncoder:
+    """Load the encoder that `depthcue pretrain` saved in a folder."""
     tensors, saved = read_result(Path(folder), ENCODER_FILE)
     architecture = restore_architecture(saved)
     assert isinstance(architecture, PyramidArchitecture)

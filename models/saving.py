@@ -1,4 +1,4 @@
-"""The file with which a run ends."""
+"""Saving and loading a run's result: one safetensors file with weights and a JSON description."""
 
 import json
 from collections.abc import Mapping
@@ -30,11 +30,11 @@ from .catalogue import ARCHITECTURES
 from .formats import SETTINGS_FILE as SETTINGS_FILE
 from .formats import checkpoint_file_of, is_transformers_model, onnx_file_of
 from .model import Model
-from .official import load_checkpoint
+from .official import load_checkpoint, read_checkpoint
 from .preprocessing import Preprocessing
 
 MODEL_FILE, LIVE_FILE, ENCODER_FILE = (f"{k}.safetensors" for k in ("model", "live", "encoder"))
-# What each holds, which command makes it, and which takes it.
+# For error messages: each file's contents, the command that writes it, and the one that uses it.
 _RESULTS = {
     MODEL_FILE: ("a depth network", "train", "train --from"),
     LIVE_FILE: ("live cues", "cues fit live", "train --live"),
@@ -44,7 +44,7 @@ CHECKPOINT_FILES = "checkpoint.safetensors", "checkpoint-before.safetensors"
 
 
 def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """All but the network's weights."""
+    """Return the tensors and JSON data that are saved beside the network's weights."""
     tensors, inputs = describe_inputs(model.inputs)
     live = model.network.live
     description = {
@@ -61,15 +61,19 @@ def describe_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def save_model(model: Model, run: Path) -> None:
+    """Write the model into the run folder."""
     tensors, description = describe_model(model)
     weights = add_prefix("network", model.network.state_dict())
     write_tensors(run / MODEL_FILE, weights | tensors, description)
 
 
 def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
-    """A run's result, or its last checkpoint. It needs nothing of the run's data sets.
+    """Load a trained model. The data sets that it was trained on are not needed.
 
-    A checkpoint that the authors of BTS or AdaBins released is taken for a run.
+    Args:
+        run: A run folder, or an official BTS or AdaBins checkpoint. An unfinished run gives its
+            latest checkpoint.
+        device: A torch device such as "cuda:1". The default is the best one available.
     """
     if file := checkpoint_file_of(Path(run)):
         return load_checkpoint(file, device)
@@ -85,8 +89,8 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
         network.load_state_dict(strip_prefix("network", tensors))
     except RuntimeError as error:
         raise DepthcueError(
-            f"The weights in {run} do not fit the network's code: {str(error)[:300]}",
-            "Use the code, and the version of its library, that the run was trained with.",
+            f"The weights in {run} do not match the network's code: {str(error)[:300]}",
+            "Use the same code and library versions that the run was trained with.",
         ) from None
     inputs = replace(inputs, cues=[cue.on(device) for cue in inputs.cues])
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -97,24 +101,30 @@ def load_model(run: str | PathLike[str], device: str | None = None) -> Model:
 
 
 def stored_architecture(run: Path) -> Architecture:
+    """Read a run's or checkpoint's architecture, without building the network."""
     if file := checkpoint_file_of(run):
-        return load_checkpoint(file, "cpu").architecture
+        return read_checkpoint(file)[0]
     return restore_architecture(read_result(run, MODEL_FILE)[1])
 
 
 def restore_architecture(saved: Mapping[str, Any]) -> Architecture:
+    """Rebuild an architecture from a saved description."""
     return restore_settings(look_up(ARCHITECTURES, saved["model"], "model"), saved["architecture"])
 
 
 def restore_seen(record: Any, run: str | PathLike[str]) -> UsedFrames:
-    """The frames that a run has seen. For one of format 1, its data set has their pictures."""
+    """Rebuild the record of the frames that a run has seen.
+
+    A run of format 1 saved only scene names, so their fingerprints are read from its data set.
+    """
     dataset = None
-    with suppress(OSError, ValueError, KeyError, TypeError):  # a result also loads on its own
+    with suppress(OSError, ValueError, KeyError, TypeError):  # run.json is optional
         dataset = str(json.loads(Path(run, SETTINGS_FILE).read_bytes())["dataset"])
     return UsedFrames.from_plain(record, dataset)
 
 
 def describe_inputs(inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Return the fitted arrays and the JSON description of a network's cues."""
     tensors = {
         f"cue.{cue.letter}.{name}": torch.tensor(array)
         for cue in inputs.cues
@@ -125,6 +135,7 @@ def describe_inputs(inputs: Inputs) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def restore_inputs(tensors: Mapping[str, Tensor], saved: Mapping[str, Any]) -> Inputs:
+    """The inverse of `describe_inputs`."""
     cues = []
     for cue in saved["cues"]:
         arrays = strip_prefix(f"cue.{cue['letter']}", tensors)
@@ -137,21 +148,33 @@ def describe_live(network: LiveNetwork) -> dict[str, Any]:
 
 
 def restore_live(saved: Mapping[str, Any]) -> LiveNetwork:
-    """Without its weights."""
+    """Build a live-cue network from its description, with random weights."""
     return LiveNetwork(restore_settings(Live, saved["settings"]), saved["height"])
 
 
+def load_live(folder: str | PathLike[str]) -> tuple[LiveNetwork, UsedFrames]:
+    """Load the network that `cues fit live` saved, and the frames that it was trained on."""
+    tensors, saved = read_result(Path(folder), LIVE_FILE)
+    network = restore_live(saved)
+    network.load_state_dict(tensors)
+    return network, restore_seen(saved["learned_from"], folder)
+
+
 def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The file of that name, with which one kind of training ends, or what it would be now."""
+    """Return the tensors and the description in a run's result file `name`.
+
+    If the run is unfinished or being extended, they come from its latest checkpoint.
+    """
     if run.exists() and is_transformers_model(run):
         raise DepthcueError(
-            f"{run} holds a transformers model, not a run.",
-            "Make a run of it with `calibrate` or `train --from`. In Python, use open_model.",
+            f"{run} contains a transformers model, not a run.",
+            "Turn it into a run with `calibrate` or `train --from`. In Python, load it with "
+            "open_model.",
         )
     if onnx_file_of(run):
         raise DepthcueError(
-            f"{run} holds an ONNX graph, which can predict but cannot be trained or exported.",
-            "Name the run that it was exported from. In Python, use open_model.",
+            f"{run} is an ONNX model, which can predict but cannot be trained or exported.",
+            "Pass the run that it was exported from. In Python, load it with open_model.",
         )
     if (run / name).is_file():
         newer = _unfinished_result(run, name) if _is_being_extended(run) else None
@@ -159,21 +182,24 @@ def read_result(run: Path, name: str) -> tuple[dict[str, Tensor], dict[str, Any]
     what, command, _ = _RESULTS[name]
     for other, (found, _, use) in _RESULTS.items():
         if (run / other).is_file():
-            raise DepthcueError(f"{run} holds {found}, not {what}.", f"Give it to `{use}`.")
+            raise DepthcueError(
+                f"{run} contains {found}, not {what}.", f"Use it with `depthcue {use}` instead."
+            )
     if unfinished := _unfinished_result(run, name):
         return unfinished
     if (run / SETTINGS_FILE).is_file():
         raise DepthcueError(
-            f"The run in {run} has not finished, and has no checkpoint that can be used yet.",
-            f"Run its `depthcue {command}` command again: it goes on where it stopped.",
+            f"The run in {run} has not finished, and has no usable checkpoint yet.",
+            f"Repeat its `depthcue {command}` command to resume training.",
         )
     raise DepthcueError(
-        f"There is no run in {run}.", f"Name the folder that `depthcue {command} --out` made."
+        f"There is no run in {run}.",
+        f"Pass the folder that you gave to `depthcue {command}` as --out.",
     )
 
 
 def _is_being_extended(run: Path) -> bool:
-    with suppress(OSError, ValueError, AttributeError):  # a result also loads on its own
+    with suppress(OSError, ValueError, AttributeError):  # run.json is optional
         return bool(json.loads((run / SETTINGS_FILE).read_bytes()).get("extending"))
     return False
 

@@ -1,4 +1,4 @@
-"""A depth model from transformers, used as released: with its own steps before and after."""
+"""Running a transformers depth model unchanged, with its own pre- and post-processing."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,10 +17,12 @@ from .architectures.transformers import depth_config, gives_metres
 from .interface import DepthModel, ModelCard, ModelInput, mirror_averaged
 from .preprocessing import Preprocessing
 
-_SPAN = 100  # relative depth runs from 1 to this
+_RELATIVE_MAXIMUM = 100  # relative depth runs from 1 to this
 
 
 class TransformersModel(DepthModel):
+    """A depth model from the Hugging Face Hub or a local folder."""
+
     def __init__(self, name: str, device: str | None = None) -> None:
         with using_transformers(
             name, "name a run, an ONNX file or a folder that holds the model"
@@ -40,7 +42,7 @@ class TransformersModel(DepthModel):
             return depth_pro.CARD
         if gives_metres(self._config):
             return ModelCard("metres", getattr(self._config, "max_depth", 10_000), no_camera)
-        return ModelCard("relative disparity", _SPAN, no_camera)
+        return ModelCard("relative disparity", _RELATIVE_MAXIMUM, no_camera)
 
     def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
         return UsedFrames(), UsedFrames()
@@ -49,26 +51,26 @@ class TransformersModel(DepthModel):
     def batch_size(self) -> int:
         return batch_size_on(self._device)
 
-    def estimate(self, shots: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
-        maps = self._maps(shots)
+    def estimate(self, items: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
+        maps = self._maps(items)
         if flip:
-            mirrored = self._maps([ModelInput(shot.cropped[:, ::-1], shot.focal) for shot in shots])
+            mirrored = self._maps([ModelInput(item.cropped[:, ::-1], item.focal) for item in items])
             maps = list(map(mirror_averaged, maps, mirrored, strict=True))
         depths = maps if self.card.is_metric else map(_relative_depth, maps)
         return [Estimate(depth, float(depth.max())) for depth in depths]
 
-    def _maps(self, shots: Sequence[ModelInput]) -> list[Depth]:
+    def _maps(self, items: Sequence[ModelInput]) -> list[Depth]:
         if self._config.model_type == "depth_pro":
-            return [depth_pro.metres(self._pipeline, shot) for shot in shots]
+            return [depth_pro.predict_metres(self._pipeline, item) for item in items]
         maps = []
-        for size, alike in groupby((shot.cropped for shot in shots), lambda rgb: rgb.shape[:2]):
-            batch = [Image.fromarray(rgb) for rgb in alike]
-            for found in self._pipeline(batch, batch_size=len(batch)):
-                maps.append(resize(found["predicted_depth"].squeeze().float().cpu().numpy(), size))
+        for size, images in groupby((item.cropped for item in items), lambda rgb: rgb.shape[:2]):
+            batch = [Image.fromarray(rgb) for rgb in images]
+            for output in self._pipeline(batch, batch_size=len(batch)):
+                maps.append(resize(output["predicted_depth"].squeeze().float().cpu().numpy(), size))
         return maps
 
 
 def _relative_depth(disparity: Depth) -> Depth:
-    """Its inverse is linear in the disparity, so that nothing is lost for a later alignment."""
+    """Convert disparity to depth from 1 to 100, by a mapping that an alignment can undo."""
     share = disparity.clip(0) / (disparity.max().clip(0) or 1)
-    return np.asarray(_SPAN / (1 + (_SPAN - 1) * share), np.float32)
+    return np.asarray(_RELATIVE_MAXIMUM / (1 + (_RELATIVE_MAXIMUM - 1) * share), np.float32)

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 import tomllib
@@ -22,6 +23,30 @@ def test_a_package_imports_only_those_above_it():
     assert ("training", "models") in edges
     assert not {(a, b) for a, b in edges if LAYERS.index(b) > LAYERS.index(a)}
     assert ("cues", "capture") not in edges
+
+
+def runtime_imports(node):
+    """Imports inside functions count too. Those for the type checker alone do not."""
+    if isinstance(node, ast.ImportFrom) and node.level:
+        yield node
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from runtime_imports(child)
+
+
+def imported_modules(source):
+    for node in runtime_imports(ast.parse(source.read_text(encoding="utf-8"))):
+        base = source.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+        for alias in node.names:  # each is either a submodule, or a name inside `base`
+            paths = (base / alias.name, base)
+            files = (file for p in paths for file in (p.with_suffix(".py"), p / "__init__.py"))
+            yield next(file for file in files if file in SOURCES)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {source: set(imported_modules(source)) for source in SOURCES}
+    assert ROOT / "models/saving.py" in graph[ROOT / "models/auto.py"]  # inside a function
+    graphlib.TopologicalSorter(graph).prepare()  # raises a CycleError that lists the circle
 
 
 def test_every_package_is_installed():

@@ -72,7 +72,7 @@ def calibrate(
     if note := opened.card.unfinished_note(model):
         report(Status(note))
     learned_from, chosen_on = opened.seen_frames()
-    history = record_frames([source], [], learned_from, report=report), chosen_on
+    seen_frames = record_frames([source], [], learned_from, report=report), chosen_on
     fit = fit_calibration(_depth_pairs(opened, source.frames, report), opened.card.is_metric)
     origin = {"calibrated": os.fspath(model), "dataset": source.dataset.location, "split": split}
     with claim_folder(run, SETTINGS_FILE, "a run"):
@@ -80,9 +80,9 @@ def calibrate(
         settings = origin | {"format_version": FORMAT_VERSION, "cues": {}} | asdict(fit)
         write_json(run / SETTINGS_FILE, settings)
         if isinstance(opened, Model):
-            save_model(_calibrated(opened, fit, history[0]), run)
+            save_model(_calibrated(opened, fit, seen_frames[0]), run)
         elif isinstance(opened, OnnxModel):
-            _save_graph(opened, fit, history, run)
+            _save_graph(opened, fit, seen_frames, run)
     return fit
 
 
@@ -169,12 +169,14 @@ def _calibrated(model: Model, fit: Calibration, learned_from: UsedFrames) -> Mod
 
 
 def _save_graph(
-    model: OnnxModel, fit: Calibration, history: tuple[UsedFrames, UsedFrames], run: Path
+    model: OnnxModel, fit: Calibration, seen_frames: tuple[UsedFrames, UsedFrames], run: Path
 ) -> None:
     graph = onnx.load(model.path, "protobuf", load_external_data=False)
     editing.assume_cameras(graph, model.card.preprocessing)
     editing.calibrate(graph, fit.factor, fit.power, model.card.farthest)
     farthest = fit.factor * model.card.farthest**fit.power
-    editing.describe(graph, replace(model.card, output="metres", farthest=farthest), history)
+    editing.add_metadata(
+        graph, replace(model.card, output="metres", farthest=farthest), seen_frames
+    )
     with atomic_write(run / ONNX_FILE) as scratch:
         onnx.save(graph, scratch, "protobuf")

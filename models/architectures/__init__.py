@@ -1,1 +1,1 @@
-"""Each network, with its settings and its training recipes."""
+"""One module for each network, with its settings and its recipe presets."""

@@ -1,4 +1,4 @@
-"""AdaBins (Bhat et al. 2021), and Auty and Mikolajczyk's forms of it."""
+"""AdaBins (Bhat et al. 2021), and the variants of Auty and Mikolajczyk that take cues."""
 
 import math
 from dataclasses import dataclass
@@ -28,28 +28,38 @@ from .presets import RESNET, SMALL, Preset, published
 
 _MOST_TOKENS = 500
 _STACK_WIDTH = 10
-_STACKED = "AF"  # apparent and familiar size
+_EMBEDDED_CUES = "AF"  # apparent and familiar size
 _B1, _B5 = "tf_efficientnet_b1.ap_in1k", "tf_efficientnet_b5.ap_in1k"
 
 
 @dataclass(frozen=True)
 class AdaBins(PyramidArchitecture):
+    """The settings of AdaBins. The defaults are those of the paper."""
+
     name = "adabins"
 
-    encoder: str = setting(_B5, "The name of a timm model.")
+    encoder: str = setting(_B5, "The encoder, as the name of a timm model.")
     width: Annotated[int, Field(ge=16, le=4096)] | None = setting(
-        None, "The decoder's channels; by default, the encoder's last."
+        None, "The decoder's width in channels. The default is that of the encoder's last layer."
     )
     embedding: Annotated[int, Field(ge=4, le=256, multiple_of=4)] = setting(
-        128, "The transformer's channels and queries."
+        128, "The width of the bin transformer, which is also its number of queries."
     )
-    patch: Annotated[int, Field(ge=1, le=32)] = setting(16, "The side of its patches.")
+    patch: Annotated[int, Field(ge=1, le=32)] = setting(
+        16, "The patch size of the bin transformer."
+    )
     bins: Annotated[int, Field(ge=0, le=1024)] = setting(
-        256, "With 0, the decoder gives depth itself."
+        256, "The number of depth bins. With 0, the decoder regresses depth directly."
     )
-    log_depth: bool = setting(False, "Space the bins, or predict, in log depth.")
-    stacks: bool = setting(False, "Learn ten channels from each of the cues A and F.")
-    original_decoder: bool = setting(False, "Pad the decoder's first map, as the authors' does.")
+    log_depth: bool = setting(
+        False, "Space the bins in log depth or, without bins, regress log depth."
+    )
+    stacks: bool = setting(
+        False, "Embed each of the cues A and F into ten learned channels before the encoder."
+    )
+    original_decoder: bool = setting(
+        False, "Pad the decoder's first feature map, as the official code does."
+    )
 
     def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return AdaBinsNetwork(self, layout, depth)
@@ -86,14 +96,14 @@ def _presets(batch_size: int, bins: int, encoder: str) -> dict[str, Preset]:
 
 AUTY = AdaBins(_B1, first_layer="random", stacks=True)
 PRESETS, AUTY_PRESETS = _presets(16, 256, _B5), _presets(9, 256, _B1)
-PLAIN_PRESETS = _presets(9, 0, _B5)  # as in their paper; their code builds it with a B1
+PLAIN_PRESETS = _presets(9, 0, _B5)  # B5 as in the paper, although its code uses B1
 
 
 class AdaBinsNetwork(nn.Module):
     def __init__(self, settings: AdaBins, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         self.layout, self.depth, self.log_depth = layout, depth, settings.log_depth
-        stacked = [letter for letter in layout if settings.stacks and letter in _STACKED]
+        stacked = [letter for letter in layout if settings.stacks and letter in _EMBEDDED_CUES]
         self.stacks = nn.ModuleDict({letter: _stack(layout[letter]) for letter in stacked})
         self.encoder = PyramidEncoder(settings, layout | dict.fromkeys(stacked, _STACK_WIDTH))
         width = settings.width or self.encoder.widths[-1]
@@ -113,15 +123,16 @@ class AdaBinsNetwork(nn.Module):
             depth, centres = self.bins(self.decoder.head(features))
         else:
             with disable_autocast(x):
-                # Counted from the mean depth. From zero, half the pixels would start dead.
-                change, centres = self.decoder.head(features.float()), None
-                depth = self.depth.mean * depth_factor(change, self.log_depth) + 1e-4
-        whole = resize_like(depth, x)[..., : inputs.shape[2], : inputs.shape[3]]
-        return Prediction(whole, centres=centres)
+                # Predict relative to the mean depth. Starting at zero, the ReLU would kill half the
+                # pixels.
+                output, centres = self.decoder.head(features.float()), None
+                depth = self.depth.mean * depth_factor(output, self.log_depth) + 1e-4
+        upsampled = resize_like(depth, x)[..., : inputs.shape[2], : inputs.shape[3]]
+        return Prediction(upsampled, centres=centres)
 
 
 class Decoder(nn.Module):
-    """Its `head` is left to the caller, who knows what precision it needs."""
+    """The U-Net decoder. The caller applies `head`, in whichever precision it needs."""
 
     def __init__(self, skips: list[int], width: int, outputs: int, padding: int) -> None:
         super().__init__()
@@ -143,7 +154,10 @@ class Decoder(nn.Module):
 
 
 class AdaptiveBins(nn.Module):
-    """The mini-ViT. Its first token gives the bins' widths, and the next ones query the pixels."""
+    """The mini-ViT. Its first token predicts the bin widths, and the next ones query the pixels.
+
+    It maps B x C x H x W features to B x 1 x H x W depth and B x bins centres, in metres.
+    """
 
     def __init__(self, settings: AdaBins, farthest: float) -> None:
         super().__init__()
@@ -159,14 +173,14 @@ class AdaptiveBins(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         grid = features.shape[2] // self.patch, features.shape[3] // self.patch
-        seen = features
+        tokenised = features
         if not self.queries < math.prod(grid) <= _MOST_TOKENS:
             size = [
                 side * self.patch
                 for side in self._grid_like((features.shape[2], features.shape[3]))
             ]
-            seen = F.interpolate(features, size, mode="bilinear")
-        tokens = self.embed(seen).flatten(2).mT
+            tokenised = F.interpolate(features, size, mode="bilinear")
+        tokens = self.embed(tokenised).flatten(2).mT
         tokens = self.transformer(tokens + self.positions[: tokens.shape[1]])
         pixels = self.pixels(features)
         with disable_autocast(features):
@@ -174,12 +188,12 @@ class AdaptiveBins(nn.Module):
             centres = bin_centres(
                 widths / widths.sum(-1, keepdim=True), self.farthest, self.in_logs
             )
-            # Both maps are linear, so the queries become bins first, and not at every pixel.
+            # Both steps are linear, so they are multiplied once here instead of at every pixel.
             keys = self.to_bins.weight @ tokens[:, 1 : self.queries + 1].float()
             return depth_from_bins(pixels.float(), keys, centres, self.to_bins.bias), centres
 
     def _grid_like(self, size: Size) -> Size:
-        """A grid of about that shape with enough tokens, and no more than there are positions."""
+        """Return a token grid of about this shape, with a token for each query and at most 500."""
         if math.prod(size) > _MOST_TOKENS * self.patch**2:
             rows = max(1, int(math.sqrt(_MOST_TOKENS * size[0] / size[1])))
             return min(rows, _MOST_TOKENS), max(1, _MOST_TOKENS // rows)

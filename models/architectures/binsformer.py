@@ -54,11 +54,11 @@ PRESETS["small"] = SMALL | {
     "bins": 32,
     "log_depth": True,
 }
-# The thesis's BFn, which has no augmentation either.
+# The thesis's BFn is BinsFormer trained from scratch, without augmentation.
 _PLAIN = {"batch_size": 8, "rotation": 0, "mirror": False} | dict.fromkeys(
     ["crop_height", "crop_width", "brightness"]
 )
-FROM_SCRATCH = {
+BFN_PRESETS = {
     name: preset
     | {"encoder_rate": 1, "pretrained": False}
     | ({"steps": 1000} if name == "small" else _PLAIN)
@@ -71,31 +71,45 @@ Count = Annotated[int, Field(ge=1, le=16)]
 
 @dataclass(frozen=True)
 class BinsFormer(PyramidArchitecture):
+    """The settings of BinsFormer. The defaults are those of the paper's Swin-T model."""
+
     name = "binsformer"
 
-    encoder: str = setting("swin_tiny_patch4_window7_224.ms_in1k", "The name of a timm model.")
+    encoder: str = setting(
+        "swin_tiny_patch4_window7_224.ms_in1k", "The encoder, as the name of a timm model."
+    )
     width: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = setting(
-        256, "The decoder's channels."
+        256, "The decoder's width in channels."
     )
     hidden: Annotated[int, Field(ge=16, le=4096)] = setting(
-        1024, "The neck's hidden channels; the decoder has twice as many."
+        1024, "The feed-forward width of the neck. The decoder's is twice this."
     )
-    heads: Annotated[int, Field(ge=1, le=32)] = setting(8, "Attention heads.")
-    points: Count = setting(8, "Points that deformable attention reads.")
-    neck_layers: Count = setting(6, "Layers of deformable attention.")
-    layers_per_level: Count = setting(3, "Decoder layers for each stride.")
-    cycle_levels: bool = setting(False, "Read strides 32, 16, 8, 32 and so on in turn.")
-    bins: Annotated[int, Field(ge=2, le=1024)] = setting(64, "Depth bins.")
-    scenes: Annotated[int, Field(ge=0, le=1000)] = setting(0, "Kinds of room to tell apart.")
+    heads: Annotated[int, Field(ge=1, le=32)] = setting(8, "The number of attention heads.")
+    points: Count = setting(
+        8, "The number of sampling points per head and level in deformable attention."
+    )
+    neck_layers: Count = setting(6, "The number of deformable attention layers in the neck.")
+    layers_per_level: Count = setting(3, "The number of decoder layers for each feature level.")
+    cycle_levels: bool = setting(
+        False,
+        "Cycle through the feature levels layer by layer, instead of finishing one level first.",
+    )
+    bins: Annotated[int, Field(ge=2, le=1024)] = setting(64, "The number of depth bins.")
+    scenes: Annotated[int, Field(ge=0, le=1000)] = setting(
+        0, "The number of room classes for the auxiliary scene loss. 0 turns it off."
+    )
     log_depth: bool = setting(False, "Space the bins in log depth.")
     centred_code: bool = newer_setting(
-        False, "Code each cell's position by its centre, and not by its far corner.", before=True
+        False,
+        "Compute the position encoding at cell centres instead of their far corners.",
+        before=True,
     )
 
     def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         if self.width % self.heads:
             raise DepthcueError(
-                f"{self.heads} heads cannot share a width of {self.width}.", "Change one."
+                f"The setting width ({self.width}) is not a multiple of heads ({self.heads}).",
+                "Change one of them with --set.",
             )
         return BinsFormerNetwork(self, layout, depth.maximum)
 
@@ -154,6 +168,8 @@ class BinsFormerNetwork(nn.Module):
 
 
 class Neck(nn.Module):
+    """A deformable attention encoder over the feature maps at strides 8, 16 and 32."""
+
     def __init__(self, settings: BinsFormer, widths: list[int]) -> None:
         super().__init__()
         n, self.settings = settings.width, settings
@@ -176,7 +192,7 @@ class Neck(nn.Module):
 
 
 class BinsDecoder(nn.Module):
-    """Gives depth after each third of its layers in training, and otherwise after the last."""
+    """Refines the bin queries. It returns depth after each level in training, or else once."""
 
     def __init__(self, settings: BinsFormer, farthest: float) -> None:
         super().__init__()
@@ -234,7 +250,7 @@ class QueryLayer(nn.Module):
 
 
 def _positions(maps: list[Tensor], levels: Tensor, settings: BinsFormer) -> list[Tensor]:
-    """For each map, cells x width: the sine code plus its level's learned vector."""
+    """Return each map's position encoding plus its level embedding, as cells x width."""
     return [
         sinusoidal_encoding(
             (m.shape[2], m.shape[3]), settings.width, m.device, settings.centred_code

@@ -31,19 +31,23 @@ PRESETS = {
     "small": SMALL | {"encoder": RESNET, "width": 128},
 }
 _RATES = (3, 6, 12, 18, 24)
-_LEAST_SLANT = 1e-2  # a plane may be seen edge on, and its depth would then change sign
+_LEAST_SLANT = 1e-2  # keeps depth positive where a plane is seen edge-on
 
 
 @dataclass(frozen=True)
 class Bts(PyramidArchitecture):
+    """The settings of BTS. The defaults are those of the paper."""
+
     name = "bts"
 
-    encoder: str = setting("densenet161.tv_in1k", "The name of a timm model.")
+    encoder: str = setting("densenet161.tv_in1k", "The encoder, as the name of a timm model.")
     width: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] = setting(
-        512, "The decoder's channels."
+        512, "The decoder's width in channels."
     )
     original_decoder: bool = setting(
-        False, "As the authors': it starts at half the range, and its planes may turn edge-on."
+        False,
+        "Match the official decoder exactly: start at half the depth range, and do not "
+        "clamp planes that are seen edge-on.",
     )
 
     def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
@@ -67,7 +71,7 @@ class BtsNetwork(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Layers are named for their stride."""
+    """The BTS decoder. The number in a layer's name is its stride."""
 
     def __init__(self, skips: list[int], n: int, depth: DepthRange, is_original: bool) -> None:
         super().__init__()
@@ -85,13 +89,13 @@ class Decoder(nn.Module):
         )
         self.gather8, self.planes8 = (
             _convolution(n // 2 + 5 * n // 4, n // 4),
-            _chain(n // 4, n // 4, 3),
+            _reduction(n // 4, n // 4, 3),
         )
         self.up4, self.join4 = _up(n // 4, n // 4), _convolution(n // 4 + s4 + 1, n // 4)
-        self.planes4 = _chain(n // 4, n // 8, 3)
+        self.planes4 = _reduction(n // 4, n // 8, 3)
         self.up2, self.join2 = _up(n // 4, n // 8), _convolution(n // 8 + s2 + 1, n // 8)
-        self.planes2 = _chain(n // 8, n // 16, 3)
-        self.up1, self.direct1 = _up(n // 8, n // 16, norm=False), _chain(n // 16, n // 32, 1)
+        self.planes2 = _reduction(n // 8, n // 16, 3)
+        self.up1, self.direct1 = _up(n // 8, n // 16, norm=False), _reduction(n // 16, n // 32, 1)
         self.join1 = _convolution(n // 16 + 4, n // 16)
         self.head = nn.Conv2d(n // 16, 1, 3, padding=1, bias=False)
 
@@ -99,10 +103,10 @@ class Decoder(nn.Module):
         s2, s4, s8, s16, s32 = maps
         x = self.join16(torch.cat([self.up16(s32.relu()), s16], 1))
         joined = torch.cat([self.up8(x), s8], 1)
-        x, wider = self.join8(joined), list[Tensor]()
+        x, dilated = self.join8(joined), list[Tensor]()
         for layer in self.atrous:
-            wider.append(layer(torch.cat([joined, *wider], 1) if wider else x))
-        x = self.gather8(torch.cat([x, *wider], 1))
+            dilated.append(layer(torch.cat([joined, *dilated], 1) if dilated else x))
+        x = self.gather8(torch.cat([x, *dilated], 1))
         guide8 = planar_guidance(self.planes8(x), 8, self.least_slant)
         x = self.join4(torch.cat([self.up4(x), s4, guide8[..., ::4, ::4]], 1))
         guide4 = planar_guidance(self.planes4(x), 4)
@@ -115,7 +119,11 @@ class Decoder(nn.Module):
 
 
 def planar_guidance(planes: Tensor, k: int, least_slant: float = _LEAST_SLANT) -> Tensor:
-    """Each cell's plane, given as three logits, at its k x k pixels; as a share of the range."""
+    """Local planar guidance: evaluate each cell's plane at its k x k pixels.
+
+    `planes` holds B x 3 x h x w logits for tilt, direction and distance. The result is B x 1 x hk x
+    wk, as a fraction of the maximum depth.
+    """
     with disable_autocast(planes):
         tilt, turn, distance = planes.float().sigmoid().split(1, dim=1)
         tilt, turn = tilt * (math.pi / 3), turn * math.tau
@@ -149,7 +157,7 @@ def _atrous(inputs: int, outputs: int, rate: int, is_first: bool, is_original: b
     )
 
 
-def _chain(inputs: int, first: int, outputs: int) -> nn.Module:
+def _reduction(inputs: int, first: int, outputs: int) -> nn.Module:
     """1x1 convolutions that halve the channels, from `first` down to 8."""
     widths = [inputs, *(first >> k for k in range(8) if first >> k >= 8)]
     layers = [x for a, b in pairwise(widths) for x in (nn.Conv2d(a, b, 1, bias=False), nn.ELU())]

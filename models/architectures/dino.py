@@ -44,22 +44,26 @@ PRESETS = {
     | {"encoder": BASE_DINO, "tuned_blocks": None, "encoder_rate": 0.0025, "patches": 1369}
     | {"steps": None, "epochs": 20, "batch_size": 8, "snapshot_every": None, "stored_views": 0},
 }
-_SKY_FROM = 1.5  # in logits: a tree that is taken for sky is a far worse error than the reverse
-_CELLS = 8  # of the decoder's last map, along a side of a patch
+_SKY_THRESHOLD = 1.5  # a logit; mistaking a tree for sky is far worse than the reverse
+_CELLS = 8  # the decoder's output resolution, in cells along the side of a patch
 
 
 @dataclass(frozen=True)
 class Dino(VitArchitecture):
+    """The settings of the default model."""
+
     name = "dino"
     clamps_depth = False
     predicts_sky = True
     exports_any_size = True
 
     patches: Annotated[int, Field(ge=4, le=10_000)] = setting(
-        300, "Frames are resized to about this many patches, whatever their shape."
+        300,
+        "The input size: images are resized to about this many ViT patches, keeping "
+        "their aspect ratio.",
     )
     width: Annotated[int, Field(ge=16, le=1024, multiple_of=8)] = setting(
-        128, "The decoder's channels."
+        128, "The decoder's width in channels."
     )
 
     def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
@@ -76,24 +80,35 @@ class Dino(VitArchitecture):
     def frozen_encoder(self, body: Any) -> PartlyFrozenVit | None:
         return body.encoder if body.encoder.frozen_taps else None
 
-    def postprocess(self, found: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
-        """Sky lies at the end of the range, and behind all else. No pixel is a blend of the two."""
-        assert found.sky is not None
-        sky = found.depth.amax((1, 2, 3), keepdim=True).maximum(farthest)
-        return guided_upsampling(found.depth.where(found.sky < _SKY_FROM, sky), image)
+    def postprocess(self, prediction: Prediction, image: Tensor, farthest: Tensor) -> Tensor:
+        """Put the sky at the maximum depth, and upsample without blending it into nearer things."""
+        assert prediction.sky is not None
+        sky = prediction.depth.amax((1, 2, 3), keepdim=True).maximum(farthest)
+        return guided_upsampling(
+            prediction.depth.where(prediction.sky < _SKY_THRESHOLD, sky), image
+        )
 
 
 class DinoNetwork(nn.Module):
     def __init__(self, settings: Dino, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
-        # Cues join after the encoder, which so stays frozen. Without an image, it takes them.
-        seen = {"I": 3} if "I" in layout else layout
-        self.encoder, self.mean_depth = PartlyFrozenVit(settings, seen), depth.mean
-        channels, self._seen, n = sum(layout.values()), sum(seen.values()), settings.width
+        # Cues enter after the encoder, so that it can stay frozen. Without an image, they are its
+        # input.
+        encoder_layout = {"I": 3} if "I" in layout else layout
+        self.encoder, self.mean_depth = PartlyFrozenVit(settings, encoder_layout), depth.mean
+        channels, self._encoder_channels, n = (
+            sum(layout.values()),
+            sum(encoder_layout.values()),
+            settings.width,
+        )
         self.patches = nn.Linear(sum(self.encoder.widths), n)
         self.summary = nn.Linear(self.encoder.widths[-1], n)
         self.place = nn.Conv2d(2, n, 1)
-        self.cues = zero_conv(channels - self._seen, n) if channels > self._seen else None
+        self.cues = (
+            zero_conv(channels - self._encoder_channels, n)
+            if channels > self._encoder_channels
+            else None
+        )
         self.coarse = nn.Sequential(
             *(_Residual(n), _Residual(n), nn.Conv2d(n, 2 * n, 1), nn.PixelShuffle(2)),
             *(_Residual(n // 2), nn.Conv2d(n // 2, n // 4, 1)),
@@ -108,28 +123,29 @@ class DinoNetwork(nn.Module):
             self.head.get_parameter("bias").copy_(torch.tensor([0, -2]))
 
     def forward(self, inputs: Tensor, frozen: Tensor | None = None) -> Prediction:
-        """`frozen` is what the encoder's frozen part gave for these inputs, if that was stored."""
+        """`frozen` is the cached output of the encoder's frozen blocks for these inputs, if any."""
         x, patch = pad_to_multiple(inputs, self.encoder.patch, smallest=1), self.encoder.patch
         rows, columns = (side // patch for side in x.shape[2:])
-        tokens = self.encoder(x[:, : self._seen], frozen)
+        tokens = self.encoder(x[:, : self._encoder_channels], frozen)
         merged = self.patches(torch.cat(tokens, -1))[:, -rows * columns :]
         merged = merged + self.summary(tokens[-1][:, :1])
         maps = merged.unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
         maps = maps + self.place(_offsets(rows, columns, x.device))
         if self.cues:
-            maps = maps + self.cues(F.avg_pool2d(x[:, self._seen :], patch))
+            maps = maps + self.cues(F.avg_pool2d(x[:, self._encoder_channels :], patch))
         detail = self.detail(F.interpolate(x, (_CELLS * rows, _CELLS * columns), mode="bilinear"))
-        maps = self.middle(_doubled(self.coarse(maps)) + self.detail_halved(F.silu(detail)))
-        maps = _doubled(maps) + detail
+        maps = self.middle(_upsample_twice(self.coarse(maps)) + self.detail_halved(F.silu(detail)))
+        maps = _upsample_twice(maps) + detail
         maps = maps + self.fine(F.silu(maps))
         with disable_autocast(x):
-            found = self.head(maps.float()).contiguous()
-            # Losses take the decoder's own cells: three times the pixels would teach no more.
+            output = self.head(maps.float()).contiguous()
+            # Losses are computed at the decoder's resolution. Three times the pixels would add
+            # nothing.
             if not (self.training and x.shape == inputs.shape):
-                found = F.interpolate(found, x.shape[2:], mode="bilinear")
-                found = found[..., : inputs.shape[2], : inputs.shape[3]]
-            change, sky = found.split(1, dim=1)
-            return Prediction(self.mean_depth * change.clamp(-20, 20).exp(), sky=sky)
+                output = F.interpolate(output, x.shape[2:], mode="bilinear")
+                output = output[..., : inputs.shape[2], : inputs.shape[3]]
+            log_factor, sky = output.split(1, dim=1)
+            return Prediction(self.mean_depth * log_factor.clamp(-20, 20).exp(), sky=sky)
 
 
 class _Residual(nn.Module):
@@ -141,12 +157,15 @@ class _Residual(nn.Module):
         return x + self.second(F.silu(self.first(F.silu(x))))
 
 
-def _doubled(maps: Tensor) -> Tensor:
+def _upsample_twice(maps: Tensor) -> Tensor:
     return F.interpolate(maps, scale_factor=2, mode="bilinear")
 
 
 def _offsets(rows: int, columns: int, device: torch.device) -> Tensor:
-    """Each patch's from the centre, in tens of patches. Level ground's depth follows from it."""
+    """Return each patch's offset from the image centre, on which the ground's depth depends.
+
+    The result is 1 x 2 x rows x columns, in units of ten patches.
+    """
     indices = (torch.arange(n, dtype=torch.float32, device=device) for n in (rows, columns))
     axes = [(each - each.mean()) / 10 for each in indices]
     return torch.stack(torch.meshgrid(axes, indexing="ij"))[None]

@@ -50,14 +50,20 @@ PRESETS["small"] = SMALL | {
 
 @dataclass(frozen=True)
 class Dpt(EncoderArchitecture):
+    """The settings of the DPT model."""
+
     name = "dpt"
 
-    encoder: str = setting(BASE_DINO, "A plain ViT from timm.")
+    encoder: str = setting(BASE_DINO, "The encoder, as the name of a plain ViT in timm.")
     width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = setting(
-        128, "The decoder's channels."
+        128, "The decoder's width in channels."
     )
-    blocks: Annotated[int, Field(ge=1)] | None = setting(None, "Use only this many blocks.")
-    frozen_blocks: Annotated[int, Field(ge=0)] = setting(0, "This many blocks do not learn.")
+    blocks: Annotated[int, Field(ge=1)] | None = setting(
+        None, "The number of encoder blocks to use. The default is all."
+    )
+    frozen_blocks: Annotated[int, Field(ge=0)] = setting(
+        0, "The number of initial encoder blocks to freeze."
+    )
 
     def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return DptNetwork(self, layout, depth)
@@ -66,10 +72,14 @@ class Dpt(EncoderArchitecture):
 class DptNetwork(nn.Module):
     def __init__(self, settings: Dpt, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
-        # Cues join after the encoder, which so needs no gradient. Without an image, it takes them.
-        seen = {"I": 3} if "I" in layout else layout
-        self.encoder, self.mean_depth = Transformer(settings, seen), depth.mean
-        self._seen, cues = sum(seen.values()), sum(layout.values()) - sum(seen.values())
+        # Cues enter after the encoder, so that it can stay frozen. Without an image, they are its
+        # input.
+        encoder_layout = {"I": 3} if "I" in layout else layout
+        self.encoder, self.mean_depth = Transformer(settings, encoder_layout), depth.mean
+        self._encoder_channels, cues = (
+            sum(encoder_layout.values()),
+            sum(layout.values()) - sum(encoder_layout.values()),
+        )
         self.entries = nn.ModuleList(zero_conv(cues, each) for each in self.encoder.widths if cues)
         n = settings.width
         widths = [n, n, 2 * n, 4 * n]
@@ -90,23 +100,24 @@ class DptNetwork(nn.Module):
         )
         self.narrow = nn.Conv2d(n, n // 2, 1)
         self.finish = nn.Sequential(*_convolution(n, n // 2), *_convolution(n // 2, n // 2))
-        # Not at zero: after a ReLU all its weights could then take one sign, and cap the depth.
+        # Not initialised to zero: after a ReLU, all its weights could take one sign and cap the
+        # depth.
         self.head = nn.Conv2d(n // 2, 1, 1)
 
     def forward(self, inputs: Tensor) -> Prediction:
         x = pad_to_multiple(inputs, self.encoder.patch)
-        maps = self.encoder(x[:, : self._seen])
+        maps = self.encoder(x[:, : self._encoder_channels])
         if self.entries:
-            cues = F.avg_pool2d(x[:, self._seen :], self.encoder.patch)
+            cues = F.avg_pool2d(x[:, self._encoder_channels :], self.encoder.patch)
             maps = [each + entry(cues) for each, entry in zip(maps, self.entries, strict=True)]
         maps = [layer(each) for layer, each in zip(self.reassemble, maps, strict=True)]
         detail = self.detail(F.avg_pool2d(x, 2))
         coarse = F.interpolate(self.narrow(self.fusion(maps)), detail.shape[2:], mode="bilinear")
         features = self.finish(torch.cat([coarse, detail], 1))
         with disable_autocast(x):
-            change = F.interpolate(self.head(features.float()), x.shape[2:], mode="bilinear")
-            change = change[..., : inputs.shape[2], : inputs.shape[3]]
-            return Prediction(self.mean_depth * depth_factor(change, log_depth=True))
+            output = F.interpolate(self.head(features.float()), x.shape[2:], mode="bilinear")
+            output = output[..., : inputs.shape[2], : inputs.shape[3]]
+            return Prediction(self.mean_depth * depth_factor(output, log_depth=True))
 
 
 def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, ...]:
@@ -114,7 +125,7 @@ def _convolution(inputs: int, outputs: int) -> tuple[nn.Module, ...]:
 
 
 class Transformer(Encoder):
-    """Gives the patches after each quarter of its blocks."""
+    """A timm ViT that returns its patch features after each quarter of its blocks."""
 
     settings: Dpt
 
@@ -126,13 +137,16 @@ class Transformer(Encoder):
         self.widths = [self.network.embed_dim] * 4
         if settings.frozen_blocks and settings.pretrained:
             self.network.requires_grad_(False)
-            self.network.patch_embed.requires_grad_("I" not in layout)  # it knows only images
+            # It was pretrained on images.
+            self.network.patch_embed.requires_grad_("I" not in layout)
             blocks[settings.frozen_blocks :].requires_grad_(True)
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
         taps = sorted(set(self._taps))
-        found = self.network.forward_intermediates(inputs, taps, norm=True, intermediates_only=True)
-        return [found[taps.index(tap)] for tap in self._taps]
+        features = self.network.forward_intermediates(
+            inputs, taps, norm=True, intermediates_only=True
+        )
+        return [features[taps.index(tap)] for tap in self._taps]
 
     def _create(self, channels: int, pretrained: bool) -> Any:
         options = {"dynamic_img_size": True, "num_classes": 0}

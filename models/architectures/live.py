@@ -1,4 +1,4 @@
-"""Live cues: one small network that gives R, F and O from the image in a single pass."""
+"""Live cues: one small network that predicts R, F and O from the image in a single pass."""
 
 from dataclasses import dataclass
 from typing import Annotated, Self, cast
@@ -23,19 +23,25 @@ _SMALL = SMALL | {"batch_size": 8, "steps": 1000, "height": 96, "keep": "last", 
 _LARGE = {"batch_size": 32, "steps": 30_000, "height": 256, "crop_width": 512, "weight_decay": 0.01}
 PRESETS = {"small": _SMALL, "large": _SMALL | _LARGE}
 LIVE_LAYOUT = {cue.letter: cue.channels for cue in (RelativeSize, FamiliarSize, Overlap)}
-STRIDE = 4  # of its maps
+STRIDE = 4  # of the network's output
 
 
 @dataclass(frozen=True)
 class Live(PyramidArchitecture):
+    """The settings of the live-cue network."""
+
     name = "live"
 
-    width: Annotated[int, Field(ge=8, le=512)] = setting(48, "The decoder's channels.")
-    truth: bool = setting(True, "Learn F and O from a capture's recorded objects.")
+    width: Annotated[int, Field(ge=8, le=512)] = setting(48, "The decoder's width in channels.")
+    truth: bool = setting(
+        True,
+        "Where a capture has recorded objects, learn F and O from them instead of from a "
+        "segmenter.",
+    )
 
 
 class LiveNetwork(Normaliser):
-    """It sees every frame at `height` rows, as it did while it learned."""
+    """Predicts R, F and O. It is trained on frames with `height` rows, and expects that scale."""
 
     def __init__(self, settings: Live, height: int) -> None:
         super().__init__(channels=3)
@@ -46,15 +52,18 @@ class LiveNetwork(Normaliser):
         self.head = zero_conv(settings.width, sum(LIVE_LAYOUT.values()))
 
     def forward(self, image: Tensor) -> Tensor:
-        """From values of 0 to 255, at a quarter of the size: R, then log(1 + x) of F and O."""
+        """Map B x 3 x H x W (0 to 255) to B x 36 x H/4 x W/4: R, then log(1 + x) of F and O."""
         x = pad_to_multiple(self.normalise(image), STRIDE)
-        found: Tensor = self.head(self.fusion(self.encoder(x)[-4:]))
+        output: Tensor = self.head(self.fusion(self.encoder(x)[-4:]))
         rows, columns = ((side + STRIDE - 1) // STRIDE for side in image.shape[2:])
-        return found[..., :rows, :columns].float()
+        return output[..., :rows, :columns].float()
 
 
 class LiveCues(nn.Module):
-    """Some cues of a finished network, for crops of frames that are `frame_height` rows high."""
+    """A frozen `LiveNetwork` inside a depth network, which outputs the cues named by `letters`.
+
+    Its inputs are frames, or crops of frames, that have been resized to `frame_height` rows.
+    """
 
     def __init__(self, network: LiveNetwork, letters: str, frame_height: int) -> None:
         super().__init__()
@@ -63,13 +72,16 @@ class LiveCues(nn.Module):
         self._frame_height = frame_height
 
     def train(self, mode: bool = True) -> Self:
-        return self  # its statistics must not move
+        return self  # batch normalisation stays frozen
 
     def forward(self, image: Tensor) -> Tensor:
-        """At the image's size, and in each cue's own units."""
+        """Map B x 3 x H x W (0 to 255) to B x C x H x W, in the same units as the stored cues."""
         height = self.network.height
         rows, columns = (
-            STRIDE * cast(int, torch.sym_max(1, _rounded(n * height, STRIDE * self._frame_height)))
+            STRIDE
+            * cast(
+                int, torch.sym_max(1, _divide_and_round(n * height, STRIDE * self._frame_height))
+            )
             for n in image.shape[2:]
         )
         maps = decode_live_cues(self.network(rescaled(image, (rows, columns))))
@@ -77,18 +89,20 @@ class LiveCues(nn.Module):
         return F.interpolate(wanted, image.shape[2:], mode="bilinear")
 
 
-def decode_live_cues(found: Tensor) -> dict[str, Tensor]:
-    maps = split_channels(found, LIVE_LAYOUT)
+def decode_live_cues(output: Tensor) -> dict[str, Tensor]:
+    """Split the network's output by letter, and undo the logarithm of F and O."""
+    maps = split_channels(output, LIVE_LAYOUT)
     return {k: x if k == "R" else x.relu().exp() - 1 for k, x in maps.items()}
 
 
 def rescaled(image: Tensor, size: Size) -> Tensor:
-    # Antialiasing changes nothing in an enlarged image, and a graph cannot tell which it gets.
+    """Resize B x C x H x W bilinearly, with antialiasing."""
+    # Antialiasing has no effect when upsampling, so an exported graph always uses it.
     is_smoothed = torch.compiler.is_exporting() or size[0] < image.shape[2]
     return F.interpolate(image, size, mode="bilinear", antialias=is_smoothed)
 
 
-def _rounded(numerator: int, denominator: int) -> int:
-    """As `round` gives their ratio, but in whole numbers, which an exported graph can follow."""
+def _divide_and_round(numerator: int, denominator: int) -> int:
+    """Compute `round(numerator / denominator)` in integer arithmetic, which can be exported."""
     is_odd = numerator // denominator % 2
     return (2 * numerator + denominator - 1 + is_odd) // (2 * denominator)

@@ -1,4 +1,4 @@
-"""An encoder that learns to fill in hidden parts of the image and its cues."""
+"""The network for masked pretraining, which reconstructs hidden parts of the image and its cues."""
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -8,11 +8,11 @@ from ..layers.encoders import PyramidArchitecture, PyramidEncoder
 from ..layers.fusion import Fusion, zero_conv
 from .presets import Preset
 
-# Laid over the recipe of the model whose encoder it is. At full size, the optimiser is SimMIM's.
-_UNSCORED: Preset = {"keep": "last", "snapshot_every": None}
+# These override the recipe of the model that the encoder is for. "large" uses SimMIM's optimiser.
+_NO_VALIDATION: Preset = {"keep": "last", "snapshot_every": None}
 PRESETS = {
-    "small": _UNSCORED | {"batch_size": 8, "steps": 600},
-    "large": _UNSCORED
+    "small": _NO_VALIDATION | {"batch_size": 8, "steps": 600},
+    "large": _NO_VALIDATION
     | {
         "learning_rate": 2e-4,
         "encoder_rate": 1,
@@ -29,6 +29,8 @@ _WIDTH = 48  # a light decoder leaves the work to the encoder
 
 
 class MaskedNetwork(Normaliser):
+    """A pyramid encoder with a light decoder that reconstructs every input channel."""
+
     def __init__(self, settings: PyramidArchitecture, layout: ChannelLayout) -> None:
         super().__init__(sum(layout.values()))
         self.encoder = PyramidEncoder(settings, layout)
@@ -36,8 +38,8 @@ class MaskedNetwork(Normaliser):
         self.head = zero_conv(_WIDTH, sum(layout.values()))
 
     def forward(self, normalised: Tensor, hidden: Tensor) -> Tensor:
-        """Its guess of every channel. Where `hidden` holds, it sees that channel's mean."""
+        """Reconstruct B x C x H x W inputs, of which the network sees 0 where `hidden` is True."""
         x = pad_to_multiple(normalised * ~hidden, 4)
-        guess = self.head(self.fusion(self.encoder(x)[-4:])).float()
-        whole = F.interpolate(guess, x.shape[2:], mode="bilinear")
-        return whole[..., : normalised.shape[2], : normalised.shape[3]]
+        reconstruction = self.head(self.fusion(self.encoder(x)[-4:])).float()
+        upsampled = F.interpolate(reconstruction, x.shape[2:], mode="bilinear")
+        return upsampled[..., : normalised.shape[2], : normalised.shape[3]]

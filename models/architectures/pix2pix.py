@@ -44,19 +44,23 @@ PRESETS = {
     },
 }
 _LEAK = 0.2
-_DISCRIMINATOR_SIDE = 24  # the smallest that leaves it one patch
+_DISCRIMINATOR_SIDE = 24  # the smallest input that gives one output patch
 
 
 @dataclass(frozen=True)
 class Pix2pix(Architecture):
-    """The defaults are the thesis's."""
+    """The settings of pix2pix. The defaults are those of the thesis."""
 
     name = "pix2pix"
     exports_any_size = True
 
-    width: Annotated[int, Field(ge=1, le=256)] = setting(64, "The first layer's channels.")
-    levels: Annotated[int, Field(ge=2, le=10)] = setting(8, "How often the image is halved.")
-    log_depth: bool = setting(False, "Predict log depth, and take the L1 loss on it.")
+    width: Annotated[int, Field(ge=1, le=256)] = setting(
+        64, "The number of channels in the first layer."
+    )
+    levels: Annotated[int, Field(ge=2, le=10)] = setting(
+        8, "The number of U-Net levels, each of which halves the resolution."
+    )
+    log_depth: bool = setting(False, "Predict log depth, and compute the L1 loss on it.")
 
     def build(self, layout: ChannelLayout, depth: DepthRange) -> nn.Module:
         return Generator(self, sum(layout.values()), depth.mean)
@@ -96,9 +100,9 @@ class Generator(nn.Module):
             for level in range(innermost, 0, -1)
         )
         self.head = nn.ConvTranspose2d(2 * settings.width, 1, kernel_size=4, stride=2, padding=1)
-        # The first prediction is near the mean depth. One that starts at zero gives the
-        # discriminator an easy win, and leaves half the pixels dead behind the ReLU. The weights
-        # are not zero, or all could take one sign, and nothing beyond the mean would be learned.
+        # Start near the mean depth. Starting at zero would give the discriminator an easy win, and
+        # leave half the pixels dead behind the ReLU. The weights are small but not zero, because
+        # they could otherwise all take one sign and never predict beyond the mean.
         nn.init.normal_(self.head.weight, std=0.2 / math.sqrt(settings.width))
         nn.init.zeros_(self.head.get_parameter("bias"))
 
@@ -113,12 +117,12 @@ class Generator(nn.Module):
             skip = skips.pop()
             x = torch.cat([up(F.relu(x))[..., : skip.shape[2], : skip.shape[3]], skip], dim=1)
         with disable_autocast(x):
-            change: Tensor = self.head(F.relu(x).float())[..., :height, :width]
-            return Prediction(self.mean_depth * depth_factor(change, self.log_depth))
+            output: Tensor = self.head(F.relu(x).float())[..., :height, :width]
+            return Prediction(self.mean_depth * depth_factor(output, self.log_depth))
 
 
 class Discriminator(nn.Sequential):
-    """Scores patches of an image and a depth map as real or made up, in logits."""
+    """A PatchGAN that scores patches of an image and its depth map as real or fake, in logits."""
 
     def __init__(self, width: int) -> None:
         super().__init__(
@@ -143,7 +147,7 @@ class Discriminator(nn.Sequential):
 
 
 class AdversarialLoss(nn.Module):
-    """The generator's and the discriminator's losses, such that one backward pass serves both."""
+    """Returns the generator's and the discriminator's loss. One backward pass serves both."""
 
     def __init__(self, settings: Pix2pix, mean_depth: float) -> None:
         super().__init__()
@@ -151,16 +155,19 @@ class AdversarialLoss(nn.Module):
         self.layers = Discriminator(settings.width)
 
     def forward(self, prediction: Prediction, target: Target) -> tuple[Tensor, Tensor]:
-        # Clamped and masked, a prediction has the truth's limits, so these give nothing away.
+        # Clamp and mask the prediction like the truth, or the discriminator would spot those
+        # differences.
         depths = prediction.depth, target.depth
-        made, real = (each.clamp(max=target.farthest) / self.mean_depth for each in depths)
+        fake, real = (each.clamp(max=target.farthest) / self.mean_depth for each in depths)
         if self.log_depth:
-            made, real = made.clamp(min=NEAREST).log(), real.clamp(min=NEAREST).log()
-        made, real, image = made * target.valid, real * target.valid, target.image / 127.5 - 1
+            fake, real = fake.clamp(min=NEAREST).log(), real.clamp(min=NEAREST).log()
+        fake, real, image = fake * target.valid, real * target.valid, target.image / 127.5 - 1
         frozen = {name: weight.detach() for name, weight in self.layers.named_parameters()}
-        fooling = _cross_entropy(torch.func.functional_call(self.layers, frozen, (image, made)), 1)
-        telling = _cross_entropy(self.layers(image, real), 1)
-        return fooling, telling + _cross_entropy(self.layers(image, made.detach()), 0)
+        generator_loss = _cross_entropy(
+            torch.func.functional_call(self.layers, frozen, (image, fake)), 1
+        )
+        real_loss = _cross_entropy(self.layers(image, real), 1)
+        return generator_loss, real_loss + _cross_entropy(self.layers(image, fake.detach()), 0)
 
 
 def _cross_entropy(logits: Tensor, label: float) -> Tensor:
@@ -169,7 +176,7 @@ def _cross_entropy(logits: Tensor, label: float) -> Tensor:
 
 
 class InstanceNorm(nn.Module):
-    """nn.InstanceNorm2d, but it keeps channels last and lets a single pixel through."""
+    """Instance normalisation that keeps channels-last format and accepts a 1x1 input."""
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[2] * x.shape[3] == 1:
@@ -183,7 +190,7 @@ def _convolution(inputs: int, outputs: int, *, stride: int = 2, norm: bool = Tru
 
 
 def _pad_to_even(x: Tensor) -> Tensor:
-    """So that halving rounds up: no pixel is dropped, and no side ever reaches zero."""
+    """Pad so that halving rounds up. No pixel is dropped, and no side reaches zero."""
     below, right = x.shape[2] % 2, x.shape[3] % 2
     is_needed = torch.compiler.is_exporting() or below or right
     return F.pad(x, (0, right, 0, below)) if is_needed else x

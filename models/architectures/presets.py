@@ -1,4 +1,4 @@
-"""What several models' recipes share. A preset holds settings by the names that `--set` takes."""
+"""Shared parts of the models' recipes. A preset maps the names that `--set` takes to values."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ SMALL: Preset = {
 
 
 def published(paper: Preset) -> dict[str, Preset]:
-    """For KITTI and NYU, with the augmentation that BTS brought in and the others took over."""
+    """Return KITTI and NYU presets from a paper's settings, with the augmentation of BTS."""
     kitti = {"window": "kb", "crop_height": 352, "crop_width": 704, "brightness": 0.1}
     nyu = {"window": "nyu", "crop_height": 416, "crop_width": 544, "brightness": 0.25}
     shared = {"rotation": 1, **paper, "mirror": True, "keep": "last"}

@@ -12,7 +12,7 @@ DROPOUT = 0.1
 
 
 class DeformableLayer(nn.Module):
-    """Post-norm. Each token reads a few points of its own choosing on every level."""
+    """A post-norm transformer layer in which each token samples a few points on every level."""
 
     def __init__(self, width: int, hidden: int, heads: int, levels: int, points: int) -> None:
         super().__init__()
@@ -28,16 +28,17 @@ class DeformableLayer(nn.Module):
 
     @torch.no_grad()
     def reset_sampling_offsets(self) -> None:
-        """The start: each head looks one way, and its points lie a cell apart."""
+        """Initialise each head to look in its own direction, with points one cell apart."""
         heads, levels, points = self.shape
         for parameter in (self.offsets.weight, *self.weights.parameters()):
             parameter.zero_()
         angles = torch.arange(heads) * math.tau / heads
-        ways = F.normalize(torch.stack([angles.cos(), angles.sin()], -1), p=math.inf, dim=-1)
+        directions = F.normalize(torch.stack([angles.cos(), angles.sin()], -1), p=math.inf, dim=-1)
         steps = torch.arange(1, points + 1).repeat(levels)
-        self.offsets.bias.copy_((ways[:, None] * steps[:, None]).flatten())
+        self.offsets.bias.copy_((directions[:, None] * steps[:, None]).flatten())
 
     def forward(self, tokens: Tensor, positions: Tensor, sizes: list[Size]) -> Tensor:
+        """Update B x N x C tokens: flattened levels of these `sizes`, with N x C `positions`."""
         tokens = self.norms[0](tokens + self.dropout(self.attend(tokens, positions, sizes)))
         updated: Tensor = self.norms[1](tokens + self.dropout(self.feedforward(tokens)))
         return updated
@@ -53,19 +54,19 @@ class DeformableLayer(nn.Module):
         weights = by_head(self.weights(queries)).float().softmax(-1).unflatten(2, (levels, points))
         centres = torch.cat([cell_coordinates(size, tokens.device) for size in sizes])[:, None]
         values = by_head(self.values(tokens)).float().split([h * w for h, w in sizes], dim=1)
-        read = values[0].new_zeros(())
+        attended = values[0].new_zeros(())
         for level, (size, value) in enumerate(zip(sizes, values, strict=True)):
-            places = centres + offsets[:, :, level] / offsets.new_tensor(size[::-1])
+            coordinates = centres + offsets[:, :, level] / offsets.new_tensor(size[::-1])
             sampled = F.grid_sample(
-                value.mT.unflatten(2, size), 2 * places - 1, align_corners=False
+                value.mT.unflatten(2, size), 2 * coordinates - 1, align_corners=False
             )
-            read = read + (sampled * weights[:, None, :, level]).sum(-1)
-        joined: Tensor = self.output(read.unflatten(0, (-1, heads)).flatten(1, 2).mT)
+            attended = attended + (sampled * weights[:, None, :, level]).sum(-1)
+        joined: Tensor = self.output(attended.unflatten(0, (-1, heads)).flatten(1, 2).mT)
         return joined
 
 
 def cell_coordinates(size: Size, device: torch.device, within: float = 0.5) -> Tensor:
-    """Each cell's x and y, from 0 to 1, row by row. By default those of its centre."""
+    """Return the (x, y) of each cell from 0 to 1, row by row. `within=0.5` gives cell centres."""
     rows, columns = ((torch.arange(n, device=device) + within) / n for n in size)
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1)
 
@@ -73,8 +74,11 @@ def cell_coordinates(size: Size, device: torch.device, within: float = 0.5) -> T
 def sinusoidal_encoding(
     size: Size, width: int, device: torch.device, centred: bool = False
 ) -> Tensor:
-    """Cells x width: half for y, and half for x. Unless `centred`, cells count from 1."""
+    """Return a cells x width position encoding, with half the channels for y and half for x.
+
+    Unless `centred` is set, cells are counted from 1, as in DETR.
+    """
     frequencies = 10_000 ** -(torch.arange(width // 4, device=device) / (width // 4))
-    places = cell_coordinates(size, device, 0.5 if centred else 1)
-    angles = math.tau * places.flip(-1)[..., None] * frequencies
+    coordinates = cell_coordinates(size, device, 0.5 if centred else 1)
+    angles = math.tau * coordinates.flip(-1)[..., None] * frequencies
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)

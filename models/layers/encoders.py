@@ -1,4 +1,4 @@
-"""Encoders from timm that take the image and any cues."""
+"""Encoders from timm, adapted to take cue channels beside the image."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,8 @@ from ..base import Architecture, ChannelLayout
 from .swin import pad_before_shifting
 
 STRIDES = (2, 4, 8, 16, 32)
-# Where the papers tap these families, which is not where timm does.
-_TAPS = {
+# The layers whose outputs the papers use for these families, which differ from timm's choice.
+_FEATURE_LAYERS = {
     "densenet": [
         f"features.{n}" for n in ("norm0", "pool0", "transition1", "transition2", "norm5")
     ],
@@ -28,14 +28,22 @@ _TAPS = {
 
 @dataclass(frozen=True)
 class EncoderArchitecture(Architecture):
-    encoder: str = setting(RESNET, "The name of a timm model.")
-    pretrained: bool = setting(True, "Start from the encoder's published weights.")
-    weights: str | None = setting(None, "A file that holds those weights, in place of the hub.")
-    # The thesis repeats the first layer's weights, and Auty's are random.
-    first_layer: Literal["zero", "repeat", "random"] = setting(
-        "zero", "How cues start in a pretrained first layer: zero, repeat or random."
+    """The settings shared by all architectures with a timm encoder."""
+
+    encoder: str = setting(RESNET, "The encoder, as the name of a timm model.")
+    pretrained: bool = setting(True, "Start from the encoder's pretrained weights.")
+    weights: str | None = setting(
+        None, "A local file with the encoder's pretrained weights, instead of a download."
     )
-    drop_path: Annotated[float, Field(ge=0, lt=1)] = setting(0, "The encoder's stochastic depth.")
+    # The thesis repeats the RGB weights, and Auty and Mikolajczyk use random ones.
+    first_layer: Literal["zero", "repeat", "random"] = setting(
+        "zero",
+        "How the first layer's weights for cue channels are initialised: zero, repeat "
+        "(copies of the RGB weights) or random.",
+    )
+    drop_path: Annotated[float, Field(ge=0, lt=1)] = setting(
+        0, "The encoder's stochastic depth rate."
+    )
 
     def load_pretrained(self, body: Any) -> tuple[Tensor, Tensor] | None:
         return body.encoder.load_pretrained() if self.pretrained else None
@@ -43,13 +51,17 @@ class EncoderArchitecture(Architecture):
 
 @dataclass(frozen=True)
 class PyramidArchitecture(EncoderArchitecture):
+    """The settings shared by architectures whose encoder outputs a feature pyramid."""
+
     swin_pads_first: bool = newer_setting(
-        True, "A Swin pads its maps before it shifts them, as the original does.", before=False
+        True,
+        "Make a Swin encoder pad before shifting its windows, as the original code does.",
+        before=False,
     )
 
 
 class Encoder(nn.Module):
-    """Gives maps from fine to coarse, with `widths` channels."""
+    """The base class of encoders. `widths` lists the channels of their outputs, finest first."""
 
     widths: list[int]
 
@@ -60,28 +72,28 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def load_pretrained(self) -> tuple[Tensor, Tensor]:
-        """Returns the mean and deviation, from 0 to 255, by which it expects images normalised."""
+        """Load pretrained weights, and return the RGB mean and deviation (0 to 255) for them."""
         original = self._create(3, pretrained=True)
         if self.settings.weights:
             self._require_all_loaded(original)
         name, first = first_convolution(self.network)
-        tensors, start = original.state_dict(), first.weight.clone()
+        tensors, initial = original.state_dict(), first.weight.clone()
         rgb = tensors[f"{name}.weight"]
         if self.settings.first_layer == "repeat":
-            start = rgb[:, torch.arange(start.shape[1]) % 3]
+            initial = rgb[:, torch.arange(initial.shape[1]) % 3]
         elif self._has_image:  # without one, zeros would leave the encoder nothing to see
-            start *= self.settings.first_layer == "random"
-            start[:, :3] = rgb
-        self.network.load_state_dict(tensors | {f"{name}.weight": start})
+            initial *= self.settings.first_layer == "random"
+            initial[:, :3] = rgb
+        self.network.load_state_dict(tensors | {f"{name}.weight": initial})
         mean, deviation = (torch.tensor(original.pretrained_cfg[k]) * 255 for k in ("mean", "std"))
         return mean, deviation
 
     def _require_all_loaded(self, loaded: nn.Module) -> None:
-        """timm may leave random what a file lacks. Those weights differ when it is loaded again."""
+        """Detect weights that timm left random because the file lacks them, by loading it twice."""
         with torch.random.fork_rng(devices=[]):
             again = dict(self._create(3, pretrained=True).named_parameters())
-        if random := [k for k, each in loaded.named_parameters() if not each.equal(again[k])]:
-            raise _unfit_file(self.settings, f"it lacks {random[0]}.")
+        if missing := [k for k, each in loaded.named_parameters() if not each.equal(again[k])]:
+            raise _weights_mismatch(self.settings, f"it lacks {missing[0]}.")
 
     def _create(self, channels: int, pretrained: bool) -> Any:
         raise NotImplementedError
@@ -90,11 +102,12 @@ class Encoder(nn.Module):
 def from_timm(
     settings: EncoderArchitecture, channels: int, pretrained: bool, **options: Any
 ) -> Any:
+    """Create the timm model that the settings name, with `channels` input channels."""
     import timm
 
     name = settings.encoder.removeprefix("timm/")
     if not timm.is_model(name):
-        raise unsuitable(settings, "timm has no model of that name")
+        raise unsuitable_encoder(settings, "timm has no model of that name")
     if settings.drop_path:
         options["drop_path_rate"] = settings.drop_path
     if pretrained and settings.weights:
@@ -102,35 +115,40 @@ def from_timm(
         options["pretrained_cfg_overlay"] = {"file": settings.weights}
     try:
         return timm.create_model(name, pretrained, in_chans=channels, **options)
-    except Exception as error:  # each family of networks, and each kind of file, has its own
+    except Exception as error:  # the exception type depends on the network and the file format
         if not pretrained:
-            raise unsuitable(settings, first_line(error)) from None
+            raise unsuitable_encoder(settings, first_line(error)) from None
         if settings.weights:
-            raise _unfit_file(settings, shorten(str(error), 200)) from None
+            raise _weights_mismatch(settings, shorten(str(error), 200)) from None
         raise DepthcueError(
             f"Cannot load the pretrained weights of {name}: {first_line(error)}",
-            "Check the connection to huggingface.co, give them as a file (--set weights=FILE), "
-            "or choose another encoder (--set encoder=NAME).",
+            "Check the connection to huggingface.co, pass a local file with --set weights=FILE, "
+            "or choose another encoder with --set encoder=NAME.",
         ) from None
 
 
-def _unfit_file(settings: EncoderArchitecture, why: str) -> DepthcueError:
+def _weights_mismatch(settings: EncoderArchitecture, why: str) -> DepthcueError:
     return DepthcueError(
         f"{settings.weights} cannot be read, or its keys do not fit {settings.encoder}: {why}",
-        "Give the weights of that network, or name theirs with --set encoder=NAME.",
+        f"Use a file with the weights of {settings.encoder}, or name the network that this file "
+        "belongs to with --set encoder=NAME.",
     )
 
 
-def unsuitable(settings: EncoderArchitecture, why: str) -> DepthcueError:
+def unsuitable_encoder(settings: EncoderArchitecture, why: str) -> DepthcueError:
+    """Return the error for an encoder that the architecture cannot use."""
     return DepthcueError(
         f"{settings.encoder} cannot be the encoder: {why}.",
-        "From timm, choose a plain ViT such as DINOv2 for dino and dpt, and a ResNet, DenseNet, "
-        "EfficientNet, ConvNeXt, Swin or the like for the others.",
+        "Choose a timm model with --set encoder=NAME. dino and dpt need a plain ViT such as "
+        "DINOv2. The others need a ResNet, DenseNet, EfficientNet, ConvNeXt, Swin or similar.",
     )
 
 
 class PyramidEncoder(Encoder):
-    """Gives a map for each of STRIDES. One that starts at stride 4 gives no channels at 2."""
+    """Maps B x C x H x W inputs to one feature map for each of `STRIDES`.
+
+    If the network has no features at stride 2, that map has zero channels.
+    """
 
     def __init__(self, settings: PyramidArchitecture, layout: ChannelLayout) -> None:
         super().__init__(settings, layout)
@@ -145,7 +163,10 @@ class PyramidEncoder(Encoder):
         except RuntimeError, AssertionError:
             is_pyramid = False
         if not is_pyramid:
-            raise unsuitable(self.settings, "it has no maps at strides 4 to 32 for any image size")
+            raise unsuitable_encoder(
+                self.settings,
+                "it does not output feature maps at strides 4 to 32 for arbitrary image sizes",
+            )
         self.widths = [each.shape[1] for each in maps]
         self.train()
 
@@ -161,13 +182,15 @@ class PyramidEncoder(Encoder):
         name, options = self.settings.encoder, dict[str, Any]()
         if name.removeprefix("timm/").startswith("swin"):
             options = {"strict_img_size": False, "always_partition": True}
-        taps = next((taps for family, taps in _TAPS.items() if family in name), None)
-        if taps is None:
+        layers = next(
+            (layers for family, layers in _FEATURE_LAYERS.items() if family in name), None
+        )
+        if layers is None:
             return from_timm(self.settings, channels, pretrained, features_only=True, **options)
         whole = from_timm(self.settings, channels, pretrained)
         whole.feature_info = [
             {"module": module, "reduction": stride, "num_chs": 1}  # we measure the widths
-            for module, stride in zip(taps, STRIDES, strict=True)
+            for module, stride in zip(layers, STRIDES, strict=True)
         ]
         network: Any = FeatureListNet(whole, flatten_sequential=True)
         network.pretrained_cfg = whole.pretrained_cfg
@@ -175,6 +198,7 @@ class PyramidEncoder(Encoder):
 
 
 def first_convolution(network: nn.Module) -> tuple[str, nn.Conv2d]:
+    """Return the name and the module of the network's first `Conv2d`."""
     return next(
         (name, each) for name, each in network.named_modules() if isinstance(each, nn.Conv2d)
     )

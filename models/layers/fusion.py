@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 
 class Fusion(nn.Module):
-    """Takes maps from fine to coarse, and gives `width` channels at the size of the finest."""
+    """Fuses feature maps with `widths` channels, finest first, into one of the finest's size."""
 
     def __init__(self, widths: Sequence[int], width: int) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class Fusion(nn.Module):
 
 
 def zero_conv(width: int, outputs: int) -> nn.Module:
-    """A 1x1 convolution that starts at zero, so that it disturbs nothing before it has learned."""
+    """A 1x1 convolution that is initialised to zero, so that it has no effect before training."""
     head = nn.Conv2d(width, outputs, 1)
     for parameter in head.parameters():
         nn.init.zeros_(parameter)

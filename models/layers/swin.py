@@ -1,6 +1,6 @@
-"""Shifted windows as in the original Swin, for maps whose sides are no multiple of the window.
+"""Shifted-window attention as in the original Swin, for maps that are not a multiple of the window.
 
-timm shifts such a map and then pads it. Its mask then misses the seam, so that the top of the image
+timm shifts such a map before it pads it. Its mask then misses the seam, so the top of the image
 attends to the bottom, and the left to the right.
 """
 
@@ -14,7 +14,7 @@ _MASKED = -100.0
 
 
 def pad_before_shifting(network: nn.Module) -> None:
-    """Replace each shifting block of a timm Swin. The weights keep their names."""
+    """Replace each shifted block of a timm Swin in place. State-dict keys do not change."""
     from timm.models.swin_transformer import SwinTransformerBlock
 
     for name, block in list(network.named_modules()):
@@ -23,7 +23,7 @@ def pad_before_shifting(network: nn.Module) -> None:
 
 
 class ShiftedBlock(nn.Module):
-    """Takes and gives B x H x W x C, with the layers of a block of timm's."""
+    """A shifted Swin block on B x H x W x C tensors that reuses the layers of a timm block."""
 
     def __init__(self, block: Any) -> None:
         super().__init__()
@@ -39,17 +39,19 @@ class ShiftedBlock(nn.Module):
     def _attend(self, x: Tensor) -> Tensor:
         (rows, columns), (down, right), (height, width) = self.window, self.shift, x.shape[1:3]
         x = F.pad(x, (0, 0, 0, -width % columns, 0, -height % rows)).roll((-down, -right), (1, 2))
-        # What has wrapped around may share a window with what has not, but must not see it.
+        # Cells that wrapped around share windows with cells that did not, so they are masked.
         wrapped = x.new_zeros(1, *x.shape[1:3], 1)
         wrapped[:, x.shape[1] - down :] += 1
         wrapped[:, :, x.shape[2] - right :] += 2
         regions = self._windows(wrapped)
-        found = self.attn(self._windows(x), mask=(regions != regions.mT).to(x.dtype) * _MASKED)
-        grid = found.reshape(len(x), x.shape[1] // rows, x.shape[2] // columns, rows, columns, -1)
+        attended = self.attn(self._windows(x), mask=(regions != regions.mT).to(x.dtype) * _MASKED)
+        grid = attended.reshape(
+            len(x), x.shape[1] // rows, x.shape[2] // columns, rows, columns, -1
+        )
         whole = grid.transpose(2, 3).reshape(x.shape)
         return torch.roll(whole, self.shift, (1, 2))[:, :height, :width]
 
     def _windows(self, x: Tensor) -> Tensor:
-        """All images' windows x cells x C."""
+        """Partition B x H x W x C into (B * windows) x cells x C."""
         cut = x.unflatten(2, (-1, self.window[1])).unflatten(1, (-1, self.window[0]))
         return cut.transpose(2, 3).flatten(3, 4).flatten(0, 2)

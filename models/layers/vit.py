@@ -1,7 +1,7 @@
-"""A vision transformer whose first blocks are frozen, so that their output can be stored.
+"""A vision transformer whose first blocks are frozen, so that their output can be cached.
 
-timm gives its shape and its published weights. The layers are written out here, as importing timm
-and torchvision takes longer than all else in predicting one photo.
+Its shape and pretrained weights come from timm. The layers are implemented here because importing
+timm and torchvision would take longer than predicting a photo.
 """
 
 from dataclasses import dataclass, replace
@@ -14,17 +14,19 @@ from torch.nn import functional as F
 
 from ...core.settings import setting
 from ..base import ChannelLayout
-from .encoders import Encoder, EncoderArchitecture, from_timm, unsuitable
+from .encoders import Encoder, EncoderArchitecture, from_timm, unsuitable_encoder
 
 SMALL_DINO, BASE_DINO = (f"vit_{size}_patch14_dinov2.lvd142m" for size in ("small", "base"))
-_TAPS = 4  # the decoder reads the tokens after each of the last so many blocks
+_TAPS = 4  # the decoder reads the output of this many final blocks
 
 
 class VitShape(NamedTuple):
+    """The layer sizes of a plain ViT."""
+
     width: int
     blocks: int
     heads: int
-    hidden: int  # the width inside a block's perceptron
+    hidden: int  # the hidden width of each block's MLP
     patch: int
     grid: int  # patches along a side of the position embedding
     layer_scale: bool
@@ -32,11 +34,15 @@ class VitShape(NamedTuple):
 
 @dataclass(frozen=True)
 class VitArchitecture(EncoderArchitecture):
-    encoder: str = setting(SMALL_DINO, "A plain ViT from timm.")
+    """The settings shared by architectures with a partly frozen ViT encoder."""
+
+    encoder: str = setting(SMALL_DINO, "The encoder, as the name of a plain ViT in timm.")
     tuned_blocks: Annotated[int, Field(ge=0)] | None = setting(
-        3, "This many of the encoder's last blocks learn. With none, all of it does."
+        3,
+        "The number of final encoder blocks to fine-tune. With 0 the encoder is frozen, "
+        "and with none all of it is trained.",
     )
-    encoder_shape: str = setting("", "The sizes of the encoder's layers, which training fills in.")
+    encoder_shape: str = setting("", "The encoder's layer sizes. Training fills this in.")
 
     def resolved(self) -> Self:
         return replace(self, encoder_shape=" ".join(str(int(n)) for n in self.shape))
@@ -54,7 +60,10 @@ class VitArchitecture(EncoderArchitecture):
 
 
 class PartlyFrozenVit(Encoder):
-    """Gives B x tokens x width, normalised, after some of its blocks. The class token is first."""
+    """Returns the layer-normalised tokens of its last four blocks, each B x tokens x width.
+
+    The class token comes first. `forward` can take the cached output of `frozen`.
+    """
 
     settings: VitArchitecture
 
@@ -63,13 +72,13 @@ class PartlyFrozenVit(Encoder):
         blocks, self.patch = self.network.blocks, self.network.shape.patch
         self._taps = list(range(1, len(blocks) + 1))[-_TAPS:]
         self.widths = [self.network.shape.width] * len(self._taps)
-        # Random weights, and a first layer that takes cues, have everything to learn.
+        # Nothing is frozen if the weights are random, or if the first layer takes cues, not RGB.
         is_frozen = settings.pretrained and "I" in layout and settings.tuned_blocks is not None
         self._frozen = max(0, len(blocks) - (settings.tuned_blocks or 0)) if is_frozen else 0
         self.frozen_taps = sorted({min(tap, self._frozen) for tap in self._taps} - {0})
         self.network.requires_grad_(not self._frozen)
         blocks[self._frozen :].requires_grad_(True)
-        self.network.norm.requires_grad_(False)  # the decoder's own weights take its place
+        self.network.norm.requires_grad_(False)  # unused; the decoder learns its own scale
 
     def forward(self, inputs: Tensor, frozen: Tensor | None = None) -> list[Tensor]:
         if self._frozen:
@@ -77,17 +86,17 @@ class PartlyFrozenVit(Encoder):
             after = dict(zip(self.frozen_taps, frozen.unbind(1), strict=True))
         else:
             after = {0: self.network.embed(inputs)}
-        for done in range(self._frozen, self._taps[-1]):
-            after[done + 1] = self.network.blocks[done](after[done])
+        for index in range(self._frozen, self._taps[-1]):
+            after[index + 1] = self.network.blocks[index](after[index])
         return [F.layer_norm(after[tap], after[tap].shape[-1:]) for tap in self._taps]
 
     @torch.no_grad()
     def frozen(self, inputs: Tensor) -> Tensor:
-        """All that the rest needs of the frozen blocks: B x taps x tokens x width."""
+        """Run the frozen blocks, and return what later layers need: B x taps x tokens x width."""
         tokens, kept = self.network.embed(inputs), []
-        for done, block in enumerate(self.network.blocks[: self._frozen], start=1):
+        for index, block in enumerate(self.network.blocks[: self._frozen], start=1):
             tokens = block(tokens)
-            kept += [tokens] * (done in self.frozen_taps)
+            kept += [tokens] * (index in self.frozen_taps)
         return torch.stack(kept, dim=1).float()
 
     def _create(self, channels: int, pretrained: bool) -> Any:
@@ -97,7 +106,7 @@ class PartlyFrozenVit(Encoder):
 
 
 class Vit(nn.Module):
-    """Its weights have timm's names."""
+    """A plain ViT with the same state-dict keys as timm's."""
 
     def __init__(self, shape: VitShape, channels: int, drop_path: float) -> None:
         super().__init__()
@@ -113,12 +122,12 @@ class Vit(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def embed(self, inputs: Tensor) -> Tensor:
-        """From B x channels x H x W, in whole patches, to the first block's tokens."""
+        """Turn B x C x H x W (multiples of the patch size) into B x tokens x width."""
         patches = self.patch_embed["proj"](inputs)
-        places = self.pos_embed[:, 1:].unflatten(1, (self.shape.grid, -1)).permute(0, 3, 1, 2)
-        places = F.interpolate(places, patches.shape[2:], mode="bicubic", antialias=True)
+        positions = self.pos_embed[:, 1:].unflatten(1, (self.shape.grid, -1)).permute(0, 3, 1, 2)
+        positions = F.interpolate(positions, patches.shape[2:], mode="bicubic", antialias=True)
         first = (self.cls_token + self.pos_embed[:, :1]).expand(patches.shape[0], -1, -1)
-        return torch.cat([first, (patches + places).flatten(2).transpose(1, 2)], 1)
+        return torch.cat([first, (patches + positions).flatten(2).transpose(1, 2)], 1)
 
 
 class _Block(nn.Module):
@@ -138,26 +147,28 @@ class _Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         mixed = self.attn["qkv"](self.norm1(x)).unflatten(2, (3, self.heads, -1))
         attended = _attention(*mixed.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2)
-        x = self._added(x, self.attn["proj"](attended), self.ls1)
-        return self._added(x, self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(x)))), self.ls2)
+        x = self._add_residual(x, self.attn["proj"](attended), self.ls1)
+        return self._add_residual(
+            x, self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(x)))), self.ls2
+        )
 
-    def _added(self, x: Tensor, change: Tensor, scale: nn.ParameterDict) -> Tensor:
+    def _add_residual(self, x: Tensor, residual: Tensor, scale: nn.ParameterDict) -> Tensor:
         if self.training and self.drop_path:
-            change = change * F.dropout(torch.ones_like(change[:, :1, :1]), self.drop_path)
-        return torch.addcmul(x, change, scale["gamma"]) if scale else x + change
+            residual = residual * F.dropout(torch.ones_like(residual[:, :1, :1]), self.drop_path)
+        return torch.addcmul(x, residual, scale["gamma"]) if scale else x + residual
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """In bfloat16 on a CPU, two plain products take half the time of torch's fused kernel."""
+    """On a CPU in bfloat16, two plain matrix products are twice as fast as torch's fused kernel."""
     if (query.is_cpu and query.dtype == torch.bfloat16) or torch.compiler.is_exporting():
         return (query * query.shape[-1] ** -0.5 @ key.transpose(2, 3)).softmax(-1) @ value
     return F.scaled_dot_product_attention(query, key, value)
 
 
 class _Linear(nn.Linear):
-    """In float32 on a CPU it runs as a convolution, for which torch uses oneDNN and not MKL.
+    """A linear layer that runs as a convolution in float32 on a CPU.
 
-    That is twice as fast on AMD's processors.
+    torch then uses oneDNN instead of MKL, which is twice as fast on AMD processors.
     """
 
     def forward(self, x: Tensor) -> Tensor:
@@ -169,12 +180,12 @@ class _Linear(nn.Linear):
 
 def _shape_in_timm(settings: VitArchitecture) -> VitShape:
     with torch.device("meta"):
-        theirs = from_timm(settings, 3, pretrained=False, num_classes=0)
-        if type(theirs).__name__ == "VisionTransformer":
-            block, embedding = theirs.blocks[0], theirs.patch_embed
+        reference = from_timm(settings, 3, pretrained=False, num_classes=0)
+        if type(reference).__name__ == "VisionTransformer":
+            block, embedding = reference.blocks[0], reference.patch_embed
             shape = VitShape(
-                theirs.embed_dim,
-                len(theirs.blocks),
+                reference.embed_dim,
+                len(reference.blocks),
                 block.attn.num_heads,
                 block.mlp.fc1.out_features,
                 embedding.patch_size[0],
@@ -182,10 +193,10 @@ def _shape_in_timm(settings: VitArchitecture) -> VitShape:
                 hasattr(block.ls1, "gamma"),
             )
             is_gelu = type(block.mlp.act).__name__ == "GELU"
-            if is_gelu and _layout(Vit(shape, 3, 0)) == _layout(theirs):
+            if is_gelu and _shapes_by_key(Vit(shape, 3, 0)) == _shapes_by_key(reference):
                 return shape
-    raise unsuitable(settings, "it is not a plain ViT with a class token and no registers")
+    raise unsuitable_encoder(settings, "it is not a plain ViT with a class token and no registers")
 
 
-def _layout(network: nn.Module) -> dict[str, torch.Size]:
+def _shapes_by_key(network: nn.Module) -> dict[str, torch.Size]:
     return {name: weights.shape for name, weights in network.state_dict().items()}

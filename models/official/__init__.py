@@ -1,5 +1,5 @@
-"""The checkpoints that the authors of BTS and AdaBins released, as models of ours."""
+"""Loading the official checkpoints that the authors of BTS and AdaBins released."""
 
-from .checkpoints import load_checkpoint
+from .checkpoints import load_checkpoint, read_checkpoint
 
-__all__ = ["load_checkpoint"]
+__all__ = ["load_checkpoint", "read_checkpoint"]

@@ -1,4 +1,4 @@
-"""What the authors call each of our layers, and which settings their tensors imply."""
+"""Our state-dict keys in the official checkpoints, and the settings that their tensors imply."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from ..architectures.bts import Bts
 type Tensors = Mapping[str, Tensor]
 
 BTS_ENCODER, ADABINS_ENCODER = "encoder.base_model.", "encoder.original_model."
-# Layers that their files hold, and their networks never use.
+# Layers that the official files contain but the networks never use.
 UNUSED = BTS_ENCODER + "fc.", ADABINS_ENCODER + "bn2.", ADABINS_ENCODER + "classifier."
 
 _EFFICIENTNETS = {16: "b0", 23: "b1", 39: "b5"}  # by their number of blocks
@@ -30,14 +30,17 @@ _BTS_DECODER = {
     "join8.0.0": "conv4.0",
     "join8.1": "bn4_2",
     **{
-        f"atrous.{k}.{ours}": f"daspp_{rate}.atrous_conv.{theirs}"
+        f"atrous.{k}.{ours}": f"daspp_{rate}.atrous_conv.{official}"
         for k, rate in enumerate((3, 6, 12, 18, 24))
-        for ours, theirs in [(0, "first_bn"), *((n + 1, f"aconv_sequence.{n}") for n in (1, 2, 4))]
+        for ours, official in [
+            (0, "first_bn"),
+            *((n + 1, f"aconv_sequence.{n}") for n in (1, 2, 4)),
+        ]
     },
     "gather8.0": "daspp_conv.0",
     "head": "get_depth.0",
 }
-# By how our names begin.
+# Our key prefixes, and the official ones that replace them.
 _ADABINS = {
     "encoder.network.blocks_": f"{ADABINS_ENCODER}blocks.",
     "encoder.network.": ADABINS_ENCODER,
@@ -54,38 +57,39 @@ _ADABINS = {
 
 
 def current_name(key: str) -> str:
-    """Without the prefix of a parallel run, and as the authors' latest code has it."""
-    return _with_start_replaced(key.removeprefix("module."), _OLDER_NAMES)
+    """Remove the DataParallel prefix, and update keys that the authors later renamed."""
+    return _replace_prefix(key.removeprefix("module."), _OLDER_NAMES)
 
 
-def bts_settings(theirs: Tensors) -> Bts:
-    """A DenseNet or ResNet is named for its layers: the classifier, and all but the shortcuts."""
-    encoder = {key: each for key, each in theirs.items() if key.startswith(BTS_ENCODER)}
+def bts_settings(official: Tensors) -> Bts:
+    """Infer the settings. The depth in an encoder's name counts all layers except shortcuts."""
+    encoder = {key: each for key, each in official.items() if key.startswith(BTS_ENCODER)}
     layers = 1 + sum(each.ndim == 4 and "downsample" not in key for key, each in encoder.items())
     name = f"densenet{layers}"
     if f"{BTS_ENCODER}conv0.weight" not in encoder:
         channels, in_a_group = encoder[f"{BTS_ENCODER}layer1.0.conv2.weight"].shape[:2]
         groups = channels // in_a_group
         name = f"resnet{layers}" if groups == 1 else f"resnext{layers}_{groups}x{in_a_group}d"
-    width = len(theirs["decoder.upconv5.conv.weight"])
+    width = len(official["decoder.upconv5.conv.weight"])
     return Bts(name, pretrained=False, width=width, original_decoder=True)
 
 
-def adabins_settings(theirs: Tensors) -> AdaBins:
-    blocks = sum(key.endswith("conv_dw.weight") for key in theirs)
+def adabins_settings(official: Tensors) -> AdaBins:
+    """Infer the settings from the shapes of the tensors."""
+    blocks = sum(key.endswith("conv_dw.weight") for key in official)
     return AdaBins(
         f"tf_efficientnet_{_EFFICIENTNETS[blocks]}.ap_in1k",
         pretrained=False,
-        width=len(theirs["decoder.conv2.weight"]),
-        embedding=len(theirs["decoder.conv3.weight"]),
-        patch=theirs[f"{_PATCHES}embedding_convPxP.weight"].shape[-1],
-        bins=len(theirs["conv_out.0.weight"]),
+        width=len(official["decoder.conv2.weight"]),
+        embedding=len(official["decoder.conv3.weight"]),
+        patch=official[f"{_PATCHES}embedding_convPxP.weight"].shape[-1],
+        bins=len(official["conv_out.0.weight"]),
         original_decoder=True,
     )
 
 
 def bts_name(key: str, ours: Tensor) -> str:
-    """Their name for one of our tensors."""
+    """Return the official key for one of our tensors."""
     if key.startswith("encoder."):
         return BTS_ENCODER + key.removeprefix("encoder.network.").removeprefix("features_")
     layer, _, part = key.removeprefix("decoder.").rpartition(".")
@@ -97,8 +101,11 @@ def bts_name(key: str, ours: Tensor) -> str:
 
 
 def adabins_name(key: str, ours: Tensor) -> str:
-    return _with_start_replaced(key, _ADABINS)
+    """Return the official key for one of our tensors."""
+    return _replace_prefix(key, _ADABINS)
 
 
-def _with_start_replaced(key: str, starts: Mapping[str, str]) -> str:
-    return next((new + key[len(old) :] for old, new in starts.items() if key.startswith(old)), key)
+def _replace_prefix(key: str, prefixes: Mapping[str, str]) -> str:
+    return next(
+        (new + key[len(old) :] for old, new in prefixes.items() if key.startswith(old)), key
+    )

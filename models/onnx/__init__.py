@@ -1,1 +1,1 @@
-"""One ONNX graph from a camera's image to metres: making it, and running it."""
+"""Exporting a model as one ONNX graph from image to depth, and running such a graph."""

@@ -1,4 +1,4 @@
-"""Changes to a traced graph: its metadata, assumed cameras, a calibration, and 8-bit weights."""
+"""Edits to a traced ONNX graph: metadata, default cameras, calibration and 8-bit quantisation."""
 
 import json
 import logging
@@ -17,26 +17,26 @@ from .runtime import CARD_KEY, HISTORY_KEY
 from .tracing import FOCAL_RATIO
 
 
-def describe(
-    graph: onnx.ModelProto, card: ModelCard, history: tuple[UsedFrames, UsedFrames]
+def add_metadata(
+    graph: onnx.ModelProto, card: ModelCard, seen_frames: tuple[UsedFrames, UsedFrames]
 ) -> None:
-    """Name its output, and give it the facts that a program or a person needs."""
+    """Name the graph's output, and store its description and training frames as metadata."""
     output, name = graph.graph.output[0], "metres" if card.is_metric else "relative_depth"
     _rename(graph, output.name, name)
     output.name = name
     focal = "float32 [1]: in pixels of the image; 0 assumes the training camera"
-    facts = {
+    metadata = {
         "image": "uint8, height x width x 3, in RGB order",
         "focal": focal if card.preprocessing.focal else "float32 [1]: this model does not use it",
         name: f"float32, height x width: planar depth; the sky is at {card.farthest:g} or beyond",
         CARD_KEY: json.dumps(card.to_plain()),
-        HISTORY_KEY: json.dumps([each.to_plain() for each in history]),
+        HISTORY_KEY: json.dumps([each.to_plain() for each in seen_frames]),
     }
-    helper.set_model_props(graph, facts)
+    helper.set_model_props(graph, metadata)
 
 
 def assume_cameras(graph: onnx.ModelProto, preprocessing: Preprocessing) -> None:
-    """As `Preprocessing.focal_ratio` does, where the focal length is 0 or cannot be used."""
+    """Add the fallback of `Preprocessing.focal_ratio` for a focal length that is 0 or unusable."""
     if not preprocessing.focal:
         return
     node, width_factor = _Splice(graph, FOCAL_RATIO), 10**6
@@ -49,24 +49,24 @@ def assume_cameras(graph: onnx.ModelProto, preprocessing: Preprocessing) -> None
         assumed = node("Where", is_that, preprocessing.focal_ratio((rows, columns), None), assumed)
         if name in preprocessing.uncalibrated:
             is_known = node("And", is_known, node("Not", is_that))
-    node.finish(node("Where", is_known, node.given, assumed))
+    node.finish(node("Where", is_known, node.original, assumed))
 
 
 def calibrate(graph: onnx.ModelProto, factor: float, power: float, farthest: float) -> None:
-    """As `DepthNetwork` does it: before the correction for the focal length."""
+    """Add `factor * depth ** power` before the focal correction, as `DepthNetwork` does."""
     node = _Splice(graph, graph.graph.output[0].name)
-    # The sky is at `farthest` through any wider lens too, and must stay at the end of the range.
-    is_sky = node("GreaterOrEqual", node.given, AT_LIMIT * farthest)
+    # With a wider lens, the sky is still at `farthest`. It must stay at the end of the range.
+    is_sky = node("GreaterOrEqual", node.original, AT_LIMIT * farthest)
     focal_ratio = node("Where", is_sky, node("Max", FOCAL_RATIO, 1), FOCAL_RATIO)
-    raised = node("Pow", node("Div", node.given, focal_ratio), power)
+    raised = node("Pow", node("Div", node.original, focal_ratio), power)
     node.finish(node("Mul", raised, node("Mul", focal_ratio, factor)))
 
 
 def save_quantised(graph: onnx.ModelProto, path: Path) -> None:
-    """The linear layers get 8-bit weights. They hold most of a transformer's work."""
+    """Save the graph with 8-bit linear layers, in which a transformer spends most of its time."""
     from onnxruntime.quantization import quantize_dynamic
 
-    logging.disable(logging.WARNING)  # it advises a step that the exporter has taken
+    logging.disable(logging.WARNING)  # it recommends preprocessing that the exporter has done
     try:
         quantize_dynamic(
             graph,
@@ -81,15 +81,18 @@ def save_quantised(graph: onnx.ModelProto, path: Path) -> None:
 
 
 class _Splice:
-    """New nodes between one of a graph's values, which they see as `given`, and its users."""
+    """Inserts nodes between one of a graph's values and its consumers.
+
+    The new nodes read the value as `original`, and `finish` names its replacement.
+    """
 
     def __init__(self, graph: onnx.ModelProto, value: str) -> None:
         self._graph, self._value, self._nodes = graph, value, list[onnx.NodeProto]()
         self._prefix = f"edit{len(graph.graph.node)}/"
-        self.given = f"{self._prefix}given"
+        self.original = f"{self._prefix}given"
 
     def __call__(self, operator: str, *inputs: str | float | Array, **attributes: Any) -> str:
-        """Adds a node, and names its result. Numbers become float32 constants."""
+        """Add a node and return the name of its output. Numbers become float32 constants."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         name = f"{self._prefix}{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, names, [name], **attributes))
@@ -98,7 +101,7 @@ class _Splice:
     def finish(self, result: str) -> None:
         nodes = self._graph.graph.node
         after = next(k for k, node in enumerate(nodes, start=1) if self._value in node.output)
-        _rename(self._graph, self._value, self.given)
+        _rename(self._graph, self._value, self.original)
         for node in reversed([*self._nodes, helper.make_node("Identity", [result], [self._value])]):
             nodes.insert(after, node)
 

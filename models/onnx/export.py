@@ -1,4 +1,4 @@
-"""Writing a run as an ONNX file, which is kept only if it agrees with `predict`."""
+"""Exporting a run to ONNX, and checking that the graph agrees with the PyTorch model."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from ...core.errors import DepthcueError, first_line
 from ...core.files import atomic_write, refuse_existing
 from ...core.images import read_rgb, resize
 from ..model import Model
-from .editing import assume_cameras, describe, save_quantised
+from .editing import add_metadata, assume_cameras, save_quantised
 from .runtime import OnnxModel
 from .tracing import trace
 
@@ -24,11 +24,13 @@ _CHECKED_SIZES = (480, 640), (375, 1242), (721, 405), (61, 97)
 
 @dataclass(frozen=True)
 class ExportResult:
-    image: str  # "any size", or the one that it takes
+    """A summary of an exported file."""
+
+    image: str  # "any size", or the fixed size as WIDTHxHEIGHT
     output: str
     megabytes: float
     checked_at: list[str]
-    largest_difference: float  # from `predict`: the mean relative one, at the worst of those sizes
+    largest_difference: float  # the mean relative difference from PyTorch, at the worst size
 
 
 def export_onnx(
@@ -38,21 +40,28 @@ def export_onnx(
     overwrite: bool = False,
     int8: bool = False,
 ) -> ExportResult:
-    """Write the graph of a model that is on the CPU, for images of any size or of `size` only.
+    """Export a model to an ONNX file, which is kept only if it agrees with `predict`.
 
-    A network that cannot be traced for any size gets that of its training frames.
+    Args:
+        model: A model on the CPU that needs no cues computed outside its network.
+        path: The file to write.
+        size: A fixed image size as (height, width). By default the graph takes any size or, if the
+            architecture cannot do that, the size of the training frames.
+        overwrite: Replace an existing file.
+        int8: Quantise the linear layers to 8 bits.
     """
     refuse_existing(path, overwrite=overwrite)
     if letters := "".join(cue.letter for cue in model.inputs.cues):
         raise DepthcueError(
-            f"This run needs the cues {letters}, which are computed outside its network, "
-            "so no graph can go from its image to depth.",
-            "Train on the image alone, or on live cues: `cues fit live`, then `train --live`.",
+            f"This run needs the cues {letters}, which are computed outside its network and "
+            "cannot be exported with it.",
+            "Train on the image alone, or with live cues: run `cues fit live`, then `train "
+            "--live`.",
         )
     if size and not 0 < min(size) <= max(size) <= _LONGEST_SIDE:
         raise DepthcueError(
-            f"No graph can be made for images of {size[1]}x{size[0]}.",
-            f"Give --size sides from 1 to {_LONGEST_SIDE}.",
+            f"--size {size[1]}x{size[0]} is out of range.",
+            f"Pass a width and height from 1 to {_LONGEST_SIDE}.",
         )
     if not (model.architecture.exports_any_size or size):
         size = model.preprocessing.frame
@@ -61,18 +70,19 @@ def export_onnx(
     except torch.onnx.OnnxExporterError as error:
         raise DepthcueError(
             f"torch cannot export this network: {first_line(error.__cause__ or error)}",
-            "Use the run itself to predict, or leave that operation out of the network.",
+            "Predict with the run itself, or remove the unsupported operation from the network.",
         ) from None
     assume_cameras(graph, model.preprocessing)
-    describe(graph, model.card, model.seen_frames())
+    add_metadata(graph, model.card, model.seen_frames())
     sizes = [size] if size else list(dict.fromkeys([model.preprocessing.frame, *_CHECKED_SIZES]))
     with atomic_write(path) as scratch:
         save_quantised(graph, scratch) if int8 else onnx.save(graph, scratch, "protobuf")
         difference = _largest_difference(model, OnnxModel(scratch, "cpu"), sizes)
         if not difference < (_INT8_TOLERANCE if int8 else _TOLERANCE):
             raise DepthcueError(
-                f"The graph's depth differs from the run's by {difference:.1%}, so it is not kept.",
-                "Leave out --int8." if int8 else "Give the camera's own size with --size.",
+                f"The exported graph's depth differs from the run's by {difference:.1%}, so it "
+                "was not saved.",
+                "Leave out --int8." if int8 else "Pass your camera's image size as --size.",
             )
     names = [f"{columns}x{rows}" for rows, columns in sizes]
     image, megabytes = names[0] if size else "any size", path.stat().st_size / 1e6
@@ -85,6 +95,6 @@ def _largest_difference(model: Model, exported: OnnxModel, sizes: list[Size]) ->
     for number, size in enumerate(sizes):
         rgb, focal = resize(photo, size), (0.6 + 0.2 * number) * size[1]
         ratios = exported.predict(rgb, focal) / model.predict(rgb, focal)
-        # A few pixels that only one of the two takes for sky must not outweigh all the others.
+        # Clip, so that a few pixels that only one model calls sky do not dominate the mean.
         differences.append(np.abs(np.log(ratios)).clip(max=np.log(2)).mean())
     return float(np.max(differences))

@@ -1,4 +1,4 @@
-"""Predicting with an exported file. It needs onnxruntime, and no torch."""
+"""Running an exported file with onnxruntime, without importing torch."""
 
 import json
 import os
@@ -22,31 +22,33 @@ _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class OnnxModel(DepthModel):
+    """A model that `depthcue export` wrote. Its metadata describes its preprocessing."""
+
     def __init__(self, path: Path, device: str | None = None) -> None:
         require_file(path)
         self.path, options = path, onnxruntime.SessionOptions()
-        # As torch does, and so that a container's or taskset's share of the cores is respected.
+        # Choose the threads as torch does, which respects the CPU limit of a container or taskset.
         threads = os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = (
             int(threads) if threads.isdecimal() else min(8, os.process_cpu_count() or 1)
         )
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # files get the time
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # frees cores for I/O
         providers = _providers(device)
         try:
             self._session = onnxruntime.InferenceSession(path, options, providers)
-        except Exception as error:  # onnxruntime's errors share no base
+        except Exception as error:  # onnxruntime's errors have no common base class
             raise DepthcueError(
                 f"onnxruntime cannot load {path}: {first_line(error)}",
-                "Use a whole copy of the file, or export it again.",
+                "Check that the file is complete, or export the run again.",
             ) from None
         try:
             metadata = self._session.get_modelmeta().custom_metadata_map
-            saved, self._history = json.loads(metadata[CARD_KEY]), metadata[HISTORY_KEY]
+            saved, self._seen_frames = json.loads(metadata[CARD_KEY]), metadata[HISTORY_KEY]
             self._card = ModelCard.from_plain(saved)
         except KeyError, ValueError, TypeError:
             raise DepthcueError(
                 f"{path} lacks the metadata that this version of `depthcue export` writes.",
-                "Export the run again, or name the run itself.",
+                "Export the run again, or use the run folder instead of the ONNX file.",
             ) from None
         self._shape = self._session.get_inputs()[0].shape
 
@@ -61,16 +63,16 @@ class OnnxModel(DepthModel):
     def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
         from ...datasets.splitting.leaks import UsedFrames
 
-        learned_from, chosen_on = json.loads(self._history)
+        learned_from, chosen_on = json.loads(self._seen_frames)
         return UsedFrames.from_plain(learned_from), UsedFrames.from_plain(chosen_on)
 
-    def estimate(self, shots: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
+    def estimate(self, items: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
         estimates = []
-        for shot in shots:
-            focal = shot.focal or self.card.preprocessing.assumed_focal(shot.rgb.shape[:2]) or 0
-            depth = self._run(shot.cropped, focal)
+        for item in items:
+            focal = item.focal or self.card.preprocessing.assumed_focal(item.rgb.shape[:2]) or 0
+            depth = self._run(item.cropped, focal)
             if flip:
-                depth = mirror_averaged(depth, self._run(shot.cropped[:, ::-1], focal))
+                depth = mirror_averaged(depth, self._run(item.cropped[:, ::-1], focal))
             estimates.append(Estimate(depth, float(depth.max())))
         return estimates
 
@@ -79,8 +81,9 @@ class OnnxModel(DepthModel):
         if isinstance(rows, int) and rgb.shape[:2] != (rows, columns):
             size = f"{rgb.shape[1]}x{rgb.shape[0]}"
             raise DepthcueError(
-                f"{self.path} takes images of {columns}x{rows} only, and this one is {size}.",
-                f"Export the run again with --size {size}, or name the run itself.",
+                f"{self.path} was exported for {columns}x{rows} images only, but this image is "
+                f"{size}.",
+                f"Export the run again with --size {size}, or use the run folder instead.",
             )
         self.card.preprocessing.refuse_too_wide(rgb.shape[:2])
         inputs = {"image": np.ascontiguousarray(rgb), "focal": np.array([focal], np.float32)}
@@ -96,7 +99,7 @@ def _providers(device: str | None) -> list[object]:
         return [(_CUDA, {"device_id": number or "0"}), _CPU]
     if device and kind != "cpu":
         raise DepthcueError(
-            f"The onnxruntime that is installed cannot use the device {device!r}.",
-            "Leave out --device, or for CUDA install onnxruntime-gpu in its place.",
+            f"The installed onnxruntime cannot use the device {device!r}.",
+            "Leave out --device or, for CUDA, replace onnxruntime with onnxruntime-gpu.",
         )
     return [_CPU]

@@ -1,7 +1,8 @@
-"""A model's whole path, from a camera's image to depth, traced into one graph.
+"""Tracing a model's whole path from image to depth into one ONNX graph.
 
-The network's size follows from the image's by arithmetic that torch cannot reason about. So that
-arithmetic is traced apart, and hands the rest one number for each row and column that it chose.
+torch.export cannot reason about the arithmetic that derives the network's input size from the
+image's. That arithmetic is therefore traced as a separate graph. It outputs two vectors whose
+lengths are the chosen height and width, and the main graph reads their shapes.
 """
 
 import json
@@ -21,19 +22,22 @@ from ...core.arrays import Size
 from ..model import Model
 from ..preprocessing import Preprocessing
 
-FOCAL_RATIO = "camera/zoom"  # the graph's value of `Preprocessing.focal_ratio`
+FOCAL_RATIO = "camera/zoom"  # the graph value that holds `Preprocessing.focal_ratio`
 
 
 def trace(model: Model, size: Size | None) -> onnx.ModelProto:
-    """For images of that size, or of any. Its inputs are `image` and a known `focal`."""
+    """Trace for a fixed (height, width), or for any size if that is None.
+
+    The graph's inputs are `image` (H x W x 3 uint8) and `focal` (one float32, in pixels).
+    """
     image = torch.zeros(*size or (483, 709), 3, dtype=torch.uint8)
-    camera, focal = _Camera(model.preprocessing, size), torch.tensor([500.0])
+    camera, focal = _SizeAndFocalRatio(model.preprocessing, size), torch.tensor([500.0])
     sides = {} if size else {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
     length = {} if size else {0: Dim.DYNAMIC}
     chosen = ["rows", "columns", "zoom"]
-    first = _exported(camera, (image, focal), (sides, {}), ["image", "focal"], chosen)
-    second = _exported(
-        _Depth(model),
+    first = _export(camera, (image, focal), (sides, {}), ["image", "focal"], chosen)
+    second = _export(
+        _ResizeAndPredict(model),
         (image, *camera(image, focal)),
         (sides, length, length, {}),
         ["image", *chosen],
@@ -45,22 +49,22 @@ def trace(model: Model, size: Size | None) -> onnx.ModelProto:
     first.graph.node.append(onnx.helper.make_node("Identity", ["image"], ["camera/image"]))
     first.graph.output.add().CopyFrom(first.graph.input[0])
     first.graph.output[-1].name = "camera/image"
-    whole = compose.merge_models(first, second, [*links, ("camera/image", "network/image")])
-    del whole.graph.value_info[:]  # the two parts use the same symbols for other sizes
-    used = {name for node in whole.graph.node for name in node.input}
-    for unused in [each for each in whole.graph.initializer if each.name not in used]:
-        whole.graph.initializer.remove(unused)  # onnxruntime would warn of it at every start
-    for value in whole.graph.input[0], whole.graph.output[0]:
+    merged = compose.merge_models(first, second, [*links, ("camera/image", "network/image")])
+    del merged.graph.value_info[:]  # the two graphs use the same symbols for different sizes
+    used = {name for node in merged.graph.node for name in node.input}
+    for unused in [each for each in merged.graph.initializer if each.name not in used]:
+        merged.graph.initializer.remove(unused)  # onnxruntime would warn of it at every start
+    for value in merged.graph.input[0], merged.graph.output[0]:
         for dimension, name in zip(
             value.type.tensor_type.shape.dim, ["height", "width"], strict=False
         ):
             if not size:
                 dimension.dim_param = name
-    return whole
+    return merged
 
 
-class _Camera(nn.Module):
-    """Gives a number for each row and column of patches or pixels, and the focal correction."""
+class _SizeAndFocalRatio(nn.Module):
+    """Returns vectors as long as the input's rows and columns of patches, and the focal ratio."""
 
     def __init__(self, preprocessing: Preprocessing, size: Size | None) -> None:
         super().__init__()
@@ -71,8 +75,8 @@ class _Camera(nn.Module):
         height, width = (torch.ones(n, dtype=torch.float64).sum() for n in image.shape[:2])
         sides: Any = preprocessing.size_for(self.size) if self.size else None
         sides = sides or preprocessing.sides_for(torch, height, width)
-        shrunk = focal * (sides[0] / height).float()
-        focal_ratio = shrunk / preprocessing.focal if preprocessing.focal else 1 + 0 * focal
+        resized_focal = focal * (sides[0] / height).float()
+        focal_ratio = resized_focal / preprocessing.focal if preprocessing.focal else 1 + 0 * focal
         counts = (
             n // preprocessing.patch if self.size else (n / preprocessing.patch).long().item()
             for n in sides
@@ -81,7 +85,7 @@ class _Camera(nn.Module):
         return down, across, focal_ratio
 
 
-class _Depth(nn.Module):
+class _ResizeAndPredict(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.network, self.model = model.network, model
@@ -94,7 +98,7 @@ class _Depth(nn.Module):
 
 
 def _resized(planes: Tensor, size: Size, preprocessing: Preprocessing) -> Tensor:
-    """As `Optics.resized` does it. ONNX has no operator for OpenCV's averaging over areas."""
+    """Resize as `Preprocessing.resized` does. ONNX has no operator for OpenCV's area averaging."""
     if preprocessing.processor:
         is_cubic = json.loads(preprocessing.processor).get("resample") == Image.Resampling.BICUBIC
         return F.interpolate(
@@ -114,10 +118,14 @@ def _resized(planes: Tensor, size: Size, preprocessing: Preprocessing) -> Tensor
     return down @ planes @ across.T
 
 
-def _exported(
-    part: nn.Module, example: tuple[Tensor, ...], free: Any, inputs: list[str], outputs: list[str]
+def _export(
+    part: nn.Module,
+    example: tuple[Tensor, ...],
+    dynamic_shapes: Any,
+    inputs: list[str],
+    outputs: list[str],
 ) -> onnx.ModelProto:
-    logging.disable(logging.WARNING)  # the exporter's libraries remark on their own passes
+    logging.disable(logging.WARNING)  # the exporter logs its own optimisation passes
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
@@ -125,7 +133,7 @@ def _exported(
                 example,
                 input_names=inputs,
                 output_names=outputs,
-                dynamic_shapes=free,
+                dynamic_shapes=dynamic_shapes,
                 verbose=False,
             )
     finally:
@@ -133,7 +141,7 @@ def _exported(
     assert program is not None
     graph: onnx.ModelProto = program.model_proto
     # These hold stack traces, and with them the paths of the machine that exports.
-    whole = graph.graph
-    for noted in whole, *whole.node, *whole.input, *whole.output, *whole.initializer:
-        del noted.metadata_props[:]
+    merged = graph.graph
+    for entry in merged, *merged.node, *merged.input, *merged.output, *merged.initializer:
+        del entry.metadata_props[:]
     return graph

@@ -15,7 +15,7 @@ from depthcue.datasets import open_dataset, read_instances
 from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.models import load_model
 from depthcue.models.architectures.live import LiveCues
-from depthcue.models.pretrained_encoder import load_live
+from depthcue.models.saving import load_live
 from depthcue.training import fit_live, live_recipe, train
 from depthcue.training.data.sources import open_sources
 from depthcue.training.tasks.live_targets import (

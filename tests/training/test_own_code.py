@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from depthcue.models.architectures.custom import NAMED
+from depthcue.models.architectures.custom import LOADED_NETWORKS
 from depthcue.training.engine.run_folder import read_log
 
 MINE = """
@@ -35,7 +35,7 @@ def many(prediction, truth, valid):
 def mine(depthcue, tmp_path):
     Path("Mine.py").write_text(f"# {tmp_path}{MINE}")  # each test's file is new to the process
     yield
-    NAMED.clear()
+    LOADED_NETWORKS.clear()
 
 
 def test_they_train_and_the_run_loads_no_code_unless_it_is_named(depthcue, streets):
@@ -52,7 +52,7 @@ def test_they_train_and_the_run_loads_no_code_unless_it_is_named(depthcue, stree
     assert last["loss"] < 0.85 * first["loss"]
     assert first["loss"] == pytest.approx(3 * first["Mine.py:loss"], rel=1e-3)  # they are the same
 
-    NAMED.clear()
+    LOADED_NETWORKS.clear()
     Path("loaded").unlink()
     Path("Mine.py").write_text(Path("Mine.py").read_text() + "# edited\n")
     for refused in ("evaluate", "run", streets), ("train", streets, "--from=run", "--out=more"):
@@ -73,7 +73,7 @@ def test_a_dry_run_of_a_grid_loads_nothing(depthcue, streets):
 @pytest.mark.parametrize(
     ("flag", "problem"),
     [
-        ("--model=Mine.py:Flat", "gives [1, 40, 96]"),
+        ("--model=Mine.py:Flat", "returns [1, 40, 96]"),
         ("--model=Mine.py:loss", "not a subclass"),
         ("--model=Mine.py:Typo", "no class or function Typo"),
         ("--model=Mine.py", "FILE.py:Name"),

@@ -19,7 +19,8 @@ from ...models.architectures.live import LiveCues, LiveNetwork
 from ...models.architectures.transformers import TransformersArchitecture, transformers_architecture
 from ...models.base import DepthNetwork, DepthRange, Example, Normaliser, append_live_cues
 from ...models.formats import is_transformers_model
-from ...models.pretrained_encoder import PretrainedEncoder, load_live, load_pretrained_encoder
+from ...models.pretrained_encoder import PretrainedEncoder, load_pretrained_encoder
+from ...models.saving import load_live
 from ..data.loader import BatchLoader
 from ..data.ranges import depth_range, metric_frames
 from ..data.samples import Batch, collate
@@ -113,7 +114,7 @@ def new_model(
     if parent:
         network.load_state_dict(network.state_dict() | parent.network.state_dict())
     elif start.pretrained:
-        start.pretrained.start(network, inputs.layout)
+        start.pretrained.initialise(network, inputs.layout)
     else:
         normalise(network, architecture.load_pretrained(network.body), inputs, statistics)
         architecture.initialise_from_data(network, _examples(data, depth))

@@ -6,6 +6,7 @@ The two networks are written out here a second time, as plain functions of the a
 import json
 from math import pi
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from depthcue.core.images import write_png
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
 from depthcue.models import load_model, open_model
+from depthcue.models.official import load_checkpoint
 
 RGB = np.random.default_rng(0).integers(0, 256, (352, 96, 3), np.uint8)
 BTS_FOCAL = 715.0873
@@ -192,7 +194,7 @@ def test_adabins_gives_the_authors_metres(tmp_path, has_older_names):
     assert expected.std() > 1 and np.allclose(found, expected, rtol=1e-3)
 
 
-def test_the_commands_take_a_checkpoint(depthcue, small_bts, kitti_tree):
+def test_the_commands_take_a_checkpoint(depthcue, small_bts, kitti_tree, monkeypatch):
     weights, expected = small_bts
     file = saved(weights, "bts_kitti.pth")
     write_png(Path("photo.png"), RGB)
@@ -204,8 +206,11 @@ def test_the_commands_take_a_checkpoint(depthcue, small_bts, kitti_tree):
     assert json.loads(done.out)["frames_scored"] == len(open_dataset("k.zarr").frames("test"))
 
     still = ["steps=1", "batch_size=1", "learning_rate=1e-12", "frozen_norms=all", "crop_width=64"]
+    build = Mock(wraps=load_checkpoint)
+    monkeypatch.setattr("depthcue.models.saving.load_checkpoint", build)
     done = depthcue("train", "k.zarr", "--from", file, "--out=run", *(f"--set={s}" for s in still))
     assert done.code == 0, done.err
+    assert build.call_count == 1
     assert np.allclose(load_model("run").predict(RGB, BTS_FOCAL), expected, rtol=1e-3)
 
 
@@ -215,8 +220,8 @@ def test_what_is_wrong_with_a_file_is_named(small_bts, tmp_path, monkeypatch):
     Path("cut_nyu").write_bytes(Path(saved(weights, "best.pt")).read_bytes()[:5000])
     for file, problem in [
         ("best.pt", "Put either kitti or nyu"),
-        ("cut_nyu", "cut short"),
-        (saved({"fc.weight": torch.ones(1)}, "other_nyu"), "no checkpoint of BTS"),
+        ("cut_nyu", "truncated"),
+        (saved({"fc.weight": torch.ones(1)}, "other_nyu"), "not a checkpoint of AdaBins or of BTS"),
         (saved({k: v for k, v in weights.items() if k != head}, "less_nyu"), f"lacks {head}"),
     ]:
         with pytest.raises(DepthcueError) as error:
