@@ -1,4 +1,4 @@
-"""Recipes, data, losses, the training loop and its tasks."""
+"""Training: recipes, data loading, losses, the training loop and the tasks that it runs."""
 
 from .data.dataset import DepthDataset
 from .recipe import Recipe, live_recipe, make_recipe, pretraining_recipe

@@ -113,10 +113,11 @@ def test_scores_that_were_made_differently_are_not_compared(depthcue, saved_scor
 
 
 def test_runs_are_scored_on_their_own_data_set(depthcue, trained):
-    header, first, second = csv.reader(
-        depthcue("compare", trained.run, trained.run, "--format", "csv").out.splitlines()
-    )
-    assert first[2:10] == second[2:10] and second[header.index("verdict")] == "too few scenes"
+    printed = depthcue("compare", trained.run, trained.run, "--format", "csv").out
+    first, second = csv.DictReader(printed.splitlines())
+    expected = evaluate(trained.run, trained.dataset).metrics["abs_rel"]
+    assert float(first["abs_rel"]) == pytest.approx(expected)
+    assert (first["verdict"], second["verdict"]) == ("baseline", "too few scenes")
 
 
 def test_names_stay_text():

@@ -62,6 +62,23 @@ def test_stored_features_train_as_the_encoder_does_and_serve_other_seeds(
     assert stored == pytest.approx(live, rel=0.01) and stored != live
 
 
+def test_a_longer_or_shorter_run_stores_no_view_twice(folder_set, rooms, tiny_dino, tmp_path):
+    dataset = folder_set(tmp_path, rooms())
+    fresh = shutil.copytree(dataset, tmp_path / "fresh")
+    for run, steps in ("extended", 8), ("extended", 12), ("shorter", 4):  # 2, 3 and 1 views
+        train(dataset, tmp_path / run, tiny_dino.with_settings({"steps": steps}))
+    train(fresh, tmp_path / "long", tiny_dino.with_settings({"steps": 12}))
+    frame = open_dataset(dataset).frames("train")[0]
+    *parts, whole = (
+        variant.tables[frame.sequence.info.name].read_row(frame.row)
+        for location in (dataset, fresh)
+        for variant in stored_variants(open_dataset(location))
+    )
+    assert [sorted(part) for part in parts] == [["view_0", "view_1"], ["view_2"]]
+    added, expected = (dequantise(torch.tensor(each["view_2"])) for each in (parts[1], whole))
+    assert (added - expected).abs().mean() < 0.01 * expected.std()
+
+
 def test_a_short_run_stores_nothing_and_the_whole_encoder_can_learn(streets, tiny_dino, tmp_path):
     for run, blocks in ("last", 1), ("whole", None):
         train(

@@ -77,7 +77,7 @@ def test_a_dry_run_of_a_grid_loads_nothing(depthcue, streets):
         ("--model=Mine.py:loss", "not a subclass"),
         ("--model=Mine.py:Typo", "no class or function Typo"),
         ("--model=Mine.py", "FILE.py:Name"),
-        ("--set=loss=Mine.py:many", "tensor of one number"),
+        ("--set=loss=Mine.py:many", "scalar tensor"),
         ("--set=loss=silog+chamfer", "model with bins"),
         ("--set=loss=silog+", "no loss ''"),
     ],

@@ -106,7 +106,7 @@ def test_a_scene_in_two_splits_is_refused(trained, streets, tmp_path):
 
 
 def test_a_loss_that_is_not_finite_names_its_frames(trained, tmp_path):
-    with pytest.raises(DepthcueError, match="not finite on frames 2011_09_26"):
+    with pytest.raises(DepthcueError, match=r"NaN or infinite .* on frames 2011_09_26"):
         train(trained.dataset, tmp_path, trained.recipe.with_settings({"learning_rate": 1e38}))
 
 
@@ -209,7 +209,7 @@ def test_accumulation_gives_the_step_of_the_whole_batch(trained, small_recipe, t
 def test_fine_tuning_starts_from_the_run_and_inherits_its_scenes(depthcue, trained, city, tmp_path):
     dataset = shutil.copytree(city, tmp_path / "city")
     command = "train", dataset, "--out", "tuned", "--from", trained.run, "--recipe", "small"
-    assert "stays as it is" in depthcue(*command, "--set", "width=2").err
+    assert "takes unchanged" in depthcue(*command, "--set", "width=2").err
     assert depthcue(*command, "--steps", 1, "--set", "learning_rate=1e-12").code == 0
     parent, tuned = load_model(trained.run), load_model("tuned")
     assert all(

@@ -1,1 +1,1 @@
-"""From stored frames to augmented batches."""
+"""The data pipeline from stored frames to augmented batches."""

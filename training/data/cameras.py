@@ -1,4 +1,4 @@
-"""A run's optics: the size at which it sees frames, and its reference focal length."""
+"""Choosing a run's input size and reference focal length from its training frames."""
 
 import math
 from collections import Counter, defaultdict
@@ -17,36 +17,42 @@ _MOST_PIXELS = 500_000  # a little more than the frames that the published recip
 def preprocessing_for(
     frames: Frames, recipe: Recipe, parent: Preprocessing | None = None
 ) -> Preprocessing:
-    """A run that starts from a `parent` keeps its size and reference, and so its predictions."""
+    """Return the preprocessing for training on these frames.
+
+    A fine-tuned run keeps its `parent`'s input size and reference focal length, so that it starts
+    with the same predictions.
+    """
     sizes = _sizes(frames)
-    ((usual, _),) = sizes.most_common(1)
-    tallest = recipe.height or round((_MOST_PIXELS * usual[0] / usual[1]) ** 0.5)
-    own = recipe.architecture.preprocessing_overrides
-    preprocessing = parent or replace(Preprocessing(min(tallest, usual[0]), None, {}, usual), **own)
-    if preprocessing.patches and not parent:  # enlarging small frames would show nothing new
+    ((common, _),) = sizes.most_common(1)
+    height_limit = recipe.height or round((_MOST_PIXELS * common[0] / common[1]) ** 0.5)
+    overrides = recipe.architecture.preprocessing_overrides
+    preprocessing = parent or replace(
+        Preprocessing(min(height_limit, common[0]), None, {}, common), **overrides
+    )
+    if preprocessing.patches and not parent:  # upsampling small frames would add no detail
         most = max(rows * columns for rows, columns in sizes) / preprocessing.patch**2
         preprocessing = replace(preprocessing, patches=min(preprocessing.patches, math.ceil(most)))
-        preprocessing = replace(preprocessing, height=preprocessing.size_for(usual)[0])
-    if recipe.height and (parent or own) and "height" in recipe.explicit:
-        before, preprocessing = (
-            preprocessing,
-            replace(preprocessing, height=recipe.height, processor=None, patches=None),
-        )
-        scale = preprocessing.size_for(usual)[0] / before.size_for(usual)[0]
+        preprocessing = replace(preprocessing, height=preprocessing.size_for(common)[0])
+    if recipe.height and (parent or overrides) and "height" in recipe.explicit:
+        before = preprocessing
+        preprocessing = replace(before, height=recipe.height, processor=None, patches=None)
+        scale = preprocessing.size_for(common)[0] / before.size_for(common)[0]
         preprocessing = replace(preprocessing, focal=before.focal and before.focal * scale)
-    return with_cameras(preprocessing, frames, uses_focal="focal" not in own)
+    return with_cameras(preprocessing, frames, uses_focal="focal" not in overrides)
 
 
 def with_cameras(
     preprocessing: Preprocessing, frames: Frames, uses_focal: bool = True
 ) -> Preprocessing:
-    """After learning from these frames. If it has no reference focal length, it takes theirs."""
+    """Add these frames' cameras. Their median focal length becomes the reference if none is set."""
     focals = defaultdict[Size, set[float]](set)
     for sequence in frames.sequences:
         if sequence.info.intrinsics:
             focals[sequence.info.size].add(sequence.info.intrinsics.fy)
-    seen = [f * preprocessing.size_for(size)[0] / size[0] for size in focals for f in focals[size]]
-    median = float(np.median(seen)) if seen else None
+    resized_focals = [
+        f * preprocessing.size_for(size)[0] / size[0] for size in focals for f in focals[size]
+    ]
+    median = float(np.median(resized_focals)) if resized_focals else None
     cameras = {f"{w}x{h}": min(each) for (h, w), each in focals.items() if len(each) == 1}
     infos = (sequence.info for sequence in frames.sequences)
     unknown = {f"{e.size[1]}x{e.size[0]}" for e in infos if e.is_metric and not e.intrinsics}

@@ -1,4 +1,4 @@
-"""Frames and their stored cues, for a training loop of the user's own."""
+"""A PyTorch `Dataset` of frames and their stored cues, for your own training loop."""
 
 import math
 from typing import Any
@@ -25,8 +25,9 @@ class DepthDataset(Dataset[dict[str, Any]]):
     - "inputs": float32, C x H x W. The image runs from 0 to 255, and each cue has its own units.
     - "depth": float32, 1 x H x W. It is 0 wherever "valid" is false.
     - "valid" and "sky": bool, 1 x H x W. Holes, sky and the border of a frame are not valid.
-    - "is_metric": whether depth is in metres, and not only right up to a scale.
-    - "focal": the vertical focal length in pixels of the sample, or NaN. And the frame's "id".
+    - "is_metric": whether depth is in metres, as opposed to having an unknown scale.
+    - "focal": the vertical focal length in pixels of the sample, or NaN if it is unknown.
+    - "id": the frame's name in the data set.
     """
 
     def __init__(

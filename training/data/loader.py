@@ -1,8 +1,8 @@
-"""From stored frames to augmented batches. Every draw follows from the seed and the step."""
+"""The batch loader. Every sample is determined by the seed and its position in the run."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 
 import numpy as np
 import torch
@@ -19,11 +19,15 @@ from .mixing import MixtureSampler
 from .samples import Batch, Sample, collate, group_by_size
 from .sources import DataSource, ReadCues
 
-_GPU_READERS = 8  # decompressing and resizing let other threads run
+_GPU_READERS = 8  # decoding and resizing release the GIL
 
 
 class BatchLoader:
-    """A sample is the same whichever process draws it."""
+    """Draws augmented crops from one or more data sets.
+
+    A sample does not depend on which process draws it, or on whether the run was resumed. `cues`
+    reads a frame's stored cues, and `parent` is the preprocessing of the run being fine-tuned.
+    """
 
     def __init__(
         self,
@@ -35,39 +39,39 @@ class BatchLoader:
     ) -> None:
         self.sources, self.inputs, self.cues, self.recipe = sources, inputs, cues, recipe
         self.frames = Frames.union(source.frames for source in sources)
-        self.preprocessing, self._settings = (
-            preprocessing_for(self.frames, recipe, parent),
-            recipe.augmentation,
-        )
+        self.preprocessing = preprocessing_for(self.frames, recipe, parent)
+        self._settings = recipe.augmentation
         self.steps = recipe.steps or -(-recipe.epochs * len(self.frames) // recipe.batch_size)
         self._mixture = MixtureSampler(sources, recipe.seed)
-        # A batch has one size. Three quarters of the samples fill it, and the rest are padded.
+        # All crops have one size, which three quarters of the samples fill. The rest are padded.
         parts = [(s, rows, each) for each in sources for s, rows in each.frames.rows.items()]
-        crops = [self._own_crop(sequence.info) for sequence, _, _ in parts]
+        crops = [self._crop_size(sequence.info) for sequence, _, _ in parts]
         shares = [each.share * len(rows) / len(each.frames) for _, rows, each in parts]
         rows, columns = np.quantile(crops, 0.25, axis=0, weights=shares, method="inverted_cdf")
         self.crop = int(rows), int(columns)
 
     def draw(self, number: int) -> Sample:
+        """Return the sample at this position in the run."""
         frame, _ = self._mixture[number]
         return self.sample(frame, np.random.default_rng([self.recipe.seed, 1, number]))
 
     def sample(self, frame: Frame, random: np.random.Generator) -> Sample:
+        """Return a randomly augmented sample of one frame."""
         info = frame.sequence.info
         size = self.preprocessing.size_for(info.size)
-        crop = self.crop if self.recipe.batch_size > 1 else self._own_crop(info)
+        crop = self.crop if self.recipe.batch_size > 1 else self._crop_size(info)
         window = augmentation.scaled_window(self._settings, info.size, size, info.valid_window)
         view = augmentation.random_view(self._settings, size, window, crop, random)
-        # Only as far as the frame has pixels, or blur would give the zoom away.
-        most = min(self._settings.zoom or 1, info.size[0] / size[0])
-        view, zoom = augmentation.zoomed(view, most, random)
-        sharp = self.preprocessing.resized(
+        # Never upsample, or the network could infer the zoom from the blur.
+        largest_zoom = min(self._settings.zoom or 1, info.size[0] / size[0])
+        view, zoom = augmentation.random_zoom(view, largest_zoom, random)
+        image = self.preprocessing.resized(
             frame.rgb, (round(size[0] * zoom), round(size[1] * zoom))
         )
-        sharp = augmentation.degraded(sharp, self._settings, random)
+        image = augmentation.random_degradation(image, self._settings, random)
         return Sample(
             frame,
-            self.inputs.decode_maps(sharp, self.cues(frame), info.size),
+            self.inputs.decode_maps(image, self.cues(frame), info.size),
             torch.from_numpy(frame.valid_depth),
             view,
             crop,
@@ -78,25 +82,20 @@ class BatchLoader:
     def on_device(
         self, steps: range, device: torch.device, rank: int = 0, processes: int = 1
     ) -> Iterator[list[Batch]]:
-        """Each step's parts for one process. The next step is read while this one is used."""
-        count, parts = self.recipe.batch_size, self.recipe.accumulation
-        ahead: deque[list[Future[Sample]]] = deque()
+        """Yield this process's micro-batches for each step, while reading the next step ahead."""
+        total, parts = self.recipe.batch_size, self.recipe.accumulation
+        numbers = range(steps.start * total + rank, steps.stop * total, processes)
+        per_step = total // processes
         with ThreadPoolExecutor(1 if device.type == "cpu" else _GPU_READERS) as readers:
-            for step in range(steps.start, steps.stop + 1):
-                if step < steps.stop:
-                    numbers = range(step * count + rank, (step + 1) * count, processes)
-                    ahead.append([readers.submit(self.draw, number) for number in numbers])
-                if step > steps.start:
-                    samples = [each.result() for each in ahead.popleft()]
-                    groups = [
-                        some for k in range(parts) for some in group_by_size(samples[k::parts])
-                    ]
-                    yield [self._batch(some, device) for some in groups]
+            drawn = readers.map(self.draw, numbers, buffersize=per_step)
+            for samples in batched(drawn, per_step, strict=True):
+                groups = [group for k in range(parts) for group in group_by_size(samples[k::parts])]
+                yield [self._batch(group, device) for group in groups]
 
     def _batch(self, samples: Sequence[Sample], device: torch.device) -> Batch:
         return collate(samples, self.inputs, device)
 
-    def _own_crop(self, info: SequenceInfo) -> Size:
+    def _crop_size(self, info: SequenceInfo) -> Size:
         settings, size = self._settings, self.preprocessing.size_for(info.size)
         *_, height, width = augmentation.scaled_window(settings, info.size, size, info.valid_window)
         return min(height, settings.crop_height or height), min(width, settings.crop_width or width)

@@ -1,4 +1,4 @@
-"""Which frame each sample shows, when several data sets are mixed by weight."""
+"""The order of training frames, when data sets are mixed by weight."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,7 +13,7 @@ _PERIOD = 1000  # samples, after which the order of the data sets repeats
 
 
 class MixtureSampler:
-    """Data sets take evenly spaced turns, and each shows all its frames before it repeats one."""
+    """Interleaves data sets evenly. Each is shuffled anew for each of its own epochs."""
 
     def __init__(self, sources: Sequence[DataSource], seed: int) -> None:
         self._frames, self._seed = [source.frames for source in sources], seed
@@ -25,7 +25,7 @@ class MixtureSampler:
         )
 
     def __getitem__(self, number: int) -> tuple[Frame, int]:
-        """The frame of that sample, and how often it has been shown before."""
+        """Return the frame at this position in the run, and its data set's epoch."""
         periods, place = divmod(number, len(self._turns))
         _, source, turn = self._turns[place]
         frames = self._frames[source]

@@ -1,4 +1,4 @@
-"""One view of a frame, and a batch of them on the training device."""
+"""Samples, and collating them into batches on the training device."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -18,44 +18,45 @@ from .quantisation import dequantise
 
 @dataclass(frozen=True)
 class Sample:
-    """A frame's maps, still small, and the part of it to train on."""
+    """A frame's maps at their stored resolution, and the augmentation to apply to them."""
 
     frame: Frame
-    maps: list[FrameMap]
-    depth: Tensor
-    view: Array
-    size: Size
-    colours: Array | None
-    focal_ratio: float
-    features: Tensor | None = None  # of the encoder's frozen part, packed, if they are stored
+    maps: list[FrameMap]  # the image, then the cues
+    depth: Tensor  # H x W, in metres
+    view: Array  # 2 x 3; see AffineSampler
+    size: Size  # of the output
+    colours: Array | None  # see random_colours
+    focal_ratio: float  # the view's focal length divided by the reference camera's
+    features: Tensor | None = None  # the cached, quantised output of the frozen encoder blocks
 
 
 @dataclass(frozen=True)
 class Batch:
-    """On the training device; the maps are B x channels x H x W."""
+    """A batch on the training device. Its maps are B x C x H x W."""
 
     frames: list[Frame]
     image: Tensor  # 0 to 255
     inputs: Tensor
     depth: Tensor
-    focal_ratio: Tensor  # each frame's focal length over the model's
+    focal_ratio: Tensor  # each sample's focal length divided by the reference camera's
     features: Tensor | None = None
-    all_reduce: Callable[[Tensor], Tensor] = (
-        all_reduce_sum  # adds sums over the processes that share the batch
-    )
+    all_reduce: Callable[[Tensor], Tensor] = all_reduce_sum  # sums a tensor over all processes
 
 
 def collate(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> Batch:
+    """Move samples of one size to the device, apply their augmentation there, and stack them."""
     size, channels = samples[0].size, inputs.channels + 3 * (not inputs.image)
-    expanded = torch.empty(len(samples), *size, channels, device=device)
+    pixels = torch.empty(len(samples), *size, channels, device=device)
     depths = []
-    for sample, target in zip(samples, expanded, strict=True):
+    for sample, target in zip(samples, pixels, strict=True):
         sampler = AffineSampler(sample.view, size, device)
         sampler.sample(sample.maps, out=target)
         depths.append(sampler.nearest(sample.depth))
         if sample.colours is not None:
-            target[..., :3] = augmentation.recoloured(target[..., :3].contiguous(), sample.colours)
-    planes = expanded.permute(0, 3, 1, 2)
+            target[..., :3] = augmentation.apply_colours(
+                target[..., :3].contiguous(), sample.colours
+            )
+    planes = pixels.permute(0, 3, 1, 2)
     focal_ratio = torch.tensor([sample.focal_ratio for sample in samples], device=device)
     frames = [sample.frame for sample in samples]
     stored = [sample.features for sample in samples if sample.features is not None]
@@ -65,10 +66,12 @@ def collate(samples: Sequence[Sample], inputs: Inputs, device: torch.device) -> 
 
 
 def group_by_size(samples: Iterable[Sample], most: int | None = None) -> list[Sequence[Sample]]:
-    """In groups that can each be a batch."""
+    """Split samples into groups that can be collated, each with at most `most` samples."""
     groups = defaultdict[object, list[Sample]](list)
     for sample in samples:
         groups[sample.size, sample.features is None].append(sample)
     return [
-        some for each in groups.values() for some in batched(each, most or len(each), strict=False)
+        group
+        for each in groups.values()
+        for group in batched(each, most or len(each), strict=False)
     ]

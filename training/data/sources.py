@@ -1,4 +1,4 @@
-"""The data sets that a run learns from, and the check that nothing held out is among them."""
+"""The data sets of a training run, and the check that no held-out frame is trained on."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -26,24 +26,30 @@ class DataSource:
     frames: Frames
     held_out: dict[str, Frames]
     name: str
-    share: float  # of the samples
+    share: float  # its fraction of the training samples
 
 
 def open_sources(
     locations: Location | Sequence[Location], split: str, weights: Sequence[float] | None = None
 ) -> list[DataSource]:
-    """Without weights, every training frame is as likely as any other."""
+    """Open the training split of each data set.
+
+    `weights` sets how often each is sampled. Without it, every frame is equally likely.
+    """
     listed = [locations] if isinstance(locations, str | PathLike) else locations
     datasets = [open_dataset(each) for each in listed]
     if len({each.location for each in datasets}) < len(datasets):
-        raise DepthcueError("A data set is named twice.", "Name it once, and raise its --weights.")
+        raise DepthcueError(
+            "The same data set is named twice.",
+            "Name it once. To sample it more often, raise its weight with --weights.",
+        )
     splits = [each.training_frames(split) for each in datasets]
     weights = [len(each) for each in splits] if weights is None else weights
     if len(weights) != len(datasets) or not all(0 < each < math.inf for each in weights):
         raise DepthcueError(
-            f"The weights {', '.join(f'{each:g}' for each in weights)} do not fit "
+            f"The weights {', '.join(f'{each:g}' for each in weights)} are not valid for "
             f"{len(datasets)} data sets.",
-            "Give one positive number for each data set, as in --weights 3,1.",
+            "Pass one positive number for each data set, as in --weights 3,1.",
         )
     names, sources = [PurePath(each.location).name for each in datasets], []
     for dataset, frames, name, weight in zip(datasets, splits, names, weights, strict=True):
@@ -61,7 +67,7 @@ def _frames_if_any(dataset: Dataset, split: str) -> Frames:
 
 
 def held_out(sources: Sequence[DataSource], *roles: str) -> dict[str, Frames]:
-    """The frames of those roles in every source, under names for messages."""
+    """Return every source's "val" or "test" frames, keyed by a description for messages."""
     return {
         f"the split {role!r} of {source.name}": source.held_out[role]
         for source in sources
@@ -75,20 +81,23 @@ def record_frames(
     *earlier: UsedFrames,
     report: Report = silent,
 ) -> UsedFrames:
-    """All that the run will have learned from. It refuses a frame that any source holds out."""
+    """Return all frames that the run will have learned from, including through cues and parents.
+
+    It raises an error if any of them is in a source's validation or test split.
+    """
     frames, fitted = Frames.union(each.frames for each in sources), (cue.seen for cue in cues)
     return learn_from(frames, held_out(sources, "val", "test"), *fitted, *earlier, report=report)
 
 
 def require_all_shards(frames: Frames) -> None:
-    """Now, and not when a step hours from now meets the gap."""
+    """Fail now on a missing shard, instead of hours into training."""
     for sequence, rows in frames.rows.items():
         for shard in sequence.table.missing_shards(rows):
             sequence.table.check_shard(shard)
 
 
 def stored_cues(sources: Sequence[DataSource], cues: list[Cue]) -> ReadCues:
-    """Reads the cues of any source's training frames."""
+    """Return a function that reads the stored cues of any source's training frame."""
     readers: dict[object, CueReader] = {}
     for source in sources:
         reader = CueReader(source.dataset, cues, source.frames)

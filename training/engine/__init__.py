@@ -1,4 +1,4 @@
-"""`fit(task)`: the loop, optimiser, checkpoints, processes and log. It knows nothing of depth."""
+"""A task-independent training loop, with its optimiser, checkpoints, processes and log."""
 
 from .distributed import Process, process_group
 from .loop import fit

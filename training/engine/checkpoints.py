@@ -1,4 +1,4 @@
-"""The checkpoints from which a run resumes: the last, and in case that is damaged, one before."""
+"""Saving and resuming checkpoints. The previous one is kept in case the latest is damaged."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,25 +24,26 @@ from .trainer import Trainer
 
 @dataclass
 class TrainingState:
-    """All that the next step depends on."""
+    """Everything that the next training step depends on."""
 
     trainer: Trainer
     step: int = 0
-    skipped: int = 0  # steps that were not finite
+    skipped: int = 0  # steps whose loss or gradient was not finite
     log: list[LogEntry] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)  # by validation score
 
     def keep_as_best(self) -> None:
+        """Copy the network's trainable weights and buffers as the best so far."""
         network = self.trainer.task.network
         frozen = {name for name, each in network.named_parameters() if not each.requires_grad}
         weights = network.state_dict()
         self.best_weights = {k: weights[k].to("cpu", copy=True) for k in weights.keys() - frozen}
 
     def save(self, run: Path) -> None:
-        """With the task's description, so that an unfinished run can be used."""
-        task, (last, before) = self.trainer.task, (run / name for name in CHECKPOINT_FILES)
+        """Write a checkpoint. It includes the task's description, so that it can also predict."""
+        task, (last, previous) = self.trainer.task, (run / name for name in CHECKPOINT_FILES)
         if not all(each.isfinite().all() for each in task.parameters()):
-            return  # the last checkpoint stays as it is
+            return  # never replace a good checkpoint with diverged weights
         extras, description = task.description()
         tensors = add_prefix("modules", task.state_dict()) | add_prefix("result", extras)
         tensors |= add_prefix("best", self.best_weights)
@@ -60,16 +61,16 @@ class TrainingState:
         with atomic_write(last) as scratch:
             write_tensors(scratch, tensors, data)
             if last.exists():
-                last.replace(before)
+                last.replace(previous)
 
     def resume(self, run: Path, report: Report) -> None:
-        """Go back to the last checkpoint that is whole; or without one, to the run's result."""
+        """Load the latest undamaged checkpoint or, if there is none, the run's final weights."""
         task = self.trainer.task
         for path in filter(Path.exists, (run / name for name in CHECKPOINT_FILES)):
             try:
                 self._restore(*read_tensors(path))
             except DamagedFileError:
-                report(Status(f"{path} is damaged, so its steps are taken again."))
+                report(Status(f"{path} is damaged, so training resumes from an earlier point."))
             else:
                 return report(Status(f"Resuming at step {self.step}."))
         if (run / task.result_file).exists():
@@ -78,7 +79,7 @@ class TrainingState:
             self.step, self.log = read_log(run)[-1]["step"], read_log(run)  # type: ignore[assignment]
             if task.recipe.keep == "best" and any("val_abs_rel" in each for each in self.log):
                 self.keep_as_best()
-            report(Status(f"Going on from step {self.step}, with a new optimiser."))
+            report(Status(f"Continuing from step {self.step} with a new optimiser state."))
 
     def _restore(self, tensors: dict[str, Tensor], saved: dict[str, Any]) -> None:
         self.step, self.log, self.skipped = saved["step"], saved["log"], saved.get("skipped", 0)
@@ -87,23 +88,28 @@ class TrainingState:
             self.trainer.task.load_state_dict(strip_prefix("modules", tensors))
         except RuntimeError as error:
             raise DepthcueError(
-                f"The run's checkpoint does not fit the network's code: {str(error)[:300]}",
-                "Restore that code, or train into a new --out.",
+                f"The run's checkpoint does not match the network's code: {str(error)[:300]}",
+                "Restore the code that the run was started with, or start a new run with another "
+                "--out.",
             ) from None
-        if saved.get("scaler"):  # a device that needs none saves none
+        if saved.get("scaler"):  # empty on devices without loss scaling
             self.trainer.scaler.load_state_dict(saved["scaler"])
         parameters = [each for group in optimiser.param_groups for each in group["params"]]
         moments = [
             strip_prefix(f"optimiser.{number}", tensors) for number in range(len(parameters))
         ]
         pairs = list(zip(parameters, moments, strict=True))
-        if any(own and own["exp_avg"].shape != parameter.shape for parameter, own in pairs):
-            return  # format 1 grouped some norms' weights otherwise; Adam soon has moments again
+        if any(
+            saved_moments and saved_moments["exp_avg"].shape != parameter.shape
+            for parameter, saved_moments in pairs
+        ):
+            return  # format 1 grouped parameters differently, so Adam starts afresh
         state = {
-            # The fused step reads a moment in its parameter's memory layout.
+            # Fused AdamW needs each moment in its parameter's memory format.
             number: {
-                k: torch.empty_like(parameter).copy_(m) if m.ndim else m for k, m in own.items()
+                k: torch.empty_like(parameter).copy_(m) if m.ndim else m
+                for k, m in saved_moments.items()
             }
-            for number, (parameter, own) in enumerate(pairs)
+            for number, (parameter, saved_moments) in enumerate(pairs)
         }
         optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

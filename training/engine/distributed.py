@@ -1,4 +1,4 @@
-"""Training as one of several processes under torchrun, or alone."""
+"""Distributed training under torchrun. A single process is the same code with a world size of 1."""
 
 import os
 from collections.abc import Iterator
@@ -13,30 +13,33 @@ from torch import Tensor, distributed
 from ...core.devices import pick_device
 from ...core.progress import Report, silent
 
-_PATIENCE = timedelta(days=1)  # the others wait while the first extracts cues
+_TIMEOUT = timedelta(days=1)  # the others wait while the main process extracts cues
 
 
 @dataclass(frozen=True)
 class Process:
+    """This process's device and its place among the training processes."""
+
     device: torch.device
     rank: int = 0
     world_size: int = 1
 
     @property
     def is_main(self) -> bool:
-        """The one that writes."""
+        """Whether this is rank 0, the only process that writes files."""
         return self.rank == 0
 
     def on_main_only(self, report: Report) -> Report:
-        """Only the first process reports."""
+        """Return `report` on the main process, and a silent callback on the others."""
         return report if self.is_main else silent
 
     def barrier(self) -> None:
+        """Wait until all processes have reached this point."""
         self.all_gather(None)
 
     @contextmanager
     def main_process_first(self) -> Iterator[None]:
-        """The others begin when the first is through, and so find what it wrote."""
+        """Run a block on the main process first, so that the others find the files it wrote."""
         if not self.is_main:
             self.barrier()
         yield
@@ -44,7 +47,7 @@ class Process:
             self.barrier()
 
     def all_gather[Value](self, value: Value) -> list[Value]:
-        """Every process's value, once all have got this far."""
+        """Return every process's value, in order of rank."""
         values: list[Any] = [value] * self.world_size
         if self.world_size > 1:
             distributed.all_gather_object(values, value)
@@ -53,6 +56,7 @@ class Process:
 
 @contextmanager
 def process_group(device_name: str | None) -> Iterator[Process]:
+    """Join torchrun's process group, if there is one, and yield this process."""
     device = pick_device(device_name)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Process(device)
@@ -60,16 +64,17 @@ def process_group(device_name: str | None) -> Iterator[Process]:
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT)
     yield Process(device, distributed.get_rank(), distributed.get_world_size())
-    distributed.destroy_process_group()  # after an error it would hang; torchrun ends the others
+    # Skipped after an error, when it would hang. torchrun then stops the other processes.
+    distributed.destroy_process_group()
 
 
 def all_reduce_sum(sums: Tensor) -> Tensor:
-    """Over all processes, with gradients, so that a loss is that of the whole batch."""
+    """Sum a tensor over all processes, differentiably, so that a loss covers the whole batch."""
     if not (distributed.is_available() and distributed.is_initialized()):
         return sums
     total = sums.detach().clone()
     distributed.all_reduce(total)
-    # Each process sends the gradient through its own part. DDP will average what should add up.
+    # Each process backpropagates through its own part, scaled to undo DDP's averaging.
     return total + (sums - sums.detach()) * distributed.get_world_size()

@@ -1,6 +1,6 @@
-"""AdamW, with Muon's update (Jordan et al. 2024) for some weight matrices.
+"""AdamW, with the Muon update (Jordan et al. 2024) for selected weight matrices.
 
-torch has a Muon of its own, but it takes no convolutions, and no other parameters beside them.
+`torch.optim.Muon` does not accept convolution weights, or other parameters in the same optimiser.
 """
 
 import math
@@ -13,11 +13,11 @@ from ...core.devices import mixed_precision
 
 _MOMENTUM = 0.9
 _ITERATIONS, _COEFFICIENTS = 5, (3.4445, -4.7750, 2.0315)  # of the Newton-Schulz iteration
-_ADAM_SIZE = 0.2  # the usual root mean square of AdamW's update, so that one rate serves both
+_ADAM_SIZE = 0.2  # the typical RMS of an AdamW update, so that one rate suits both
 
 
 class AdamWithMuon(torch.optim.AdamW):
-    """Groups that say `muon` step along their momentum, with its singular values set to about 1."""
+    """AdamW in which parameter groups with `muon=True` use orthogonalised momentum instead."""
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -33,11 +33,12 @@ class AdamWithMuon(torch.optim.AdamW):
                 rate = group["lr"] * _ADAM_SIZE * math.sqrt(max(update.shape))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(update.reshape(weight.shape), alpha=rate)
-                weight.grad = None  # so that AdamW passes it over
+                weight.grad = None  # so that AdamW skips it
         return super().step(closure)
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
+    """Bring all singular values of a matrix close to 1, by Newton-Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     first, second, third = _COEFFICIENTS

@@ -1,4 +1,4 @@
-"""A run's folder: its settings, and what it tells people while it trains."""
+"""A run's folder: its settings file, its log and its previews."""
 
 import json
 import platform
@@ -23,8 +23,8 @@ from ..recipe import Recipe
 
 LOG_FILE = "log.jsonl"
 _LIBRARIES = "depthcue", "torch", "timm", "transformers", "numpy"
-# How settings differ whose values are fingerprints.
-_IN_WORDS = {
+# For error messages: what it means if one of these fingerprints differs.
+_FINGERPRINT_MEANINGS = {
     "frames": "other training or validation frames, or its data sets in another order",
     "started_from": "other weights to start from",
 }
@@ -34,19 +34,21 @@ LogEntry = dict[str, float]
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """A summary of a finished run."""
+
     steps: int
     first_loss: float
     last_loss: float
-    kept_step: int  # the best on validation frames, or the last
+    kept_step: int  # the step whose weights were kept
     val_abs_rel: float | None
-    # AbsRel at that step, where there are several data sets, or the score is aligned.
+    # The validation AbsRel of each data set, if there are several or the score is aligned.
     val_by_dataset: dict[str, float]
-    skipped_steps: int  # whose loss or gradient was not finite
-    waiting_share: float  # of the steps' time, spent waiting for data
+    skipped_steps: int  # steps whose loss or gradient was not finite
+    waiting_share: float  # the fraction of training time spent waiting for data
 
 
 class RunLogger:
-    """Extends `log`. With a run, it also writes that, TensorBoard's events and previews."""
+    """Appends to `log` and, given a run folder, writes `log.jsonl`, TensorBoard and previews."""
 
     def __init__(self, run: Path | None, step: int, log: list[LogEntry]) -> None:
         self._run, self._log = run, log
@@ -73,23 +75,25 @@ class RunLogger:
 
 
 def read_log(run: Path) -> list[LogEntry]:
+    """Return the run's logged losses and scores. Each entry has a "step"."""
     return [json.loads(line) for line in read_text(run / LOG_FILE).splitlines()]
 
 
 def read_snapshots(run: Path, role: str) -> list[LogEntry]:
-    """The scores on `val` or `test` frames during training, each with its step."""
+    """Return the scores on the "val" or "test" frames during training, each with its step."""
     entries = [entry for entry in read_log(run) if f"{role}_abs_rel" in entry]
     return [{name.removeprefix(f"{role}_"): x for name, x in entry.items()} for entry in entries]
 
 
 def read_training_result(run: Path) -> TrainingResult:
-    stretches = [entry for entry in read_log(run) if "seconds" in entry]
-    losses = [entry for entry in stretches if "loss" in entry]
+    """Summarise a finished run from its log."""
+    intervals = [entry for entry in read_log(run) if "seconds" in entry]
+    losses = [entry for entry in intervals if "loss" in entry]
     scored = read_snapshots(run, "val")
     candidates = scored if read_run_settings(run)["keep"] == "best" else scored[-1:]
-    kept = min(candidates, key=lambda entry: entry["abs_rel"], default=stretches[-1])
+    kept = min(candidates, key=lambda entry: entry["abs_rel"], default=intervals[-1])
     return TrainingResult(
-        steps=int(stretches[-1]["step"]),
+        steps=int(intervals[-1]["step"]),
         first_loss=losses[0]["loss"],
         last_loss=losses[-1]["loss"],
         kept_step=int(kept["step"]),
@@ -97,42 +101,49 @@ def read_training_result(run: Path) -> TrainingResult:
         val_by_dataset={
             name.removeprefix("abs_rel/"): x for name, x in kept.items() if "abs_rel/" in name
         },
-        skipped_steps=int(stretches[-1].get("skipped", 0)),
-        waiting_share=sum(e["waiting"] for e in stretches) / sum(e["seconds"] for e in stretches),
+        skipped_steps=int(intervals[-1].get("skipped", 0)),
+        waiting_share=sum(e["waiting"] for e in intervals) / sum(e["seconds"] for e in intervals),
     )
 
 
 def read_run_settings(run: Path) -> dict[str, Any]:
+    """Read the run's `run.json`."""
     try:
         return dict(json.loads(read_text(run / SETTINGS_FILE)))
     except (ValueError, TypeError) as error:
         raise DepthcueError(
-            f"{run / SETTINGS_FILE} is damaged: {error}.", "Restore it from a copy."
+            f"{run / SETTINGS_FILE} is damaged: {error}.", "Restore it from a backup."
         ) from None
 
 
 def stored_cue_fingerprints(run: Path) -> list[str]:
-    """A run that resumes keeps these variants, whatever has been extracted since."""
+    """Return the cue variants that a run started with, which it keeps when it resumes."""
     return list(read_run_settings(run)["cues"].values()) if (run / SETTINGS_FILE).exists() else []
 
 
 def with_original_defaults(recipe: Recipe, run: Path) -> Recipe:
-    """A run that is older than a setting goes on as it began, unless that setting is asked for."""
+    """Give settings that are newer than the run their old values, unless the user set them."""
     if not (run / SETTINGS_FILE).exists():
         return recipe
-    settled = read_run_settings(run).keys() | recipe.explicit
-    former = {k: v for k, v in legacy_defaults(recipe.declarations).items() if k not in settled}
-    return replace(recipe.with_settings(former), explicit=recipe.explicit) if former else recipe
+    known_names = read_run_settings(run).keys() | recipe.explicit
+    legacy = {k: v for k, v in legacy_defaults(recipe.declarations).items() if k not in known_names}
+    return replace(recipe.with_settings(legacy), explicit=recipe.explicit) if legacy else recipe
 
 
 @contextmanager
 def lock_run(
     run: Path, settings: dict[str, Any], defaults: dict[str, Any], notes: dict[str, Any]
 ) -> Iterator[None]:
-    """Be a run's only writer. A new one gets these settings, and an old one must have them.
+    """Lock a run for writing. A new run saves these settings, and an existing run must match.
 
-    A setting that is newer than the run counts as its default. `notes` are saved too, and may
-    differ. If only the length has grown, the run is marked as being extended until this ends.
+    If only the number of steps or epochs has grown, the run is marked as being extended until the
+    block ends.
+
+    Args:
+        run: The run's folder.
+        settings: The values that must match.
+        defaults: The values to assume for settings that are newer than the run.
+        notes: Further values to save, which may differ.
     """
     path = run / SETTINGS_FILE
     with claim_folder(run, SETTINGS_FILE, "a run"):
@@ -142,38 +153,35 @@ def lock_run(
             write_json(
                 path, {"format_version": FORMAT_VERSION, **settings, **notes, "versions": versions}
             )
-        earlier = read_run_settings(run)
-        known = defaults | earlier
+        stored = read_run_settings(run)
+        known = defaults | stored
         changed = [key for key in settings if known.get(key) != settings[key]]
-        if (
-            changed
-            and {*changed} <= {"steps", "epochs"}
-            and notes["length"] > _length(run, earlier)
-        ):
+        if changed and {*changed} <= {"steps", "epochs"} and notes["length"] > _length(run, stored):
             # Only these are updated: `with_original_defaults` relies on newer keys being absent.
-            earlier |= {name: settings[name] for name in changed}
-            earlier |= {"length": notes["length"], "extending": True}
-            write_json(path, earlier)
+            stored |= {name: settings[name] for name in changed}
+            stored |= {"length": notes["length"], "extending": True}
+            write_json(path, stored)
         elif changed:
             differences = "; ".join(
-                _IN_WORDS.get(k) or f"{k} {known.get(k)!s:.80}, not {settings[k]!s:.80}"
+                _FINGERPRINT_MEANINGS.get(k) or f"{k} {known.get(k)!s:.80}, not {settings[k]!s:.80}"
                 for k in changed[:3]
             )
             raise DepthcueError(
-                f"{run} holds a run with other settings: {differences}.",
-                "Choose another --out, or repeat that run's command to resume it. "
-                "Only --steps or epochs may grow.",
+                f"{run} already contains a run with other settings: {differences}.",
+                "Choose another --out, or repeat that run's command to resume it. Only --steps "
+                "or epochs may be raised.",
             )
         yield
-        if earlier.pop("extending", False):
-            write_json(path, earlier)
+        if stored.pop("extending", False):
+            write_json(path, stored)
 
 
 def is_finished(run: Path, result_file: str) -> bool:
+    """Whether the run has its result, and is not being extended."""
     return (run / result_file).exists() and not read_run_settings(run).get("extending")
 
 
 def _length(run: Path, settings: dict[str, Any]) -> float:
-    """Format 1 did not record how many steps its epochs made."""
+    """Return the run's number of steps. Format 1 did not save it for runs given in epochs."""
     logged = read_log(run) if (run / LOG_FILE).exists() else []
     return settings.get("length") or settings["steps"] or (logged[-1]["step"] if logged else 0)

@@ -1,4 +1,4 @@
-"""What the loop needs to know of the thing that it trains."""
+"""The interface between the training loop and what it trains."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,45 +13,53 @@ from .run_folder import LogEntry
 
 
 class Task[Batch](nn.Module):
-    """Calling it on a batch gives named terms: "loss", and "total" if more is to be minimised."""
+    """A network with its data and loss, similar to a LightningModule.
 
-    title: str
-    result_file: str  # with which its run ends
-    weights_prefix = "network."  # of the network's tensors in that file
+    `forward(batch)` returns a dictionary of scalar tensors, all of which are logged. "loss" is
+    minimised, unless there is also a "total" that includes auxiliary losses.
+    """
+
+    title: str  # shown beside the progress bar
+    result_file: str  # the name of the file that the finished run writes
+    weights_prefix = "network."  # the prefix of the network's keys in that file
 
     def __init__(self, network: nn.Module, recipe: Recipe, steps: int) -> None:
         super().__init__()
         self.network, self.recipe, self.steps = network, recipe, steps
-        self.settings: dict[str, Any] = {}  # what must be the same to resume, beside the recipe
-        self.notes: dict[str, Any] = {}  # saved with the settings, and free to change
+        self.settings: dict[str, Any] = {}  # like the recipe, these must match to resume
+        self.notes: dict[str, Any] = {}  # saved with the settings, but may differ on resuming
 
     def encoder(self) -> nn.Module | None:
-        """The part of the network that `encoder_rate` is for."""
+        """Return the submodule that the setting `encoder_rate` applies to."""
         return None
 
     def prepare(self, report: Report) -> None:
-        """Long work that only a run with steps left needs. The first process goes first."""
+        """Do any slow set-up. It is skipped for a finished run, and the main process runs first."""
 
     def batches(self, steps: range, process: Process) -> Iterator[list[Batch]]:
-        """This process's parts of each step."""
+        """Yield this process's micro-batches for each step."""
         raise NotImplementedError
 
     def count_samples(self, batch: Batch) -> int:
+        """Return the size of a micro-batch, which is its weight in gradient accumulation."""
         return 1
 
     def describe_batch(self, batch: Batch) -> str:
+        """Name the batch in an error message."""
         return "this batch"
 
     def start_message(self, process: Process) -> str:
+        """Return the line that is shown when training starts."""
         return f"{self.steps} steps on {process.device.type}."
 
     def validate(self, process: Process) -> list[LogEntry]:
-        """Scores for the log. "val_abs_rel" chooses the weights to keep: lower is better."""
+        """Return scores for the log. The weights with the lowest "val_abs_rel" are the best."""
         return []
 
     def preview(self) -> Rgb | None:
+        """Return a picture to save at each validation."""
         return None
 
     def description(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """The tensors and plain data that its file holds beside the network's weights."""
+        """Return the tensors and JSON data that are saved beside the network's weights."""
         return {}, {}

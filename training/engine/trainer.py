@@ -1,4 +1,4 @@
-"""One step of the optimiser."""
+"""One optimisation step, with mixed precision, gradient accumulation and DDP."""
 
 from collections import defaultdict
 from contextlib import nullcontext
@@ -17,43 +17,50 @@ from .task import Task
 
 
 class Trainer:
+    """Moves a task to its device, and owns its optimiser and loss scaler."""
+
     def __init__(self, task: Task[Any], process: Process) -> None:
         self.task, self.process, self._settings = task, process, task.recipe.optimiser
         if self._settings.sync_norms and process.world_size > 1 and process.device.type == "cuda":
-            # Not torch's, which would drop the activations that timm fuses into its norms.
+            # torch's version would drop the activations that timm fuses into its norm layers.
             from timm.layers.norm_act import convert_sync_batchnorm
 
             convert_sync_batchnorm(task)
         task.to(process.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._still = freeze_norms(task, self._settings)
+        self._frozen_norms = freeze_norms(task, self._settings)
         self.optimiser = make_optimiser(task, self._settings)
         self.scaler = torch.amp.GradScaler(enabled=needs_loss_scaling(process.device))
         self._forward: Any = task
         if process.world_size > 1:
             unused = task.recipe.architecture.has_unused_parameters
             self._forward = DistributedDataParallel(task, find_unused_parameters=unused)
-        self._learned = [each for each in task.parameters() if each.requires_grad]
+        self._trainable = [each for each in task.parameters() if each.requires_grad]
         self._has_begun = False
 
     def train_step(self, parts: list[Any], step: int) -> LogEntry | None:
-        """The loss's terms; or None, and no change at all, if they or a gradient are not finite."""
+        """Take one step on these micro-batches, and return the mean of each loss term.
+
+        If the loss or a gradient is not finite, nothing changes and the result is None.
+        """
         # Dropout must not depend on whether the run was resumed.
         torch.manual_seed(hash((self.task.recipe.seed, step, self.process.rank)))
         set_learning_rates(self.optimiser, self._settings, step, self.task.steps)
         if not (self.task.network.training and self._has_begun):
             self.task.train()
             self._has_begun = True
-        for norm in self._still:
+        for norm in self._frozen_norms:
             norm.eval()
         statistics = [(each, each.clone()) for each in self.task.buffers()]
-        terms = self._gradients(parts)
+        terms = self._backward(parts)
         self.scaler.unscale_(self.optimiser)
-        length = nn.utils.get_total_norm([p.grad for p in self._learned if p.grad is not None])
+        gradient_norm = nn.utils.get_total_norm(
+            [p.grad for p in self._trainable if p.grad is not None]
+        )
         # All processes have the same gradient, but each has its own loss.
-        is_finite = bool(all_reduce_sum(sum(terms.values(), length)).isfinite())
+        is_finite = bool(all_reduce_sum(sum(terms.values(), gradient_norm)).isfinite())
         if is_finite:
             if self._settings.clip:
-                nn.utils.clip_grads_with_norm_(self._learned, self._settings.clip, length)
+                nn.utils.clip_grads_with_norm_(self._trainable, self._settings.clip, gradient_norm)
             self.scaler.step(self.optimiser)
         else:
             for buffer, before in statistics:
@@ -61,14 +68,14 @@ class Trainer:
         self.scaler.update()
         return {name: term.item() for name, term in terms.items()} if is_finite else None
 
-    def _gradients(self, parts: list[Any]) -> LossTerms:
+    def _backward(self, parts: list[Any]) -> LossTerms:
         self.optimiser.zero_grad()
         means: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.process.device))
         samples = sum(map(self.task.count_samples, parts))
         for batch in parts:
             share = self.task.count_samples(batch) / samples
-            is_shared = batch is parts[-1] or self.process.world_size == 1
-            with nullcontext() if is_shared else self._forward.no_sync():
+            synchronises = batch is parts[-1] or self.process.world_size == 1
+            with nullcontext() if synchronises else self._forward.no_sync():
                 with mixed_precision(self.process.device):
                     terms = self._forward(batch)
                 self.scaler.scale(terms.pop("total", terms["loss"]) * share).backward()

@@ -1,1 +1,1 @@
-"""What can be trained. Each task is a network, a loss, a validation and a way to save."""
+"""The things that can be trained. Each task combines a network, its data and its loss."""

@@ -1,4 +1,4 @@
-"""Training a depth network, from start to end."""
+"""Training a depth network."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,23 +40,21 @@ from .targets import loss_inputs
 from .validation import Validator
 
 _UNFINISHED = "an unfinished run"
-_OF_LENGTH = {"steps", "epochs", "length", "extending"}  # what extending changes in run.json
-_HERE = Cluster(workers=1)
+_LENGTH_KEYS = {"steps", "epochs", "length", "extending"}  # what extending changes in run.json
+_IN_PROCESS = Cluster(workers=1)
 
 
 class DepthTask(FrameTask):
+    """Supervised depth training. `cluster` extracts the encoder's cached features."""
+
     result_file = MODEL_FILE
 
     def __init__(
-        self, model: Model, data: BatchLoader, validation: Validator, cluster: Cluster = _HERE
+        self, model: Model, data: BatchLoader, validation: Validator, cluster: Cluster = _IN_PROCESS
     ) -> None:
         super().__init__(model.network, data, validation.frames)
-        self.title, self.model, self._validation = (
-            f"Training {model.inputs.label}",
-            model,
-            validation,
-        )
-        self._cluster = cluster
+        self.title = f"Training {model.inputs.label}"
+        self.model, self._validation, self._cluster = model, validation, cluster
         own = model.architecture.extra_losses(model.depth, data.frames.scenes)
         self.loss = WeightedLoss(self.recipe.loss, own)
 
@@ -74,7 +72,7 @@ class DepthTask(FrameTask):
             self.data.store_features(encoder, self.model.network, self._cluster, report)
 
     def check_loss_runs(self) -> None:
-        """A mistake in a loss that the user chose shows before anything is written."""
+        """Evaluate a user-chosen loss once, so that a mistake shows before anything is written."""
         if self.recipe.objective.loss:
             batch = collate([self.data.draw(0)], self.data.inputs, torch.device("cpu"))
             self.eval()(replace(batch, all_reduce=torch.clone))
@@ -105,39 +103,54 @@ def train(
     cluster: Cluster | None = None,
     report: Report = silent,
 ) -> TrainingResult:
-    """Train into the folder `out`. The same call resumes it, and with more steps extends it.
+    """Train a depth network. Calling it again resumes the run, or extends it to more steps.
 
-    `dataset` may be a list, whose members are drawn by `weights`. `start_from` names a run, or a
-    transformers depth model. `watch_test` logs scores on the test split at each snapshot; they
-    choose nothing. `cluster` extracts what is missing of the cues and the encoder's features.
+    Args:
+        dataset: A data set's folder or URL, or a list of them.
+        out: The run's folder.
+        recipe: The model and its training settings, from `make_recipe`.
+        inputs: Letters such as "IRFO": I for the image, and extracted cues. The default is "I", or
+            the inputs of the network that training starts from.
+        split: The training split.
+        weights: How often each data set is sampled. By default, in proportion to its frames.
+        start_from: A run, an official checkpoint or a transformers depth model to fine-tune.
+        watch_test: Also log test scores at each validation. They never select the weights.
+        protocol: The scoring protocol for validation. The default is the data set's.
+        device: A torch device. The default is the best one available.
+        compile: Use `torch.compile`.
+        cluster: The workers that extract missing cues and cached encoder features.
+        report: A callback that receives progress.
     """
     sources, run = open_sources(dataset, split, weights), Path(out)
     recipe = run_folder.with_original_defaults(recipe, run)
     recipe = replace(recipe, architecture=recipe.architecture.resolved())
     start = initialisation.load_starting_point(recipe, start_from)
     recipe = start.adapt_recipe(recipe)
-    seen = _inputs(inputs, sources, start, run)
-    learned_from = record_frames(sources, seen.cues, start.learned_from, report=report)
+    resolved = _resolve_inputs(inputs, sources, start, run)
+    learned_from = record_frames(sources, resolved.cues, start.learned_from, report=report)
     validating = [each.held_out["val"] for each in sources if recipe.keep == "best"]
     chosen_on = learn_from(Frames.union(validating), held_out(sources, "test"), start.chosen_on)
     roles = ["val", "test"] if watch_test else ["val"]
     with process_group(device) as process:
-        report, cluster = process.on_main_only(report), replace(cluster or _HERE, device=device)
+        report, cluster = (
+            process.on_main_only(report),
+            replace(cluster or _IN_PROCESS, device=device),
+        )
         if start.parent and (note := start.parent.card.unfinished_note(start_from)):
             report(Status(note))
-        seen = replace(seen, cues=[cue.on(device) for cue in seen.cues])
+        resolved = replace(resolved, cues=[cue.on(device) for cue in resolved.cues])
         with process.main_process_first():
-            # One data set's variant of a cue must serve them all.
+            # All data sets must have the same variant of each cue.
             for source in sources if start.inputs or len(sources) > 1 else []:
                 wanted = Frames.union([source.frames, *(source.held_out[role] for role in roles)])
-                ensure_cues(source.dataset, seen.cues, wanted, report, cluster)
+                ensure_cues(source.dataset, resolved.cues, wanted, report, cluster)
         parent = start.parent.preprocessing if start.parent else None
-        kind = (
+        loader = (
             WholeFrameLoader
             if "patches" in recipe.architecture.preprocessing_overrides
             else BatchLoader
         )
-        data = kind(sources, seen, stored_cues(sources, seen.cues), recipe, parent)
+        data = loader(sources, resolved, stored_cues(sources, resolved.cues), recipe, parent)
         model = initialisation.new_model(data, start, learned_from, chosen_on)
         task = DepthTask(model, data, Validator(model, sources, roles, protocol), cluster)
         task.check_loss_runs()
@@ -147,7 +160,7 @@ def train(
         task.notes |= {"parent": lineage} if lineage else {}
         task.settings |= {
             "model": model.architecture.name,
-            "started_from": _origin(start, model, run, lineage),
+            "started_from": _starting_weights(start, model, run, lineage),
             "split": split,
             "protocol": protocol,
         }
@@ -155,21 +168,21 @@ def train(
 
 
 def _lineage(parent: Path) -> str | None:
-    """Names a run, however far it has been trained or extended."""
+    """Return a fingerprint of a run that does not change as it is trained or extended."""
     if not (parent / SETTINGS_FILE).is_file():
         return None
     settings = run_folder.read_run_settings(parent)
-    return fingerprint({k: settings[k] for k in settings.keys() - _OF_LENGTH})
+    return fingerprint({k: settings[k] for k in settings.keys() - _LENGTH_KEYS})
 
 
-def _origin(
+def _starting_weights(
     start: initialisation.StartingPoint, model: Model, run: Path, lineage: str | None
 ) -> str | None:
-    """Names the weights that it starts from. Its parent's may have moved on since."""
-    begun = run_folder.read_run_settings(run) if (run / SETTINGS_FILE).exists() else {}
-    if lineage and begun.get("parent") == lineage:
-        return str(begun["started_from"])
-    was_unfinished = begun.get("started_from") == _UNFINISHED
+    """Identify the weights that the run started from, even if its parent has trained on since."""
+    stored = run_folder.read_run_settings(run) if (run / SETTINGS_FILE).exists() else {}
+    if lineage and stored.get("parent") == lineage:
+        return str(stored["started_from"])
+    was_unfinished = stored.get("started_from") == _UNFINISHED
     if start.parent and (start.parent.unfinished_at is not None or was_unfinished):
         return _UNFINISHED
     origin = (
@@ -179,18 +192,19 @@ def _origin(
 
 
 def split_live(letters: str) -> tuple[str, str]:
-    """Inputs as those that are read, and those that live cues give."""
+    """Split input letters into those read from the data set and those computed as live cues."""
     letters = input_letters(letters)
     live = "".join(letter for letter in letters if letter in LIVE_LAYOUT)
     if not live or "I" not in letters:
         raise DepthcueError(
-            f"Live cues give R, F and O beside the image, but the inputs are {letters}.",
-            "Give --inputs IRFO, or leave out --live.",
+            "--live computes R, F and O from the image, so the inputs must include I and at "
+            f"least one of those, but they are {letters}.",
+            "Pass --inputs IRFO, or leave out --live.",
         )
     return "".join(letter for letter in letters if letter not in live), live
 
 
-def _inputs(
+def _resolve_inputs(
     inputs: str | Inputs | None,
     sources: Sequence[DataSource],
     start: initialisation.StartingPoint,
@@ -201,13 +215,18 @@ def _inputs(
         asked = input_letters(letters or own.letters)
         if asked != own.letters and not (start.pretrained and set(asked) < set(own.letters)):
             raise DepthcueError(
-                f"The network to start from takes the inputs {own.letters}.", "Leave out --inputs."
+                f"The network to start from takes the inputs {own.letters}, not {asked}.",
+                "Leave out --inputs to use the same ones.",
             )
         return replace(own, image="I" in asked, cues=[c for c in own.cues if c.letter in asked])
     read, live = split_live(letters or "IRFO") if start.live else (letters or "I", "")
     if not isinstance(inputs, Inputs):
         kinds = cue_classes(input_letters(read).removeprefix("I"))
-        richest = max(sources, key=lambda s: sum(bool(find_default(s.dataset, k)) for k in kinds))
-        inputs = Inputs.of_dataset(read, richest.dataset, run_folder.stored_cue_fingerprints(run))
+        best_source = max(
+            sources, key=lambda s: sum(bool(find_default(s.dataset, k)) for k in kinds)
+        )
+        inputs = Inputs.of_dataset(
+            read, best_source.dataset, run_folder.stored_cue_fingerprints(run)
+        )
     cues = [cue for cue in inputs.cues if cue.letter not in live]
     return replace(inputs, cues=cues, live=live)

@@ -1,4 +1,4 @@
-"""What all tasks share that learn from batches of frames."""
+"""The base class of tasks that train on batches of frames."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,10 +14,12 @@ from ..engine import Process, Task
 
 
 class FrameTask(Task[Batch]):
+    """A task whose batches come from a `BatchLoader`."""
+
     def __init__(
         self, network: nn.Module, data: BatchLoader, scored: Sequence[Frames] = ()
     ) -> None:
-        """`scored` are the held-out frames that it is validated on."""
+        """`scored` are the held-out frames that the task is validated on."""
         super().__init__(network, data.recipe, data.steps)
         self.data = data
         rows = [
@@ -27,7 +29,7 @@ class FrameTask(Task[Batch]):
             ]
             for frames in (data.frames, *scored)
         ]
-        self._is_chosen = any(scored[: len(data.sources)]) and data.recipe.keep == "best"
+        self._keeps_best = any(scored[: len(data.sources)]) and data.recipe.keep == "best"
         self.settings = {
             "inputs": data.inputs.label,
             "cues": {cue.letter: cue.fingerprint for cue in data.inputs.cues},
@@ -56,11 +58,11 @@ class FrameTask(Task[Batch]):
         processes = f" x {process.world_size}" * (process.world_size > 1)
         shares = ", ".join(f"{each.share:.0%} from {each.name}" for each in self.data.sources)
         missing += f" ({shares})" * (len(self.data.sources) > 1)
-        kept = "the best on validation frames" if self._is_chosen else "the last"
+        kept = "weights with the best validation score" if self._keeps_best else "final weights"
         return (
-            f"{self.steps} steps of {self.recipe.batch_size} from {len(frames)} frames{missing}, "
-            f"at {width}x{height} on {process.device.type}{processes}. "
-            f"The checkpoint kept is {kept}."
+            f"Training for {self.steps} steps with batch size {self.recipe.batch_size} on "
+            f"{len(frames)} frames{missing}, at {width}x{height} on "
+            f"{process.device.type}{processes}. The {kept} will be kept."
         )
 
     @torch.inference_mode()
@@ -69,5 +71,5 @@ class FrameTask(Task[Batch]):
         return self.draw(collate([self.data.draw(0)], self.data.inputs, device))
 
     def draw(self, batch: Batch) -> Rgb:
-        """A picture of what the network makes of one frame."""
+        """Draw the network's output for the first frame of a batch."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""A model before its first step: measured to fit the training frames, or taken from another run."""
+"""Initialising a model, either from statistics of the training frames or from an earlier model."""
 
 import os
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _STATISTICS_FRAMES = 64
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of some training frames: each input channel's mean and deviation, and depth in metres."""
+    """Each input channel's mean and standard deviation, and a flat sample of depths in metres."""
 
     mean: Tensor
     deviation: Tensor
@@ -41,7 +41,7 @@ class Statistics:
 
 @dataclass(frozen=True)
 class StartingPoint:
-    """What a training takes over: a run, a released model, an encoder, live cues, or nothing."""
+    """What training starts from: a run, a transformers model, an encoder, live cues or nothing."""
 
     parent: Model | None = None
     pretrained: PretrainedEncoder | None = None
@@ -52,7 +52,7 @@ class StartingPoint:
 
     @property
     def inputs(self) -> Inputs | None:
-        """Those that it has learned from."""
+        """The inputs that the parent run or pretrained encoder was trained with."""
         origin = self.parent or self.pretrained
         return origin.inputs if origin else None
 
@@ -62,27 +62,30 @@ class StartingPoint:
         return origin.network if origin else self.live
 
     def adapt_recipe(self, recipe: Recipe) -> Recipe:
-        """The recipe, for that network or encoder."""
-        ours = recipe.architecture
-        if theirs := self.parent.architecture if self.parent else self.transformers:
-            if ours.name != theirs.name:
+        """Return the recipe with the architecture of the network or encoder to start from."""
+        new = recipe.architecture
+        if old := self.parent.architecture if self.parent else self.transformers:
+            if new.name != old.name:
                 raise DepthcueError(
-                    f"The model to start from is a {theirs.name}, not a {ours.name}.",
-                    f"Give --model {theirs.name}.",
+                    f"The model to start from has the architecture {old.name}, but {new.name} was "
+                    "requested.",
+                    f"Leave out --model, or pass --model {old.name}.",
                 )
             if self.transformers and "output" in recipe.explicit:
-                theirs = replace(self.transformers, output=recipe.settings["output"])
-            return replace(recipe, architecture=theirs)
+                old = replace(self.transformers, output=recipe.settings["output"])
+            return replace(recipe, architecture=old)
         if self.pretrained:
-            return replace(recipe, architecture=self.pretrained.apply_to(ours))
+            return replace(recipe, architecture=self.pretrained.apply_to(new))
         return recipe
 
 
 def load_starting_point(recipe: Recipe, run: str | PathLike[str] | None) -> StartingPoint:
+    """Load the model named by `run`, or the encoder or live cues that the recipe names."""
     if sum(map(bool, (run, recipe.encoder_from, recipe.live))) > 1:
         raise DepthcueError(
             "Only one of --from, --encoder-from and --live can be given.",
-            "Leave the others out. A run brings its own encoder and live cues along.",
+            "Leave out the others. A run given as --from already includes its encoder and live "
+            "cues.",
         )
     if run and is_transformers_model(run):
         return StartingPoint(transformers=transformers_architecture(os.fspath(run)))
@@ -102,6 +105,7 @@ def load_starting_point(recipe: Recipe, run: str | PathLike[str] | None) -> Star
 def new_model(
     data: BatchLoader, start: StartingPoint, learned_from: UsedFrames, chosen_on: UsedFrames
 ) -> Model:
+    """Build the model for the first training step, recording the frames that it will have seen."""
     torch.manual_seed(data.recipe.seed)
     architecture, inputs, parent = data.recipe.architecture, data.inputs, start.parent
     live = LiveCues(start.live, inputs.live, data.preprocessing.height) if start.live else None
@@ -109,7 +113,7 @@ def new_model(
     depth = depth_range(data.frames, data.preprocessing, statistics.depths)
     if not supervises_scale(data.recipe.loss):
         depth = replace(depth, is_metric=False)
-    depth = _inherited(depth, parent.depth) if parent else depth
+    depth = _fine_tuning_range(depth, parent.depth) if parent else depth
     network = DepthNetwork(architecture, inputs.layout, depth, live)
     if parent:
         network.load_state_dict(network.state_dict() | parent.network.state_dict())
@@ -122,28 +126,29 @@ def new_model(
 
 
 def measure_statistics(data: BatchLoader, live: LiveCues | None = None) -> Statistics:
+    """Measure the inputs and the depth on a sample of the training frames."""
     moments, depths = [], [torch.empty(0)]
     metric = metric_frames(data.frames)
-    for batch in _some_batches(data, data.frames):
+    for batch in _sample_batches(data, data.frames):
         channels = append_live_cues(batch.inputs, live)
         moments.append(torch.stack(torch.var_mean(channels, dim=(0, 2, 3), correction=0)))
         depths.append(batch.depth)
     if len(metric) < len(data.frames):
-        depths[1:] = [batch.depth for batch in _some_batches(data, metric)]
+        depths[1:] = [batch.depth for batch in _sample_batches(data, metric)]
     variances, means = torch.stack(moments, dim=1)
     deviation = (variances.mean(0) + means.var(0, correction=0)).sqrt()
     measured = [each[(each > 0) & each.isfinite()] for each in depths]
     return Statistics(means.mean(0), deviation, torch.cat(measured))
 
 
-def _some_batches(data: BatchLoader, frames: Frames) -> Iterator[Batch]:
+def _sample_batches(data: BatchLoader, frames: Frames) -> Iterator[Batch]:
     random, cpu = np.random.default_rng(0), torch.device("cpu")
     for frame in frames.evenly_spaced(_STATISTICS_FRAMES):
         yield collate([data.sample(frame, random)], data.inputs, cpu)
 
 
 def _examples(data: BatchLoader, depth: DepthRange) -> Iterator[Example]:
-    """Of metric frames, if there are any, and from all over them even if only a few are taken."""
+    """Yield frames in random order, using only those with metric depth if there are any."""
     frames, random = metric_frames(data.frames) or data.frames, np.random.default_rng(0)
     for index in random.permutation(len(frames)):
         batch = collate([data.sample(frames[index], random)], data.inputs, torch.device("cpu"))
@@ -155,18 +160,21 @@ def _examples(data: BatchLoader, depth: DepthRange) -> Iterator[Example]:
 
 
 def normalise(
-    network: Normaliser, of_image: tuple[Tensor, Tensor] | None, inputs: Inputs, found: Statistics
+    network: Normaliser,
+    image_statistics: tuple[Tensor, Tensor] | None,
+    inputs: Inputs,
+    statistics: Statistics,
 ) -> None:
-    """Each input channel by its statistics, but the image as pretrained weights expect it."""
-    mean, deviation = found.mean.clone(), found.deviation.clone()
-    if of_image and inputs.image:
-        mean[:3], deviation[:3] = of_image
+    """Set the input normalisation. `image_statistics`, from pretrained weights, overrides RGB's."""
+    mean, deviation = statistics.mean.clone(), statistics.deviation.clone()
+    if image_statistics and inputs.image:
+        mean[:3], deviation[:3] = image_statistics
     network.set_statistics(mean, deviation)
 
 
-def _inherited(ours: DepthRange, theirs: DepthRange) -> DepthRange:
-    """The parent's outputs are shares of its range, so its network is built for that one still."""
-    if ours.maximum <= theirs.maximum or not ours.is_metric:
-        return replace(theirs, is_metric=ours.is_metric)
-    built_for = theirs.built_for or theirs.maximum
-    return replace(theirs, maximum=ours.maximum, is_metric=True, built_for=built_for)
+def _fine_tuning_range(new: DepthRange, old: DepthRange) -> DepthRange:
+    """Extend the parent's range if needed. The network keeps the range that it was built for."""
+    if new.maximum <= old.maximum or not new.is_metric:
+        return replace(old, is_metric=new.is_metric)
+    built_for = old.built_for or old.maximum
+    return replace(old, maximum=new.maximum, is_metric=True, built_for=built_for)

@@ -1,4 +1,4 @@
-"""Training the network of live cues."""
+"""Distilling the cues R, F and O into one small network."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -27,11 +27,13 @@ from ..recipe import Recipe
 from .frames import FrameTask
 from .live_targets import LiveCueTargets, ObjectValues, recorded_sequences
 
-_OBJECTS_WEIGHT = 0.25  # of F and of O, beside R, which brings most of the gain
-_COARSEST = 0.4  # of its rows: it also learns from images that were that small
+_OBJECTS_WEIGHT = 0.25  # of F and O relative to R, which brings most of the gain
+_SMALLEST_SCALE = 0.4  # images are randomly downscaled this far, for robustness to blur
 
 
 class LiveCueTask(FrameTask):
+    """Regresses the stored cues from the image."""
+
     title, result_file = "Training live cues", LIVE_FILE
     weights_prefix = ""
 
@@ -47,15 +49,15 @@ class LiveCueTask(FrameTask):
 
     def forward(self, batch: Batch) -> LossTerms:
         height, width = batch.image.shape[2:]
-        share = min(1.0, _COARSEST + torch.rand(()).item())
-        coarse = rescaled(
+        share = min(1.0, _SMALLEST_SCALE + torch.rand(()).item())
+        downscaled = rescaled(
             batch.image, (max(1, round(height * share)), max(1, round(width * share)))
         )
-        found = split_channels(self.network(rescaled(coarse, (height, width))), LIVE_LAYOUT)
-        taught, known = _taught(batch)
+        predicted = split_channels(self.network(rescaled(downscaled, (height, width))), LIVE_LAYOUT)
+        targets, known = _targets(batch)
         terms = {
-            letter: ((found[letter] - wanted).square() * (1 if letter == "R" else known)).mean()
-            for letter, wanted in taught.items()
+            letter: ((predicted[letter] - target).square() * (1 if letter == "R" else known)).mean()
+            for letter, target in targets.items()
         }
         return terms | {"loss": terms["R"] + _OBJECTS_WEIGHT * (terms["F"] + terms["O"])}
 
@@ -63,10 +65,10 @@ class LiveCueTask(FrameTask):
         image = batch.image[0].permute(1, 2, 0).byte().cpu().numpy()
         rows = [
             [image, *(colour_cue(x[0].permute(1, 2, 0).cpu().numpy()) for x in maps.values())]
-            for maps in (split_channels(self.network(batch.image), LIVE_LAYOUT), _taught(batch)[0])
+            for maps in (split_channels(self.network(batch.image), LIVE_LAYOUT), _targets(batch)[0])
         ]
         return image_grid(
-            ["image", *(f"{letter}: live, and as taught" for letter in LIVE_LAYOUT)], rows
+            ["image", *(f"{letter}: predicted, target" for letter in LIVE_LAYOUT)], rows
         )
 
 
@@ -79,29 +81,39 @@ def fit_live(
     device: str | None = None,
     report: Report = silent,
 ) -> TrainingResult:
-    """Train into the folder `out`, on the first data set's cues. The same call resumes it."""
+    """Train the live-cue network. Calling it again resumes the run.
+
+    Args:
+        datasets: The data sets to train on. The targets are the first one's variants of the cues,
+            which are extracted wherever they are missing.
+        out: The folder to save the network in.
+        recipe: From `live_recipe`.
+        split: The training split.
+        device: A torch device. The default is the best one available.
+        report: A callback that receives progress.
+    """
     recipe = run_folder.with_original_defaults(recipe, Path(out))
     sources, settings = open_sources(datasets, split), recipe.architecture
     assert isinstance(settings, Live)
     recorded = recorded_sequences(sources) if settings.truth else set()
     is_all_recorded = all(recorded >= set(source.frames.sequences) for source in sources)
-    wanted = choose_cues(sources[0].dataset, "R" if is_all_recorded else "RFO", {}, split)
-    learned_from = record_frames(sources, wanted, report=report)
+    required = choose_cues(sources[0].dataset, "R" if is_all_recorded else "RFO", {}, split)
+    learned_from = record_frames(sources, required, report=report)
     with process_group(device) as process:
         report = process.on_main_only(report)
         with process.main_process_first():
             cues = prepare_cues(
-                sources[0].dataset, [cue.on(device) for cue in wanted], split, report
+                sources[0].dataset, [cue.on(device) for cue in required], split, report
             )
-            teachers = LiveCueTargets(sources, cues, recorded, report)
-        data = BatchLoader(sources, Inputs(True, [cues[0], ObjectValues()]), teachers, recipe)
+            read_targets = LiveCueTargets(sources, cues, recorded, report)
+        data = BatchLoader(sources, Inputs(True, [cues[0], ObjectValues()]), read_targets, recipe)
         task = LiveCueTask(settings, data, learned_from)
         task.settings |= {"model": "live cues", "cues": {c.letter: c.fingerprint for c in cues}}
         return fit(task, Path(out), process, report)
 
 
-def _taught(batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
-    """The maps as the network is to give them, and where F and O are known."""
+def _targets(batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+    """Return the target maps at the network's stride, and a mask of where F and O are known."""
     features, values, known = batch.inputs[:, 3:].split([LIVE_LAYOUT["R"], 4, 1], dim=1)
     maps = torch.cat([features, values.relu().log1p(), known], 1)
     small = F.avg_pool2d(maps, STRIDE, ceil_mode=True)

@@ -1,4 +1,4 @@
-"""What live cues learn from: the stored cues, and a capture's recorded objects."""
+"""The training targets of live cues: the stored cues, and a capture's recorded objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from ..data.sources import DataSource
 
 @dataclass(frozen=True)
 class ObjectValues(Cue):
-    """F, then O, then 1 where these two are known. `LiveCueTargets` gives its stored form."""
+    """Five channels: F, O, and 1 where those are known. `LiveCueTargets` supplies the values."""
 
     letter = "FO"
     name = "objects"
@@ -31,22 +31,23 @@ class ObjectValues(Cue):
     version = 1
 
     def encode(self, rgb: Rgb) -> CueArrays:
-        raise NotImplementedError("It is read, never computed.")
+        raise NotImplementedError("These values come from LiveCueTargets, not from an image.")
 
     def decode(self, stored: CueArrays, size: Size) -> LabelMap:
         return LabelMap(stored["labels"], stored["table"].astype(np.float32))
 
 
 class LiveCueTargets:
-    """Reads R and `ObjectValues` for frames of several data sets. It extracts what they lack."""
+    """Reads R and `ObjectValues` for frames of several data sets, after extracting missing cues."""
 
     def __init__(
         self, sources: Sequence[DataSource], cues: list[Cue], recorded: set[object], report: Report
     ) -> None:
         if len({cue.source.fingerprint for cue in cues if cue.source}) > 1:
             raise DepthcueError(
-                "The cues F and O come from different segmenters.",
-                "Extract them together: `cues extract DATASET --cues FO --segmenter NAME`.",
+                "The cues F and O were extracted with different segmenters.",
+                "Extract them together with `depthcue cues extract DATASET --cues FO --segmenter "
+                "NAME`.",
             )
         self._cues, self._readers, self._recorded = cues, dict[object, CueReader](), recorded
         for source, is_recorded in product(sources, (True, False)):
@@ -67,17 +68,19 @@ class LiveCueTargets:
             assert isinstance(sizes, LabelMap) and isinstance(ranks, LabelMap)
             labels, table = sizes.labels, np.c_[sizes.table, ranks.table]
         known = np.ones(len(table))
-        # A detector's background holds houses and trees, to which recorded objects give a size.
+        # A detector counts houses and trees as background, whereas recorded objects give them
+        # sizes. If both kinds of frames are used, the detector's background is therefore ignored.
         known[0] = frame.sequence in self._recorded or not self._recorded
         return [features, {"labels": labels, "table": np.c_[table, known]}]
 
 
 def recorded_sequences(sources: Sequence[DataSource]) -> set[object]:
+    """Return the training sequences that have recorded instance masks."""
     return {s for each in sources for s in each.frames.sequences if has_instances(Frame(s, 0))}
 
 
 def recorded_object_values(frame: Frame) -> LabelMap:
-    """Each recorded object's own height, width and length, and its rank by the recorded depth."""
+    """Return each recorded object's height, width and length in metres, and its occlusion rank."""
     objects, sizes = recorded_objects(frame)
     ranks: Array = layer_ranks(len(sizes), ordered_pairs(objects, frame.depth))
     return LabelMap(

@@ -1,4 +1,4 @@
-"""Masked image modelling (Xie et al. 2022) over the image and its cues. It needs no depth."""
+"""Masked image modelling (Xie et al. 2022) on the image and its cues. It needs no depth."""
 
 from os import PathLike
 from pathlib import Path
@@ -29,12 +29,12 @@ from ..recipe import Recipe
 from . import initialisation
 from .frames import FrameTask
 
-_HIDDEN = 0.6  # of the patches, as in SimMIM
-_PATCH_ROWS = 6  # its 32 pixels in 192
+_MASK_RATIO = 0.6  # of the patches, as in SimMIM
+_PATCH_ROWS = 6  # SimMIM masks 32-pixel patches of 192-pixel images
 
 
 class MaskedPretrainingTask(FrameTask):
-    """The image and the cues are hidden in different places, so that each is guessed from both."""
+    """Masks the image and the cues in different places, so that each helps to predict the other."""
 
     network: MaskedNetwork
     result_file = ENCODER_FILE
@@ -48,9 +48,9 @@ class MaskedPretrainingTask(FrameTask):
         return describe_pretrained_encoder(self._pretrained)
 
     def forward(self, batch: Batch) -> LossTerms:
-        whole = self.network.normalise(batch.inputs)
-        hidden = random_mask(whole, self.layout)
-        errors = (self.network(whole, hidden) - whole).abs() * hidden
+        original = self.network.normalise(batch.inputs)
+        hidden = random_mask(original, self.layout)
+        errors = (self.network(original, hidden) - original).abs() * hidden
         counts = split_channels(hidden, self.layout)
         terms = {
             letter: error.sum() / counts[letter].sum().clamp(min=1)
@@ -59,28 +59,32 @@ class MaskedPretrainingTask(FrameTask):
         return terms | {"loss": errors.sum() / hidden.sum().clamp(min=1)}
 
     def draw(self, batch: Batch) -> Rgb:
-        whole = self.network.normalise(batch.inputs)
-        hidden = random_mask(whole, self.layout)
-        filled = torch.where(hidden, self.network(whole, hidden), whole)
+        original = self.network.normalise(batch.inputs)
+        hidden = random_mask(original, self.layout)
+        filled = torch.where(hidden, self.network(original, hidden), original)
         rows = [
             [
                 colour_cue(part[0].permute(1, 2, 0).cpu().numpy())
                 for part in split_channels(each, self.layout).values()
             ]
-            for each in (whole * ~hidden, filled, whole)
+            for each in (original * ~hidden, filled, original)
         ]
-        return image_grid([f"{letter}: seen, guessed, whole" for letter in self.layout], rows)
+        return image_grid(
+            [f"{letter}: masked, reconstructed, original" for letter in self.layout], rows
+        )
 
 
 def random_mask(like: Tensor, layout: ChannelLayout) -> Tensor:
+    """Return a boolean mask of the shape of `like` (B x C x H x W). True means hidden."""
     count, _, height, width = like.shape
     grid = _PATCH_ROWS, max(1, round(_PATCH_ROWS * width / height))
     draws = F.interpolate(torch.rand(count, 2, *grid, device=like.device), (height, width))
-    # Every other sample guesses all cues from the whole image, so the encoder can do without.
+    # Every second sample hides all cues and none of the image, so the encoder also works without
+    # cues.
     if len(layout) > 1 and "I" in layout:
         draws[1::2, 0], draws[1::2, 1] = 1, 0
     is_cue = [int(letter != "I") for letter, n in layout.items() for _ in range(n)]
-    return (draws < _HIDDEN)[:, is_cue]
+    return (draws < _MASK_RATIO)[:, is_cue]
 
 
 def pretrain(
@@ -93,25 +97,37 @@ def pretrain(
     device: str | None = None,
     report: Report = silent,
 ) -> TrainingResult:
-    """Train the encoder of the recipe's model into the folder `out`. The same call resumes it."""
+    """Pretrain a model's encoder. Calling it again resumes the run.
+
+    Args:
+        dataset: A data set, which needs no depth.
+        out: The folder to save the encoder in.
+        recipe: From `pretraining_recipe`.
+        inputs: Letters: I for the image, and extracted cues.
+        split: The training split.
+        device: A torch device. The default is the best one available.
+        report: A callback that receives progress.
+    """
     recipe = run_folder.with_original_defaults(recipe, Path(out))
     sources, architecture = (
         open_sources([dataset], split),
         require_pretrainable(recipe.architecture),
     )
-    seen = Inputs.of_dataset(
+    resolved = Inputs.of_dataset(
         inputs, sources[0].dataset, run_folder.stored_cue_fingerprints(Path(out))
     )
-    learned_from = record_frames(sources, seen.cues, report=report)
-    data = BatchLoader(sources, seen, stored_cues(sources, seen.cues), recipe)
+    learned_from = record_frames(sources, resolved.cues, report=report)
+    data = BatchLoader(sources, resolved, stored_cues(sources, resolved.cues), recipe)
     torch.manual_seed(recipe.seed)
-    network = MaskedNetwork(architecture, seen.layout)
+    network = MaskedNetwork(architecture, resolved.layout)
     initialisation.normalise(
         network,
         architecture.load_pretrained(network),
-        seen,
+        resolved,
         initialisation.measure_statistics(data),
     )
-    task = MaskedPretrainingTask(PretrainedEncoder(architecture, seen, network, learned_from), data)
+    task = MaskedPretrainingTask(
+        PretrainedEncoder(architecture, resolved, network, learned_from), data
+    )
     with process_group(device) as process:
         return fit(task, Path(out), process, process.on_main_only(report))

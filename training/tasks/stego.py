@@ -26,7 +26,7 @@ from ...models.base import LossTerms, disable_autocast
 from ..engine import Process, Task, fit
 from ..recipe import Recipe
 
-# Weight and shift of an image's pairing with itself, with a near neighbour and with any other.
+# The loss weight and shift for pairing an image with itself, a near neighbour and a random image.
 _SELF, _NEIGHBOUR, _OTHER = (0.67, 0.18), (0.25, 0.12), (0.63, 0.46)
 _CODE_WIDTH = 70
 _POINTS = 121
@@ -44,7 +44,10 @@ def fit_stego(
     split: str = "train",
     report: Report = silent,
 ) -> Cue:
-    """The cue with a head that is trained on that split, and PCA on top. Extract it next."""
+    """Train a STEGO head for the cue R, and return the cue with that head and a fitted PCA.
+
+    It trains for `steps` on at most `most_frames` frames of `split`. The cue is not yet extracted.
+    """
     dataset = open_dataset(location)
     frames = dataset.training_frames(split)
     cue = replace(cue, head=f"stego, {steps} steps on at most {most_frames} frames").prepared()
@@ -63,9 +66,9 @@ def fit_stego(
 def correspondence_loss(
     features: tuple[Tensor, Tensor], codes: tuple[Tensor, Tensor], shift: float
 ) -> Tensor:
-    """Draws codes together where features agree by more than `shift`, and apart elsewhere.
+    """Pull codes together where the features' similarity exceeds `shift`, and apart elsewhere.
 
-    Each is a pair of B x points x channels.
+    Both arguments are pairs of B x points x channels tensors.
     """
     wanted, found = (
         F.normalize(a, dim=-1) @ F.normalize(b, dim=-1).mT for a, b in (features, codes)
@@ -75,7 +78,7 @@ def correspondence_loss(
 
 
 def _crop_features(cue: RelativeSize, frames: Frames, most: int, report: Report) -> Tensor:
-    """Of five half-size crops of each frame: crops x rows x columns x features, as float16."""
+    """Return the features of five half-size crops per frame: float16 crops x rows x columns x C."""
     backbone, sample = cue.load_backbone(), frames.evenly_spaced(most)
     grid = patch_grid(sample[0].sequence.info.size, math.ceil(cue.patches_for(sample) / 4))
     features = []
@@ -84,7 +87,10 @@ def _crop_features(cue: RelativeSize, frames: Frames, most: int, report: Report)
         features += [each.half().cpu() for each in backbone.features(crops, grid)]
         report(Status("Computing features", done, len(sample)))
     if len(features) <= _NEIGHBOURS:
-        raise DepthcueError("One frame is too few to learn from.", "Give it more training frames.")
+        raise DepthcueError(
+            "A STEGO head cannot be trained on a single frame.",
+            "Use a training split with at least two frames.",
+        )
     return torch.stack(features)
 
 
@@ -96,7 +102,7 @@ def _five_crops(rgb: Rgb) -> Iterator[Rgb]:
 
 
 class StegoTask(Task[Tensor]):
-    """A batch is the features of some crops, followed by those of a near neighbour of each."""
+    """Trains the head. A batch holds the features of some crops and of a near neighbour of each."""
 
     title, result_file = "Training the head", "head.safetensors"
     weights_prefix = ""

@@ -36,7 +36,7 @@ class _Part:
 
 
 class Validator:
-    """`roles` are "val", and "test" if that is watched. Only "val" may choose."""
+    """Scores a model on the splits in `roles`: "val", and optionally "test" for the log only."""
 
     def __init__(
         self,
@@ -59,21 +59,24 @@ class Validator:
         ]
 
     def score(self, process: Process) -> list[LogEntry]:
-        """Each part's AbsRel, and the mean of every metric, weighted as in training."""
+        """Return a log entry for each role, with metrics averaged by the data sets' weights."""
         entries = []
         for role, parts in self._parts.items():
-            tallies = [self._tally(part, role, process) for part in parts]
+            accumulators = [self._accumulate(part, role, process) for part in parts]
             entry: LogEntry = defaultdict(float)
-            for part, tally in zip(parts, tallies, strict=True):
+            for part, accumulator in zip(parts, accumulators, strict=True):
                 for name in METRICS:
-                    entry[name] += tally.metrics[name] * (part.share / sum(p.share for p in parts))
-                entry["frames"] += tally.frames
+                    entry[name] += accumulator.metrics[name] * (
+                        part.share / sum(p.share for p in parts)
+                    )
+                entry["frames"] += accumulator.frames
                 if len(parts) > 1 or part.name.endswith("(aligned)"):
-                    entry[f"abs_rel/{part.name}"] = tally.metrics["abs_rel"]
+                    entry[f"abs_rel/{part.name}"] = accumulator.metrics["abs_rel"]
             entries += [{f"{role}_{name}": value for name, value in entry.items()}] * bool(parts)
         return entries
 
     def preview(self) -> Rgb:
+        """Draw a few frames with their predicted and true depth."""
         rows, scale = [], colour_scale_for([frame for frame, _ in self._shown])
         for frame, cues in self._shown:
             depth = from_model("", self._model, cues, named_protocol("full")).estimate(frame).depth
@@ -84,24 +87,26 @@ class Validator:
         titles = ["image", f"predicted from {self._model.inputs.label}", "truth"]
         return scale.with_legend(image_grid(titles, rows))
 
-    def _tally(self, part: _Part, role: str, process: Process) -> MetricAccumulator:
-        """Each process takes its own frames, so none is scored twice."""
+    def _accumulate(self, part: _Part, role: str, process: Process) -> MetricAccumulator:
+        """Divide the frames among the processes, and merge their scores."""
         chosen = part.frames.evenly_spaced(
             _VALIDATION_FRAMES if role == "val" else len(part.frames)
         )
         predictor = from_model(role, self._model, part.cues, part.protocol)
-        own = accumulate_metrics(
+        local = accumulate_metrics(
             predictor, chosen[process.rank :: process.world_size], part.protocol
         )
-        first, *others = process.all_gather(own)
+        first, *others = process.all_gather(local)
         totals = sum((each.totals for each in others), first.totals)
         frames = sum((each.frames for each in others), first.frames)
-        return require_scored(MetricAccumulator(own.pooled, totals, frames), part.protocol)
+        return require_scored(MetricAccumulator(local.pooled, totals, frames), part.protocol)
 
-    def _parts_of(self, source: DataSource, role: str, asked: str | None) -> Iterator[_Part]:
-        whole = source.held_out[role]
-        require_all_shards(whole)
-        kinds = whole.group_by(lambda info: (asked or info.protocol, info.is_metric))
+    def _parts_of(
+        self, source: DataSource, role: str, protocol_name: str | None
+    ) -> Iterator[_Part]:
+        held_out = source.held_out[role]
+        require_all_shards(held_out)
+        kinds = held_out.group_by(lambda info: (protocol_name or info.protocol, info.is_metric))
         for (name, is_metric), frames in kinds.items():
             protocol = protocol_for(frames, name)
             depths = (
@@ -109,10 +114,11 @@ class Validator:
             )
             if not any(len(valid_pixels(each, each, protocol, "")[1]) for each in depths):
                 raise DepthcueError(
-                    f"No {role} frame has depth that the protocol {protocol.name} counts.",
+                    f"No {role} frame has depth inside the crop and range of the protocol "
+                    f"{protocol.name}.",
                     "Choose another --protocol, or hold out other scenes.",
                 )
             is_aligned = not (is_metric and self._model.depth.is_metric)
             label = source.name + f", {name}" * (len(kinds) > 1) + " (aligned)" * is_aligned
             cues = CueReader(source.dataset, self._model.inputs.cues, frames)
-            yield _Part(label, source.share * len(frames) / len(whole), frames, cues, protocol)
+            yield _Part(label, source.share * len(frames) / len(held_out), frames, cues, protocol)
