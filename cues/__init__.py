@@ -1,4 +1,4 @@
-"""Depth cues: channels computed from RGB alone."""
+"""Depth cues: extra input channels that are computed from the RGB image alone."""
 
 from .base import Cue
 from .catalogue import configure_cues

@@ -1,4 +1,4 @@
-"""What every cue is."""
+"""The `Cue` base class."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -17,11 +17,11 @@ from ..core.progress import Report
 from ..datasets import Frame, Frames
 from ..datasets.splitting.leaks import UsedFrames
 
-CueArrays = dict[str, Array]
+CueArrays = dict[str, Array]  # one frame's encoded cue, as it is stored
 
 
 class LabelMap(NamedTuple):
-    """A cue that is constant on each object. Its edges are never blended."""
+    """A cue that is constant on each object. It is resized without interpolation."""
 
     labels: Array  # rows x columns; 0 is the background
     table: Array  # float32, a row of channels for each label
@@ -29,11 +29,11 @@ class LabelMap(NamedTuple):
 
 @dataclass(frozen=True)
 class CueInput:
-    """What a cue is computed from."""
+    """The input of `Cue.encode_many`. `rgb` is H x W x 3 uint8."""
 
     rgb: Rgb
-    frame: Frame | None = None  # only masks that were made elsewhere need to know it
-    source: CueArrays = field(default_factory=dict)  # the stored form of the cue's source
+    frame: Frame | None = None  # needed only to look up supplied masks
+    source: CueArrays = field(default_factory=dict)  # the encoded output of `Cue.source`
 
     @property
     def size(self) -> Size:
@@ -42,99 +42,112 @@ class CueInput:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What a cue learned or looked up, from which frames, and on which pretrained weights."""
+    """The arrays that a cue fitted or looked up, its training frames, and a hash of its network."""
 
     arrays: dict[str, Any]
-    seen: InstanceOf[UsedFrames]  # a cue's settings are checked by pydantic, which knows no arrays
+    seen: InstanceOf[UsedFrames]  # InstanceOf stops pydantic from validating its arrays
     weights: str
 
 
 class StoredAs(NamedTuple):
-    """A variant's name in a data set or run, and the settings as they went into that name."""
+    """The fingerprint under which a cue is stored, and the settings that were hashed into it."""
 
     fingerprint: str
-    settings: dict[str, Any] | None = None  # a run does not hold those of a cue's source
+    settings: dict[str, Any] | None = None  # None for a source cue, whose settings are not saved
 
 
 @dataclass(frozen=True)
 class Cue(ABC):
-    """Channels computed from RGB alone. A subclass's fields are its settings, as plain data."""
+    """Input channels that are computed from an RGB image.
+
+    A subclass sets `letter`, `name` and `channels`, and implements `encode` and `decode`. Its
+    dataclass fields are its settings. The other methods are optional hooks for cues that run a
+    network, are fitted to a data set or build on another cue.
+
+    Each combination of settings and fit is a variant, and is stored under its own fingerprint.
+    """
 
     letter: ClassVar[str]
     name: ClassVar[str]
-    version: ClassVar[
-        int | str
-    ]  # raise it when the same frame and settings would give other values
-    is_stored: ClassVar[bool] = True
-    needs_frames: ClassVar[bool] = False  # it is fitted on training frames before use
+    version: ClassVar[int | str]  # raise it whenever a change to the code changes the values
+    is_stored: ClassVar[bool] = True  # False if `decode` needs nothing beyond the source's arrays
+    needs_frames: ClassVar[bool] = False  # True if it must be fitted on training frames
 
     fit: Fit | None = field(default=None, kw_only=True, repr=False)
     device: str | None = field(default=None, kw_only=True, repr=False, compare=False)
-    # By identity, so that a copy with other settings or another fit does not take these names.
+    # Keyed by `identity`, so that a copy with other settings or another fit does not inherit them.
     stored_as: dict[str, StoredAs] = field(
         default_factory=dict, kw_only=True, repr=False, compare=False
     )
 
     @property
     @abstractmethod
-    def channels(self) -> int: ...
+    def channels(self) -> int:
+        """The number of channels that `decode` returns."""
 
     @abstractmethod
     def encode(self, rgb: Rgb) -> CueArrays:
-        """The cue in its smallest form. Shapes and types depend only on the frame's size."""
+        """Compute the cue for an H x W x 3 uint8 image, as compact arrays to store.
+
+        The arrays' names, shapes and types may depend only on the image's size.
+        """
 
     @abstractmethod
     def decode(self, stored: CueArrays, size: Size) -> Array | LabelMap:
-        """A float32 map, rows x columns x channels, at any resolution, that spans the frame."""
+        """Turn the stored arrays of a frame of `size` (height, width) into the cue's values.
+
+        The result is float32, rows x columns x channels. It covers the frame at any resolution.
+        """
 
     def __call__(self, rgb: Rgb) -> Array:
-        """The cue at the frame's resolution: float32, height x width x channels."""
+        """Compute the cue at the image's resolution, as float32 height x width x channels."""
         return self.to_map(self.encode(rgb), (rgb.shape[0], rgb.shape[1]))
 
     def to_map(self, stored: CueArrays, size: Size, to: Size | None = None) -> Array:
-        """The same, from its stored form; or at another resolution."""
+        """Decode the arrays of a frame of `size`, and resize the result to `to` or to `size`."""
         decoded = self.decode(stored, size)
         if isinstance(decoded, LabelMap):
             return decoded.table.take(resize_nearest(decoded.labels, to or size), axis=0)
         return resize(decoded, to or size)
 
     def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
-        """Frames of one size. A network overrides this to run them in batches."""
+        """Encode several frames of the same size. Override this to run a network in batches."""
         return [self.encode(subject.rgb) for subject in subjects]
 
     def empty(self, size: Size) -> CueArrays:
-        """Arrays with the shapes and types that `encode_many` gives for frames of that size."""
+        """Return arrays with the shapes and types that encoding a frame of this size gives."""
         return self.encode(np.zeros((*size, 3), np.uint8))
 
     def on(self, device: str | None) -> Self:
-        """The same cue, with its networks on that device; by default, on the best there is."""
-        if device == self.device or "device" in self.settings:  # a user's cue may choose its own
+        """Return a copy that runs its networks on `device`. None means the best available."""
+        if device == self.device or "device" in self.settings:  # a user's cue may have its own
             return self
         return replace(self, device=device)
 
     def prepared(self) -> Self:
-        """With the weights and tables that its settings name fixed, so that they cannot drift."""
+        """Return a copy with the weights and tables that its settings name recorded in `fit`."""
         return self
 
     def fitted_on(self, frames: Frames, report: Report) -> Self:
+        """Return a copy that is fitted on these training frames."""
         return self
 
     def with_fit_of(self, earlier: Self) -> Self | None:
-        """If fitting it on the same frames would only repeat that fit."""
+        """Return a copy with an earlier cue's fit, or None if fitting would give another result."""
         return replace(self, fit=earlier.fit) if earlier.settings == self.settings else None
 
     def stand_ins(self) -> dict[str, Any]:
-        """What the fingerprint takes for settings that only say where the fit's contents lay."""
+        """Return placeholders for path settings, so that moving a file changes no hash."""
         return {}
 
     @property
     def source(self) -> Cue | None:
-        """The cue that it is derived from, whose stored form joins its own."""
+        """The cue that this one is derived from. `decode` receives the arrays of both."""
         return None
 
     @property
     def stages(self) -> list[Cue]:
-        """What must be stored for it, in order."""
+        """The cues that must be stored for this one, sources first."""
         return [
             *(self.source.on(self.device).stages if self.source else []),
             *[self] * self.is_stored,
@@ -142,12 +155,12 @@ class Cue(ABC):
 
     @property
     def runs_network(self) -> bool:
-        """If so, workers get a GPU each."""
+        """Whether extraction runs a neural network, in which case each worker gets a GPU."""
         return False
 
     @property
     def is_oracle(self) -> bool:
-        """Whether it uses recorded truth, which no photo comes with."""
+        """Whether it uses a capture's ground truth, which real photos do not have."""
         return bool(self.source and self.source.is_oracle)
 
     @property
@@ -160,7 +173,7 @@ class Cue(ABC):
 
     @property
     def seen(self) -> UsedFrames:
-        """The frames that it learned from."""
+        """The frames that it was fitted on."""
         return self.fit.seen if self.fit else UsedFrames()
 
     @property
@@ -169,43 +182,44 @@ class Cue(ABC):
 
     @property
     def identity_settings(self) -> dict[str, Any]:
+        """The settings as they are hashed."""
         return self.settings | (self.stand_ins() if self.fit else {})
 
     @cached_property
     def identity(self) -> str:
-        """Names all that decides the cue's values, apart from device and precision."""
+        """A hash of everything that determines the cue's values, except device and precision."""
         return self.digest(self.identity_settings, self.source.identity if self.source else None)
 
     @cached_property
     def fingerprint(self) -> str:
-        """The name that it is stored under: its identity at the time when it was first stored."""
+        """The name that it is stored under. It stays the same when a release adds a setting."""
         if stored := self.stored_as.get(self.identity):
             return stored.fingerprint
         return self.digest(self.identity_settings, self.source.fingerprint if self.source else None)
 
     def digest(self, settings: Mapping[str, Any], source: str | None) -> str:
-        """Stored cues are checked with this, so it must never change."""
+        """Hash the cue. Stored cues are verified with this, so its result must never change."""
         learned = self.fit and {
             name: hashlib.sha256(array.tobytes()).hexdigest()
             for name, array in self.fit.arrays.items()
         }
-        below = self.fit and self.fit.weights, source
+        dependencies = self.fit and self.fit.weights, source
         # 1 and 1.0 are the same setting.
         plain = {
             k: int(v) if isinstance(v, float) and v % 1 == 0 else v for k, v in settings.items()
         }
-        return fingerprint([self.letter, self.version, plain, below, learned])
+        return fingerprint([self.letter, self.version, plain, dependencies, learned])
 
 
 def encode_cues(cues: Sequence[Cue], rgb: Rgb, frame: Frame | None = None) -> list[CueArrays]:
-    """Each cue's stored form. What several of them are derived from is computed once."""
+    """Encode several cues for one image. A source that they share is computed only once."""
     done: dict[str, CueArrays] = {}
 
-    def encoded(cue: Cue) -> CueArrays:
+    def encode(cue: Cue) -> CueArrays:
         if cue.fingerprint not in done:
-            source = encoded(cue.source.on(cue.device)) if cue.source else {}
+            source = encode(cue.source.on(cue.device)) if cue.source else {}
             own = cue.encode_many([CueInput(rgb, frame, source)])[0] if cue.is_stored else {}
             done[cue.fingerprint] = source | own
         return done[cue.fingerprint]
 
-    return [encoded(cue) for cue in cues]
+    return [encode(cue) for cue in cues]

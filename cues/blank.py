@@ -1,4 +1,4 @@
-"""Cue N: no information. A model that sees only this learns the mean depth map."""
+"""Cue N: a constant. A model that sees only this can learn no more than the mean depth map."""
 
 from dataclasses import dataclass
 

@@ -18,20 +18,21 @@ from .base import Cue, CueArrays
 STRIDE = 4  # pixels between patches, so the map has a quarter of the frame's resolution
 PATCH_SIZES = (3, 7, 15, 31)
 MARGIN = max(PATCH_SIZES) // 2
-# The method keeps the 57 weakest of a point's 650 high frequencies, and the strongest of those all
-# but decides the result. Every third frequency each way leaves 88, whose same quantile is the 8th.
+# The paper keeps the 57 weakest of a point's 650 high frequencies, and the largest of those almost
+# determines the result. Sampling every third frequency on each axis leaves 88, of which the 8th
+# weakest is the same quantile.
 FREQUENCY_STEP = 3
 RANK = 8
 POINTS_PER_BAND = 2048  # transformed at once: few enough to stay in the CPU's cache
 ENTROPY_WINDOW = 7
 SMOOTHING_REACH = 15.0  # in cells of the map
-SMOOTHING_CONTRAST = 0.25  # a step in brightness, of 0..1, that counts as far as the whole reach
+SMOOTHING_CONTRAST = 0.25  # the brightness step (0 to 1) that weighs as much as the whole reach
 SMOOTHING_PASSES = 3
 
 
 @dataclass(frozen=True)
 class Blur(Cue):
-    """Sharpness from 0 to 1, where 1 is the frame's sharpest place. A flat frame is all 0."""
+    """Sharpness from 0 to 1, where 1 is the sharpest point of the frame. A flat frame is all 0."""
 
     letter = "B"
     name = "blur"
@@ -57,7 +58,7 @@ def _gradient_magnitude(grey: Array) -> Array:
 
 
 def _fine_detail(gradient: Array) -> Array:
-    """At each grid point, how strong even the weak high frequencies of its patches are."""
+    """Return the strength of the weaker high frequencies in the patches at each grid point."""
     padded = np.pad(gradient, MARGIN)
     strips = [_strips(padded, size) for size in PATCH_SIZES]
     detail = np.empty_like(gradient[::STRIDE, ::STRIDE])
@@ -118,7 +119,7 @@ def _local_entropy(levels: Array) -> Array:
 
 
 def _smooth_within_edges(values: Array, guide: Array) -> Array:
-    """Gastal and Oliveira's recursive filter: a blur for which the guide's edges are long gaps."""
+    """Apply Gastal and Oliveira's recursive domain-transform filter, which preserves edges."""
     brightness = guide / np.float32(255)
     stretch = SMOOTHING_REACH / SMOOTHING_CONTRAST
     gaps_across = 1 + stretch * np.abs(np.diff(brightness.T.copy(), axis=0))
@@ -134,7 +135,7 @@ def _smooth_within_edges(values: Array, guide: Array) -> Array:
 
 
 def _sweep(rows: Array, pull: Array) -> None:
-    """From the top, draw each row towards the one above it, in place."""
+    """Run one top-down pass of the recursive filter, in place."""
     rows[1:] *= 1 - pull
     for above, row, weight in zip(rows[:-1], rows[1:], pull, strict=True):
         row += weight * above

@@ -1,4 +1,4 @@
-"""The cues by letter, and as plain data. A new cue needs one line in `CUES`."""
+"""The registry of cues, and their conversion to and from JSON. Add a new cue to `CUES`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,15 +32,16 @@ PLUGINS: dict[str, type[Cue]] = {}  # by letter
 
 
 def known_cues() -> list[type[Cue]]:
+    """Return the built-in cue classes, followed by any loaded plugins."""
     return [*CUES, *(PLUGINS[letter] for letter in sorted(PLUGINS))]
 
 
 def cue_class(name: str) -> type[Cue]:
-    """By letter or by name."""
-    for kind in known_cues():
-        if name.lower() in (kind.letter.lower(), kind.name):
-            return kind
-    choices = ", ".join(f"{kind.letter} ({kind.name})" for kind in known_cues())
+    """Look up a cue by its letter or its name."""
+    for cls in known_cues():
+        if name.lower() in (cls.letter.lower(), cls.name):
+            return cls
+    choices = ", ".join(f"{cls.letter} ({cls.name})" for cls in known_cues())
     raise DepthcueError(
         f"There is no cue {name!r}.",
         f"Choose from: {choices}. If it is your own, add --plugin FILE.py:Class.",
@@ -48,56 +49,57 @@ def cue_class(name: str) -> type[Cue]:
 
 
 def cue_classes(letters: str) -> list[type[Cue]]:
-    """Each once and in the order of `CUES`, so that "RLB", "blr" and "R,L,B" mean the same."""
+    """Look up cues by letter, in the order of `CUES`. "RLB", "blr" and "R,L,B" are the same."""
     named = {cue_class(letter) for letter in letters if letter not in ", +"}
-    return [kind for kind in known_cues() if kind in named]
+    return [cls for cls in known_cues() if cls in named]
 
 
 def input_letters(text: str) -> str:
-    """Inputs in their one spelling: "r,i" is "IR"."""
+    """Normalise the letters of a network's inputs, such as "r,i" to "IR"."""
     cues = cue_classes(text.upper().replace("I", ""))
-    return "I" * ("I" in text.upper()) + "".join(kind.letter for kind in cues)
+    return "I" * ("I" in text.upper()) + "".join(cls.letter for cls in cues)
 
 
 def configure_cues(letters: str, changes: Mapping[str, Any] | None = None) -> list[Cue]:
-    """The cues of those letters, with settings changed as in `{"R.patches": 500}`.
+    """Create the cues with these letters, with `changes` such as `{"R.patches": 500}`.
 
-    A setting without a letter goes to each of them that has it; `segmenter` leaves S alone.
+    A setting without a letter applies to every cue that has it. The exception is `segmenter`, which
+    does not apply to S, because S needs a semantic segmenter.
     """
-    settings: dict[type[Cue], dict[str, Any]] = {kind: {} for kind in cue_classes(letters)}
+    settings: dict[type[Cue], dict[str, Any]] = {cls: {} for cls in cue_classes(letters)}
     if not settings:
-        raise DepthcueError("No cue is named.", "Name them by letter, as in --cues RLB.")
+        raise DepthcueError("No cue was named.", "Name the cues by letter, as in --cues RLB.")
     for key, value in sorted((changes or {}).items(), key=lambda change: "." in change[0]):
-        kinds = [kind for kind in settings if has_setting(kind, key)]
-        if not kinds:
+        classes = [cls for cls in settings if has_setting(cls, key)]
+        if not classes:
             raise DepthcueError(
-                f"{key!r} is no setting of the cues {letters}.",
-                "Begin it with the cue's letter, as in R.patches=500.",
+                f"{key!r} is not a setting of the cues {letters}.",
+                "Write it with the cue's letter, as in R.patches=500. `depthcue cues list` shows "
+                "all settings.",
             )
-        for kind in kinds:
-            settings[kind][key.rpartition(".")[2]] = value
-    return [build_settings(kind, values) for kind, values in settings.items()]
+        for cls in classes:
+            settings[cls][key.rpartition(".")[2]] = value
+    return [build_settings(cls, values) for cls, values in settings.items()]
 
 
-def has_setting(kind: type[Cue], key: str) -> bool:
+def has_setting(cls: type[Cue], key: str) -> bool:
+    """Whether a key such as "patches" or "R.patches" applies to this cue class."""
     letter, _, name = key.rpartition(".")
     if letter:
-        return cue_class(letter) is kind
-    return name in kind().settings and (kind, name) != (SceneLabels, "segmenter")
+        return cue_class(letter) is cls
+    return name in cls().settings and (cls, name) != (SceneLabels, "segmenter")
 
 
 def describe_cue(cue: Cue) -> dict[str, Any]:
-    """All of a cue but its fitted arrays, as plain data."""
+    """Return a cue as JSON data, without its fitted arrays."""
     stored = cue.stored_as.get(cue.identity)
-    deciding = stored.settings if stored and stored.settings is not None else cue.identity_settings
-    settings = {name: value for name, value in cue.settings.items() if name in deciding}
+    hashed = stored.settings if stored and stored.settings is not None else cue.identity_settings
+    settings = {name: value for name, value in cue.settings.items() if name in hashed}
     return {
         "letter": cue.letter,
         "version": cue.version,
         "settings": settings,
-        "stand_ins": {
-            k: deciding[k] for k in cue.stand_ins() if settings.get(k) != deciding.get(k)
-        },
+        "stand_ins": {k: hashed[k] for k in cue.stand_ins() if settings.get(k) != hashed.get(k)},
         "fingerprint": cue.fingerprint,
         "stages": [stage.fingerprint for stage in cue.stages],
         "oracle": cue.is_oracle,
@@ -106,33 +108,33 @@ def describe_cue(cue: Cue) -> dict[str, Any]:
 
 
 def restore_cue(description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
-    """It is checked against the settings that it was stored with, and computes as it did then."""
-    kind = cue_class(description["letter"])
-    if description["version"] != kind.version:
+    """Rebuild a cue from `describe_cue` and its fitted arrays, and verify its fingerprint."""
+    cls = cue_class(description["letter"])
+    if description["version"] != cls.version:
         raise DepthcueError(
-            f"Cue {kind.letter} was stored by version {description['version']} of its method; "
-            f"the one here has version {kind.version}.",
-            "Use its file as it was, or extract it and train again."
-            if kind.letter in PLUGINS
+            f"Cue {cls.letter} was stored by version {description['version']} of its code, but "
+            f"the loaded code has version {cls.version}.",
+            "Restore the cue's file as it was, or extract the cue and train again."
+            if cls.letter in PLUGINS
             else "Upgrade depthcue.",
         )
-    cue = unchecked_cue(kind, description, arrays)
+    cue = unchecked_cue(cls, description, arrays)
     stages = description["stages"]
     names = {s.identity: StoredAs(name) for s, name in zip(cue.stages, stages, strict=False)}
-    deciding = description["settings"] | description.get("stand_ins", {})
-    names[cue.identity] = StoredAs(description["fingerprint"], deciding)
+    hashed = description["settings"] | description.get("stand_ins", {})
+    names[cue.identity] = StoredAs(description["fingerprint"], hashed)
     cue = replace(cue, stored_as=names)
-    digest = cue.digest(deciding, cue.source.fingerprint if cue.source else None)
+    digest = cue.digest(hashed, cue.source.fingerprint if cue.source else None)
     if digest != cue.fingerprint or stages != [stage.fingerprint for stage in cue.stages]:
         raise DepthcueError(
-            f"The stored cue {kind.letter} does not match its fingerprint: it is damaged.",
-            "Restore the run or data set from a copy.",
+            f"The stored cue {cls.letter} is damaged: it does not match its fingerprint.",
+            "Restore the run or data set from a backup.",
         )
     return cue
 
 
-def unchecked_cue(kind: type[Cue], description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
-    """Unchecked, and without the name that it was stored under."""
+def unchecked_cue(cls: type[Cue], description: Mapping[str, Any], arrays: dict[str, Array]) -> Cue:
+    """Rebuild a cue without verifying it or restoring its stored fingerprint."""
     stored = description["fit"]
     fit = stored and Fit(arrays, UsedFrames.from_plain(stored), stored["weights"])
-    return replace(restore_settings(kind, description["settings"]), fit=fit)
+    return replace(restore_settings(cls, description["settings"]), fit=fit)

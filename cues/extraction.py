@@ -1,4 +1,4 @@
-"""Computing cues for a data set's frames: one task a shard, and only what is missing."""
+"""Computing a data set's missing cues, with one task for each shard."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,10 +26,12 @@ from .shards import Shard, Target, extract_shard
 
 @dataclass(frozen=True)
 class ExtractionResult:
+    """The cues as they were stored, and how many of the data set's `frames` needed work."""
+
     cues: list[Cue]
-    computed: int  # frames that lacked at least one of them
+    computed: int  # frames that lacked at least one cue
     frames: int
-    unknown_classes: dict[str, list[str]]  # by cue; it treats them as background
+    unknown_classes: dict[str, list[str]]  # by letter: classes that a cue treats as background
 
 
 def extract_cues(
@@ -39,9 +41,16 @@ def extract_cues(
     report: Report = silent,
     fit_on: str = "train",
 ) -> ExtractionResult:
-    """Extract cues for every frame, and make them the variants that training takes.
+    """Extract cues for every frame, and make them the variants that training uses by default.
 
-    A cue that learns and has no fit is fitted first, on that training split alone.
+    Frames that already have them are skipped, so calling it again resumes.
+
+    Args:
+        location: The data set's folder or fsspec URL.
+        cues: Letters such as "RFO", or cues from `configure_cues`.
+        cluster: The workers and the device to use.
+        report: A callback that receives progress.
+        fit_on: The training split on which to fit cues that need fitting.
     """
     dataset = open_dataset(location)
     frames = dataset.frames()
@@ -64,18 +73,18 @@ def ensure_cues(
     cluster: Cluster = AUTOMATIC,
     wait: bool = False,
 ) -> None:
-    """Extract exactly these variants for these frames. With nothing missing, it only reads.
+    """Extract exactly these variants for these frames. If none is missing, nothing is written.
 
-    With `wait`, another writer of these cues is waited for, and not an error.
+    If another process is writing the same cues, `wait` waits for it instead of raising an error.
     """
-    lacking = [cue for cue in cues if not storage.is_extracted(dataset, cue, frames)]
-    with _locked(dataset, lacking, report if wait else None):
-        _add_missing(dataset, lacking, frames, cluster, report)
+    missing = [cue for cue in cues if not storage.is_extracted(dataset, cue, frames)]
+    with _locked(dataset, missing, report if wait else None):
+        _add_missing(dataset, missing, frames, cluster, report)
 
 
 @contextmanager
 def _locked(dataset: Dataset, cues: list[Cue], waiting: Report | None = None) -> Iterator[None]:
-    """With `waiting`, another writer is reported there and waited for."""
+    """Lock the cues for writing. With `waiting`, report there and wait if they are locked."""
     with ExitStack() as locks:
         for letter in {each.letter for cue in cues for each in [cue, *cue.stages]}:
             try:
@@ -134,20 +143,21 @@ def _empty(stage: Cue, size: Size) -> CueArrays:
         return stage.empty(size)
     except Exception as error:  # a user's own cue may raise anything
         raise DepthcueError(
-            f"Cue {stage.letter} fails on a black frame: {error!r}",
-            "Let it take one, which shows the shapes to store; or give it a method `empty`.",
+            f"Cue {stage.letter} fails on a black image: {error!r}",
+            "A black image is used to find the shapes to store. Make `encode` accept one, or "
+            "define the method `empty`.",
         ) from error
 
 
 def _unknown_classes(
     dataset: Dataset, cues: list[Cue], frames: Frames, report: Report
 ) -> dict[str, list[str]]:
-    seen: dict[str, set[str]] = {}
+    classes_by_source: dict[str, set[str]] = {}
     unknown = {}
     for cue in (cue for cue in cues if isinstance(cue, TableCue)):
-        if (source := cue.source).fingerprint not in seen:
-            seen[source.fingerprint] = found_classes(dataset, source, frames, report)
+        if (source := cue.source).fingerprint not in classes_by_source:
+            classes_by_source[source.fingerprint] = found_classes(dataset, source, frames, report)
         unknown[cue.letter] = sorted(
-            name for name in seen[source.fingerprint] if not cue.knows(name)
+            name for name in classes_by_source[source.fingerprint] if not cue.knows(name)
         )
     return {letter: names for letter, names in unknown.items() if names}

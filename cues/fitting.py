@@ -1,4 +1,4 @@
-"""Which variant of a cue a data set gets, and fitting it on training frames."""
+"""Choosing which variant of a cue to extract, and fitting it on training frames."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,22 +14,26 @@ from .catalogue import configure_cues, has_setting
 def choose_cues(
     dataset: Dataset, letters: str, changes: Mapping[str, Any], fit_on: str
 ) -> list[Cue]:
-    """A cue of which `changes` say nothing stays as the data set has it, unless that would leak."""
+    """Return the cues with these letters and changed settings.
+
+    A cue without changes keeps the data set's default variant, unless that was fitted on frames
+    that are held out from `fit_on`.
+    """
     others = {sibling_split(fit_on, "val"), sibling_split(fit_on, "test")}.intersection(
         dataset.splits
     )
     held_out = Frames.union(dataset.frames(name) for name in others)
     cues = []
     for cue in configure_cues(letters, changes):
-        kind = type(cue)
-        is_changed = any(has_setting(kind, key) for key in changes)
-        own = None if is_changed else storage.find_default(dataset, kind)
-        cues.append(cue if own is None or own.seen.find_overlap(held_out) else own)
+        cls = type(cue)
+        is_changed = any(has_setting(cls, key) for key in changes)
+        stored = None if is_changed else storage.find_default(dataset, cls)
+        cues.append(cue if stored is None or stored.seen.find_overlap(held_out) else stored)
     return cues
 
 
 def prepare_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report) -> list[Cue]:
-    """Each prepared and fitted. An earlier fit on the same scenes serves again."""
+    """Prepare the cues, and fit those that need it. A stored fit on the same scenes is reused."""
     ready = []
     for cue in (cue.prepared() for cue in cues):
         if cue.needs_frames and not cue.fit:
@@ -40,5 +44,6 @@ def prepare_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report)
 
 
 def earlier_fit(dataset: Dataset, cue: Cue, training: Frames) -> Cue | None:
+    """Return the cue with a matching fit from the data set, if there is one."""
     fits = (e for e in storage.variants(dataset, type(cue)) if e.scenes == training.scenes)
     return next(filter(None, map(cue.with_fit_of, fits)), None)

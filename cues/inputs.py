@@ -1,4 +1,4 @@
-"""The channels that a model sees. They stay small until they are on the model's device."""
+"""A network's input channels. Cues are resized to full size only on the network's device."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,11 @@ _MANY_CHANNELS = 8
 
 
 class FrameMap(NamedTuple):
-    """A map that spans the frame: rows x columns x channels, or labels with their table."""
+    """A map that covers a frame at any resolution.
+
+    Either `values` is rows x columns x channels, or it holds rows x columns labels that index
+    `table`, which is labels x channels.
+    """
 
     values: Tensor
     table: Tensor | None = None
@@ -28,15 +32,18 @@ class FrameMap(NamedTuple):
 
 @dataclass(frozen=True)
 class Inputs:
-    """The image, if it is used, and then the cues."""
+    """The inputs of a network: the image, if it is used, followed by the cues."""
 
     image: bool
     cues: list[Cue]
-    live: str = ""  # the letters of further cues, which the network computes for itself
+    live: str = ""  # letters of the cues that the network computes itself
 
     @classmethod
     def of_dataset(cls, letters: str, dataset: Dataset, preferred: Collection[str] = ()) -> Inputs:
-        """Letters such as "IRL", with each cue as last extracted, or as `preferred` names it."""
+        """Look up letters such as "IRL" in a data set.
+
+        Each cue is the default variant, unless `preferred` has the fingerprint of another one.
+        """
         letters, cues = input_letters(letters), []
         for kind in cue_classes(letters.removeprefix("I")):
             named = (
@@ -47,12 +54,14 @@ class Inputs:
             cues.append(named[0] if named else default_variant(dataset, kind))
         inputs = cls("I" in letters, cues)
         if not inputs.channels:
-            raise DepthcueError("No input is named.", "Name them by letter, as in --inputs IR.")
+            raise DepthcueError(
+                "No input was named.", "Name the inputs by letter, as in --inputs IR."
+            )
         return inputs
 
     @property
     def layout(self) -> dict[str, int]:
-        """How many channels each letter has that is read, in order."""
+        """The number of channels for each letter, in order and without live cues."""
         return ({"I": 3} if self.image else {}) | {cue.letter: cue.channels for cue in self.cues}
 
     @property
@@ -69,40 +78,38 @@ class Inputs:
         return sum(self.layout.values())
 
     def decode_maps(self, image: Rgb, stored: Sequence[CueArrays], frame: Size) -> list[FrameMap]:
-        """The image, which may be resized, then each cue of that frame at its own resolution."""
-        layers = [FrameMap(torch.from_numpy(np.require(image, requirements=("C", "W"))))]
+        """Return the image and each decoded cue. `frame` is the size before any resizing."""
+        maps = [FrameMap(torch.from_numpy(np.require(image, requirements=("C", "W"))))]
         for cue, form in zip(self.cues, stored, strict=True):
             decoded = cue.decode(form, frame)
             if isinstance(decoded, LabelMap):
-                layers.append(FrameMap(*map(torch.from_numpy, decoded)))
+                maps.append(FrameMap(*map(torch.from_numpy, decoded)))
             elif decoded.ndim == 3 and decoded.shape[2] == cue.channels:
-                layers.append(
-                    FrameMap(torch.from_numpy(np.require(decoded, np.float32, ("C", "W"))))
-                )
+                maps.append(FrameMap(torch.from_numpy(np.require(decoded, np.float32, ("C", "W")))))
             else:
                 raise DepthcueError(
-                    f"Cue {cue.letter} decodes to the shape {decoded.shape}.",
-                    f"Let it give rows x columns x {cue.channels}.",
+                    f"The `decode` method of cue {cue.letter} returned the shape {decoded.shape}.",
+                    f"It must return rows x columns x {cue.channels}.",
                 )
-        return layers
+        return maps
 
     def select(self, expanded: Tensor) -> Tensor:
-        """From the image and the cues, the channels that the model is to see."""
+        """Drop the image from B x C x H x W channels if it is not an input."""
         return expanded if self.image else expanded[:, 3:]
 
 
 def window_view(size: Size, top: float, left: float, window: Size) -> Array:
-    """The view of a window in a frame of that size."""
+    """Return the view of a crop at `top` and `left`, of size `window`, in a frame of `size`."""
     scale_y, scale_x = np.divide(window, size)
     centre_y, centre_x = (2 * np.array([top, left]) + window) / size - 1
     return np.array([[scale_x, 0, centre_x], [0, scale_y, centre_y]], np.float32)
 
 
 class AffineSampler:
-    """Reads layers of any resolution at the pixels of one view.
+    """Samples maps of any resolution on the pixel grid of one view, which has the given `size`.
 
-    A view is an affine map from the output to the frame, both running from -1 to 1. It knows no
-    resolution, so one view crops, turns and mirrors the image, depth and every cue alike.
+    A view is a 2 x 3 affine matrix from output to frame coordinates, both from -1 to 1, as in
+    `F.affine_grid`. One view therefore crops, rotates and mirrors the image, depth and cues alike.
     """
 
     def __init__(self, view: Array, size: Size, device: torch.device) -> None:
@@ -113,35 +120,35 @@ class AffineSampler:
         self._size, self._device = size, device
         self._nearest: dict[Size, tuple[Tensor, Tensor]] = {}
 
-    def sample(self, layers: Sequence[FrameMap], out: Tensor | None = None) -> Tensor:
-        """The layers side by side: float32, height x width x channels."""
+    def sample(self, maps: Sequence[FrameMap], out: Tensor | None = None) -> Tensor:
+        """Sample and concatenate the maps, as float32 height x width x channels."""
         parts = [
-            self._blended(layer.values.to(self._device, non_blocking=True))
-            if layer.table is None
-            else F.embedding(self.nearest(layer.values).int(), layer.table.to(self._device))
-            for layer in layers
+            self._bilinear(frame_map.values.to(self._device, non_blocking=True))
+            if frame_map.table is None
+            else F.embedding(self.nearest(frame_map.values).int(), frame_map.table.to(self._device))
+            for frame_map in maps
         ]
         return torch.cat(parts, dim=-1, out=out)
 
     def nearest(self, values: Tensor) -> Tensor:
-        """For labels and depth, which must not be blended. Outside the frame they are 0."""
+        """Sample 2D labels or depth without interpolation. Pixels outside the frame are 0."""
         height, width = values.shape
         if (height, width) not in self._nearest:
             rows, columns = (self._y + 1).mul_(height / 2), (self._x + 1).mul_(width / 2)
             inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-            places = rows.clamp_(0, height - 1).int() * width + columns.clamp_(0, width - 1).int()
-            self._nearest[height, width] = places.flatten(), ~inside
-        places, outside = self._nearest[height, width]
+            indices = rows.clamp_(0, height - 1).int() * width + columns.clamp_(0, width - 1).int()
+            self._nearest[height, width] = indices.flatten(), ~inside
+        indices, outside = self._nearest[height, width]
         flat = values.to(self._device, non_blocking=True).flatten()
-        return flat.index_select(0, places).view(self._size).masked_fill_(outside, 0)
+        return flat.index_select(0, indices).view(self._size).masked_fill_(outside, 0)
 
-    def _blended(self, values: Tensor) -> Tensor:
+    def _bilinear(self, values: Tensor) -> Tensor:
         height, width, channels = values.shape
         if channels < _MANY_CHANNELS or self._device.type != "cpu":
             grid = torch.stack([self._x, self._y], dim=-1)[None]
             planes = values.permute(2, 0, 1)[None].float()
             return F.grid_sample(planes, grid, "bilinear", "border", False)[0].permute(1, 2, 0)
-        # On a CPU, grid_sample goes channel by channel. A weighted sum of rows takes all at once.
+        # On a CPU, grid_sample loops over channels. embedding_bag interpolates all of them at once.
         rows = ((self._y + 1) * (height / 2) - 0.5).clamp_(0, height - 1).flatten()
         columns = ((self._x + 1) * (width / 2) - 0.5).clamp_(0, width - 1).flatten()
         down, right = rows.frac(), columns.frac()

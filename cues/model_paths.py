@@ -1,4 +1,4 @@
-"""Finding a fitted cue's network again, after its folder has moved or on another machine."""
+"""Finding a cue's network after its folder has moved, or on another machine."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -8,17 +8,17 @@ from ..core.errors import DepthcueError
 
 
 def is_local(name: str) -> bool:
-    """Whether it is an absolute path, of any system, and so no name on the hub."""
+    """Whether this is an absolute path on any operating system, as opposed to a Hub name."""
     return name.startswith("/") or PureWindowsPath(name).is_absolute()
 
 
 def base_name(name: str) -> str:
-    """A local folder's or file's own name. A hub name stays whole."""
-    return PureWindowsPath(name).name if is_local(name) else name  # it takes both separators
+    """Return the last part of a local path. A Hub name is returned unchanged."""
+    return PureWindowsPath(name).name if is_local(name) else name  # accepts both separators
 
 
 def candidate_paths(name: str) -> list[str]:
-    """The stored path, then its namesakes in DEPTHCUE_MODELS and the working directory."""
+    """List the stored path, then the same name in DEPTHCUE_MODELS and the working directory."""
     if not is_local(name):
         return [name]
     folders = [*filter(None, [os.environ.get("DEPTHCUE_MODELS")]), "."]
@@ -30,24 +30,25 @@ def load_matching[Loaded](
     name: str,
     candidates: Iterable[str],
     load: Callable[[str], Loaded],
-    is_right: Callable[[Loaded], bool],
+    matches: Callable[[Loaded], bool],
 ) -> Loaded:
-    """The first candidate that has the weights which were stored under `name`."""
+    """Load the first candidate that `matches` the weights which were stored under `name`."""
     parts = [base_name(part) for part in name.split("+") if is_local(part)]
     problems = []
-    for place in candidates:
+    for candidate in candidates:
         try:
-            if is_right(loaded := load(place)):
+            if matches(loaded := load(candidate)):
                 return loaded
-            problems.append(f"The weights of {place} are not those that the cue was made with.")
+            problems.append(f"The weights of {candidate} are not those that the cue was made with.")
         except DepthcueError as error:
             if not parts:
                 raise
             problems.append(error.problem)
     raise DepthcueError(
-        " ".join(problems) or f"The cue was made with {name}, which is not there.",
-        f"Put the original {' and '.join(parts)}, under that name, into the working directory, "
-        "or into a folder that the variable DEPTHCUE_MODELS names."
+        " ".join(problems) or f"The cue was made with {name}, which does not exist here.",
+        f"Put the original {' and '.join(parts)} into the working directory, or into the folder "
+        "that the environment variable DEPTHCUE_MODELS names. Keep its name."
         if parts
-        else "Restore them, or extract the cue with another network and train again.",
+        else "Restore the original weights, or extract the cue with another network and train "
+        "again.",
     )

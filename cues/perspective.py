@@ -1,4 +1,4 @@
-"""Cue L: a gradient that falls from the vanishing point to the border, in wedges between rays."""
+"""Cue L, linear perspective: a map that falls from the vanishing point to the image border."""
 
 import math
 from dataclasses import dataclass
@@ -15,17 +15,18 @@ MIN_RAYS = 4  # with fewer, the frame shows too little perspective
 MAX_RAYS = 16
 MERGE_ANGLE = math.radians(3)
 WEAK_RAY = 0.2  # a ray with less than this share of the strongest ray's votes is dropped
-MAP_AREA = 32_768  # cells in the drawn map, about: a quarter of KITTI's resolution
+MAP_AREA = 32_768  # the approximate number of cells in the map; a quarter of KITTI's resolution
 DIRECTIONS = 2048  # steps in a full turn, for the table of slopes
 MIN_SPREAD = 0.5  # reached only in wedges under 30 or over 150 degrees
 
 
 @dataclass(frozen=True)
 class Perspective(Cue):
-    """1 at the vanishing point, and 0 at the far end of each wedge.
+    """A map that is 1 at the vanishing point, and 0 at the far end of each wedge between rays.
 
-    Stored as `point` (x, y in the frame's pixels), `rays` (radians from x towards y, ascending; the
-    last repeats to fill the array) and `fallback` (no point was found, and the centre stands in).
+    It is stored as `point` (x, y in the frame's pixels), `rays` (ascending angles in radians from x
+    towards y, padded by repeating the last) and `fallback` (no point was found, so the centre is
+    used).
     """
 
     letter = "L"
@@ -34,7 +35,9 @@ class Perspective(Cue):
     version = 1
 
     detector: Literal["regions", "lsd"] = newer_setting(
-        "regions", "What finds the line segments: regions, or OpenCV's slower lsd.", before="lsd"
+        "regions",
+        "The line segment detector: regions, or lsd (OpenCV's, which is slower).",
+        before="lsd",
     )
 
     def encode(self, rgb: Rgb) -> CueArrays:
@@ -61,7 +64,7 @@ class Perspective(Cue):
 
 
 def _merge_into_rays(directions: Array, votes: Array) -> Array:
-    """One ray for each bundle of neighbouring directions. Weak ones only make up the number."""
+    """Merge similar directions into rays. Weak rays are kept only to reach `MIN_RAYS`."""
     headings = np.exp(1j * directions)  # complex numbers add up without a seam at a full turn
     near = np.abs(headings[:, None] - headings) < MERGE_ANGLE
     votes = votes.copy()

@@ -1,4 +1,4 @@
-"""A user's own cue, from a Python file. Only its user loads it, never a run or a data set."""
+"""Loading a user's own cue from a Python file. A run or data set never triggers this."""
 
 import copyreg
 from dataclasses import fields
@@ -12,34 +12,37 @@ from .catalogue import CUES, PLUGINS
 
 
 def load_plugin(name: str) -> type[Cue]:
-    """Make the class of `my_cue.py:Class` known by its letter. Its source is its version."""
+    """Register the cue class given as `FILE.py:Class` under its letter, and return it.
+
+    A hash of the file is the cue's version, so editing the file makes a new variant.
+    """
     return _register(read_user_code(name))
 
 
 def _register(code: UserCode) -> type[Cue]:
-    kind = _checked(code)
-    PLUGINS[kind.letter] = kind
-    return kind
+    cls = _checked(code)
+    PLUGINS[cls.letter] = cls
+    return cls
 
 
 @cache
 def _checked(code: UserCode) -> type[Cue]:
-    kind, path, class_name = code.value, code.path, code.name
-    if not (isinstance(kind, type) and issubclass(kind, Cue)) or kind.__abstractmethods__:
+    cls, path, class_name = code.value, code.path, code.name
+    if not (isinstance(cls, type) and issubclass(cls, Cue)) or cls.__abstractmethods__:
         raise DepthcueError(
-            f"{path} has no whole cue {class_name}.",
-            "Subclass depthcue.cues.Cue, with letter, name, channels, encode and decode.",
+            f"{class_name} in {path} is not a complete cue.",
+            "Subclass depthcue.cues.Cue, and define letter, name, channels, encode and decode.",
         )
     taken = {"I", *(each.letter for each in CUES)}
-    if getattr(kind, "letter", "") not in set("ABCDEFGHIJKLMNOPQRSTUVWXYZ") - taken:
+    if getattr(cls, "letter", "") not in set("ABCDEFGHIJKLMNOPQRSTUVWXYZ") - taken:
         raise DepthcueError(
-            f"{class_name} needs a `letter` of its own.",
-            f"Choose a capital that is none of {''.join(sorted(taken))}.",
+            f"{class_name} needs a `letter` that no built-in input uses.",
+            f"Set it to a capital letter other than {', '.join(sorted(taken))}.",
         )
-    kind.name, kind.version = getattr(kind, "name", class_name.lower()), code.digest
-    # Workers may not see the file, so a cue travels with its source.
-    copyreg.pickle(kind, lambda cue: (_rebuild, (code, cue.settings, _state(cue))))
-    return kind
+    cls.name, cls.version = getattr(cls, "name", class_name.lower()), code.digest
+    # Workers may not have the file, so a cue is pickled with its source code.
+    copyreg.pickle(cls, lambda cue: (_rebuild, (code, cue.settings, _state(cue))))
+    return cls
 
 
 def _rebuild(code: UserCode, settings: dict[str, Any], state: dict[str, Any]) -> Cue:

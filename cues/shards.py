@@ -1,4 +1,4 @@
-"""A worker's task: the missing cues of one shard."""
+"""The task that a worker runs: extracting the missing cues of one shard."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,11 +14,13 @@ from .base import Cue, CueArrays, CueInput
 from .objects.found_classes import note_classes
 from .segmentation import Segmentation
 
-_FRAMES_AT_ONCE = 16  # the next so many are read while these are computed
+_FRAMES_AT_ONCE = 16  # frames per call of `encode_many`
 
 
 @dataclass(frozen=True)
 class Target:
+    """A cue to compute, the table to write it to, and the table of its source cue."""
+
     stage: Cue
     table: Table
     source: Table | None
@@ -26,6 +28,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Shard:
+    """One shard of a sequence. `kept` masks the rows that contain frames."""
+
     sequence: Sequence
     number: int
     kept: Array
@@ -34,7 +38,7 @@ class Shard:
 
 
 def extract_shard(shard: Shard) -> int:
-    """Reading and writing have a thread of their own, so that a GPU does not wait for them."""
+    """Extract a shard's cues, and return its number of frames. I/O runs on a separate thread."""
     rows = shard.sequence.table.shard_rows(shard.number)
     slots = np.flatnonzero(shard.kept)
     frames = [Frame(shard.sequence, rows[slot]) for slot in slots]
@@ -45,23 +49,24 @@ def extract_shard(shard: Shard) -> int:
         for target in shard.targets:
             stage = target.stage.on(task_device(shard.device))
             results = computed[stage.identity] = []
-            fresh = computed.get(stage.source.identity) if stage.source else None
+            sources = computed.get(stage.source.identity) if stage.source else None
             for start in range(0, len(frames), _FRAMES_AT_ONCE):
                 subjects = [
                     CueInput(
                         images[k].result(),
                         frames[k],
-                        fresh[k] if fresh else _source(target, frames[k]),
+                        sources[k] if sources else _source(target, frames[k]),
                     )
                     for k in range(len(frames))[start : start + _FRAMES_AT_ONCE]
                 ]
                 results += _encode(stage, subjects)
             data = target.table.empty_shard(shard.number)
             for slot, frame, stored in zip(slots, frames, results, strict=True):
-                _check_form(stage, frame, stored, target.table)
+                _check_shapes(stage, frame, stored, target.table)
                 for name, values in stored.items():
                     data[name][slot] = values
-            if isinstance(stage, Segmentation):  # first, so that a finished shard has its note
+            # First, so that every finished shard has its class list.
+            if isinstance(stage, Segmentation):
                 note_classes(target.table, shard.number, [each["names"] for each in results])
             writes.append(disk.submit(target.table.write_shard, shard.number, data, shard.kept))
         for write in writes:
@@ -81,7 +86,7 @@ def _source(target: Target, frame: Frame) -> CueArrays:
 
 
 def _encode(stage: Cue, subjects: list[CueInput]) -> list[CueArrays]:
-    """After a failure they go one by one, which finds the frame, and needs less memory."""
+    """Encode a batch. On failure, retry frame by frame, to save memory and find the bad frame."""
     try:
         return stage.encode_many(subjects)
     except DepthcueError:
@@ -92,15 +97,16 @@ def _encode(stage: Cue, subjects: list[CueInput]) -> list[CueArrays]:
         frame = subjects[0].frame
         raise DepthcueError(
             f"Cue {stage.letter} fails on frame {frame and frame.id}: {error!r}",
-            "Mend that, and run the command again: the other shards are kept.",
+            "Fix the cue and run the command again. Finished shards are kept.",
         ) from error
 
 
-def _check_form(stage: Cue, frame: Frame, stored: CueArrays, table: Table) -> None:
+def _check_shapes(stage: Cue, frame: Frame, stored: CueArrays, table: Table) -> None:
     found = {name: (np.asarray(each).dtype.name, np.shape(each)) for name, each in stored.items()}
     wanted = {name: (column.dtype, column.shape) for name, column in table.columns.items()}
     if found != wanted:
         raise DepthcueError(
-            f"Cue {stage.letter} gives {found} for frame {frame.id}, but {wanted} for a black one.",
-            "Let its shapes and types depend on the frame's size alone.",
+            f"Cue {stage.letter} returned {found} for frame {frame.id}, but {wanted} for a black "
+            "image.",
+            "The shapes and types that `encode` returns may depend only on the image's size.",
         )

@@ -1,4 +1,4 @@
-"""STEGO's head (Hamilton et al. 2022): a linear and a two-layer map of ViT features, added."""
+"""STEGO's head (Hamilton et al. 2022): the sum of a linear and a two-layer map of ViT features."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,14 +10,14 @@ from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.torch_files import READ_ERRORS, read_torch_file
 
-# Our layers, by their names in the published checkpoints.
+# The key prefix of each layer in the published checkpoints.
 _PUBLISHED = {"linear": "net.cluster1.0", "hidden": "net.cluster2.0", "output": "net.cluster2.2"}
 
 
 def apply_head(
     head: Mapping[str, Tensor], features: Tensor, for_hidden: Tensor | None = None
 ) -> Tensor:
-    """Features lie along the last axis. Training gives each branch its own dropout."""
+    """Map ... x C features to codes. In training, `for_hidden` has the second branch's dropout."""
 
     def layer(name: str, x: Tensor) -> Tensor:
         return F.linear(x, head[f"{name}_weight"], head[f"{name}_bias"])
@@ -27,7 +27,7 @@ def apply_head(
 
 
 def read_checkpoint(path: Path) -> dict[str, Array]:
-    """The head's tensors."""
+    """Read the head's weights from a published checkpoint, without running any code from it."""
     try:
         tensors = read_torch_file(path)["state_dict"]
         return {
@@ -37,6 +37,7 @@ def read_checkpoint(path: Path) -> dict[str, Array]:
         }
     except READ_ERRORS:
         raise DepthcueError(
-            f"{path} is missing, damaged, or no checkpoint of STEGO.",
-            "Name its published cocostuff27_vit_base_5.ckpt, or train a head: `cues fit stego`.",
+            f"{path} is missing, damaged or not a STEGO checkpoint.",
+            "Use the published cocostuff27_vit_base_5.ckpt, or train a head with `depthcue cues "
+            "fit stego`.",
         ) from None

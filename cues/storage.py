@@ -1,4 +1,4 @@
-"""Cues in a data set: `cues/<letter>/<fingerprint>` holds a variant's fit and its frames."""
+"""Storing cues in a data set. `cues/<letter>/<fingerprint>` holds a variant's fit and frames."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from .catalogue import cue_class, describe_cue, restore_cue, unchecked_cue
 
 @dataclass(frozen=True)
 class Variant:
-    """A stored variant as plain data, which needs none of the cue's code."""
+    """A stored variant of a cue, which can be read without the cue's code."""
 
     location: str
     description: dict[str, Any]
@@ -28,16 +28,18 @@ class Variant:
 
     @property
     def arrays(self) -> dict[str, Array]:
+        """The fitted arrays."""
         group = zarr.open_group(self.location, mode="r", use_consolidated=False)
         return {name: np.asarray(array[:]) for name, array in group.arrays()}
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """By sequence."""
+        """The table of encoded frames for each sequence, by its name."""
         folder = f"{self.location}/frames"
         return {n: table for n in list_members(folder) if (table := Table.open(f"{folder}/{n}"))}
 
     def covers(self, frames: Frames) -> bool:
+        """Whether all of these frames are extracted."""
         return all(
             (table := self.tables.get(sequence.info.name)) and not table.missing_shards(rows)
             for sequence, rows in frames.rows.items()
@@ -45,6 +47,7 @@ class Variant:
 
 
 def stored_variants(dataset: Dataset, letter: str | None = None) -> list[Variant]:
+    """List the variants of one cue or, without a letter, of all cues."""
     found = []
     for each in [letter] if letter else list_members(f"{dataset.location}/cues"):
         folder = f"{dataset.location}/cues/{each}"
@@ -56,7 +59,7 @@ def stored_variants(dataset: Dataset, letter: str | None = None) -> list[Variant
 
 
 def copy_variant(variant: Variant, target: Dataset) -> list[tuple[Table, Table]]:
-    """Add a variant to another data set, and return each of its tables with its new twin."""
+    """Add a variant to another data set, and return (source, new) pairs of tables to copy."""
     letter, name = variant.description["letter"], variant.description["fingerprint"]
     _add(target, variant.description, variant.arrays)
     if variant.is_default and not any(each.is_default for each in stored_variants(target, letter)):
@@ -71,39 +74,42 @@ def copy_variant(variant: Variant, target: Dataset) -> list[tuple[Table, Table]]
 
 
 def load_cue(name: str, dataset: Location | None = None) -> Cue:
-    """A cue by letter or name; with a data set, as it was last extracted there."""
-    kind = cue_class(name)
-    return kind().prepared() if dataset is None else default_variant(open_dataset(dataset), kind)
+    """Return a cue by letter or name. Call it on an image to get height x width x channels.
+
+    With a data set, it has the settings and the fit with which it was last extracted there.
+    """
+    cls = cue_class(name)
+    return cls().prepared() if dataset is None else default_variant(open_dataset(dataset), cls)
 
 
-def find_default(dataset: Dataset, kind: type[Cue]) -> Cue | None:
-    """The variant that `cues extract` last finished, if this version of the cue made it."""
-    for variant in stored_variants(dataset, kind.letter):
-        if variant.is_default and variant.description["version"] == kind.version:
+def find_default(dataset: Dataset, cls: type[Cue]) -> Cue | None:
+    """Return the variant that `cues extract` last finished, if its version is the current one."""
+    for variant in stored_variants(dataset, cls.letter):
+        if variant.is_default and variant.description["version"] == cls.version:
             return restore_cue(variant.description, variant.arrays)
     return None
 
 
-def default_variant(dataset: Dataset, kind: type[Cue]) -> Cue:
-    """A cue that stores nothing has one anyway."""
-    cue = find_default(dataset, kind)
-    if cue is None and kind().stages:
-        raise _not_extracted(dataset, kind.letter)
-    return cue or kind()
+def default_variant(dataset: Dataset, cls: type[Cue]) -> Cue:
+    """Like `find_default`, but raise an error if the cue needs stored data and has none."""
+    cue = find_default(dataset, cls)
+    if cue is None and cls().stages:
+        raise _not_extracted(dataset, cls.letter)
+    return cue or cls()
 
 
-def variants(dataset: Dataset, kind: type[Cue]) -> list[Cue]:
-    """Those that this version of the cue's method made."""
-    found = stored_variants(dataset, kind.letter)
+def variants(dataset: Dataset, cls: type[Cue]) -> list[Cue]:
+    """Return the stored variants that have the current version."""
+    found = stored_variants(dataset, cls.letter)
     return [
         restore_cue(v.description, v.arrays)
         for v in found
-        if v.description["version"] == kind.version
+        if v.description["version"] == cls.version
     ]
 
 
 def with_stored_names(dataset: Dataset, cue: Cue) -> Cue:
-    """Under the names that the data set has for the same cue, or for its source, if any."""
+    """Give the cue and its source the fingerprints under which the data set already has them."""
     if cue.identity in cue.stored_as:
         return cue
     for stage in cue.source.stages if cue.source else []:
@@ -115,7 +121,7 @@ def with_stored_names(dataset: Dataset, cue: Cue) -> Cue:
                     name = {stage.identity: StoredAs(description["fingerprint"])}
                     cue = replace(cue, stored_as=name | cue.stored_as)
     for variant in sorted(stored_variants(dataset, cue.letter), key=lambda v: not v.is_default):
-        with suppress(DepthcueError):  # one that is damaged, or of another version, cannot serve
+        with suppress(DepthcueError):  # skip variants that are damaged or of another version
             found = restore_cue(variant.description, variant.arrays)
             if found.identity == cue.identity:
                 return replace(cue, stored_as=found.stored_as)
@@ -128,7 +134,7 @@ def add_variant(dataset: Dataset, cue: Cue) -> None:
 
 
 def make_default(dataset: Dataset, cue: Cue) -> None:
-    """The variant also learns where its networks were last named, in case they have moved."""
+    """Make this the default variant, and update the paths of its networks in case they moved."""
     folder, description = f"cues/{cue.letter}/{cue.fingerprint}", describe_cue(cue)
     if read_attributes(f"{dataset.location}/{folder}")["settings"] != description["settings"]:
         moved = {key: description[key] for key in ("settings", "stand_ins")}
@@ -137,6 +143,7 @@ def make_default(dataset: Dataset, cue: Cue) -> None:
 
 
 def open_cue_table(dataset: Dataset, cue: Cue, sequence: Sequence) -> Table | None:
+    """Return the table with a sequence's encoded frames, or None if it does not exist yet."""
     return Table.open(_table_location(dataset, cue, sequence))
 
 
@@ -153,6 +160,7 @@ def create_cue_table(dataset: Dataset, cue: Cue, sequence: Sequence, empty: CueA
 
 
 def is_extracted(dataset: Dataset, cue: Cue, frames: Frames) -> bool:
+    """Whether the cue and its sources are stored for all of these frames."""
     return all(
         (table := open_cue_table(dataset, stage, sequence)) and not table.missing_shards(rows)
         for stage in cue.stages
@@ -161,11 +169,11 @@ def is_extracted(dataset: Dataset, cue: Cue, frames: Frames) -> bool:
 
 
 class CueReader:
-    """Reads the stored cues of some frames. It fails at once if any of them lacks one."""
+    """Reads the stored cues of some frames. Creating it fails if any cue is missing."""
 
     def __init__(self, dataset: Dataset, cues: list[Cue], frames: Frames) -> None:
-        if lacking := [cue.letter for cue in cues if not is_extracted(dataset, cue, frames)]:
-            raise _not_extracted(dataset, "".join(lacking))
+        if missing := [cue.letter for cue in cues if not is_extracted(dataset, cue, frames)]:
+            raise _not_extracted(dataset, "".join(missing))
         self._stages = [[stage.fingerprint for stage in cue.stages] for cue in cues]
         stages = {stage.fingerprint: stage for cue in cues for stage in cue.stages}
         self._tables = {
@@ -174,6 +182,7 @@ class CueReader:
         }
 
     def __call__(self, frame: Frame) -> list[CueArrays]:
+        """Return each cue's arrays for this frame, including those of its sources."""
         tables = self._tables[frame.sequence.info.name]
         rows = {stage: table.read_row(frame.row) for stage, table in tables.items() if table}
         return [
@@ -186,14 +195,15 @@ def _add(dataset: Dataset, description: dict[str, Any], arrays: dict[str, Array]
     listed = read_attributes(f"{dataset.location}/{folder}").get("variants", [])
     if fingerprint in listed:
         return
-    # One level at a time: zarr writes a group and its parents at once, and a kill could part them.
+    # Create one level at a time. zarr would write a group with its parents, and a kill could leave
+    # the parents missing.
     letter = _writable(dataset).require_group("cues").require_group(description["letter"])
     variant = letter.create_group(fingerprint, attributes=description, overwrite=True)
     variant.create_group("frames")
     for name, array in arrays.items():
         axes = [f"{name}_{axis}" for axis in range(array.ndim)]
         variant.create_array(name, data=array, dimension_names=axes)
-    letter.update_attributes({"variants": [*listed, fingerprint]})  # last: now it is whole
+    letter.update_attributes({"variants": [*listed, fingerprint]})  # last, to mark it as complete
 
 
 def _writable(dataset: Dataset) -> zarr.Group:
@@ -206,6 +216,6 @@ def _table_location(dataset: Dataset, cue: Cue, sequence: Sequence) -> str:
 
 def _not_extracted(dataset: Dataset, letters: str) -> DepthcueError:
     return DepthcueError(
-        f"Cue {', '.join(letters)} has not been extracted for all of {dataset.location}.",
+        f"Cue {', '.join(letters)} has not been extracted for all frames of {dataset.location}.",
         f'Run: depthcue cues extract "{dataset.location}" --cues {letters}',
     )

@@ -1,7 +1,7 @@
-"""Straight edges, as regions of pixels whose gradients point the same way.
+"""Line segment detection, by growing regions of pixels whose gradients point the same way.
 
-The idea is that of Burns et al. (1986) and of von Gioi's LSD. This is several times as quick as
-OpenCV's LSD, since it takes no angles, and starts a region only where a wanted edge runs.
+The idea comes from Burns et al. (1986) and from von Gioi's LSD. This version is several times
+faster than OpenCV's LSD, because it computes no angles and seeds only edges with a useful slant.
 """
 
 import math
@@ -13,24 +13,25 @@ import numpy as np
 
 from ...core.arrays import Array
 
-WEAKEST = 5.2  # grey levels a pixel; rounding could turn a weaker gradient by the whole tolerance
+WEAKEST = 5.2  # grey levels per pixel; below this, rounding errors can exceed the tolerance
 TOLERANCE = math.cos(math.radians(22.5))  # between a pixel's gradient and its region's
-# A region that fills less than such a share of its rectangle is bent. It is grown again, strictly.
+# Pairs of tolerance and minimum density. A region that fills too little of its bounding rectangle
+# is curved, so it is grown again with a tighter tolerance.
 TRIES = (TOLERANCE, 0.7), (math.cos(math.radians(11)), 0.4), (math.cos(math.radians(5.5)), 0.0)
 LEAST_PIXELS = 10
 _LEVELS = 361  # no gradient is stronger
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compiled by numba, whose cache on disk watches only the function's own file."""
+    """Compile with numba. Its disk cache notices changes only in the function's own file."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 @kernel
 def grow_segments(grey: Array, least_slant: float, most_slant: float) -> Array:
-    """The two ends of each straight edge in a uint8 picture: n x 2 x (x, y), in pixels.
+    """Return the end points of the straight edges in a uint8 image: n x 2 x (x, y), in pixels.
 
-    Edges are looked for between those slants, in radians from the level. Some others come along.
+    It searches between the two slants, in radians from horizontal, but may also return others.
     """
     width = grey.shape[1] + 1
     across, down, strengths = _gradients(grey)
@@ -53,9 +54,9 @@ def grow_segments(grey: Array, least_slant: float, most_slant: float) -> Array:
 
 @kernel
 def _gradients(grey: Array) -> tuple[Array, Array, Array]:
-    """At the pixels' corners, row by row: the direction, of length 1, and the strength.
+    """Return the unit gradient (x and y) and its strength at each pixel corner, as flat arrays.
 
-    The strength is 0 where it is too weak, and at the border, which therefore stops every region.
+    The strength is 0 for weak gradients and at the border, so that regions stop there.
     """
     height, width = grey.shape
     shape = height + 1, width + 1
@@ -79,7 +80,7 @@ def _gradients(grey: Array) -> tuple[Array, Array, Array]:
 def _seeds(
     across: Array, down: Array, strengths: Array, width: int, least: float, most: float
 ) -> Array:
-    """Strongest first: the places whose edge has a wanted slant, and goes on to both sides."""
+    """Return the points on an edge of a wanted slant that continues both ways, strongest first."""
     low, high = math.sin(least), math.sin(most)
     places, count = np.empty(len(strengths), np.uint32), 0
     for place in range(len(strengths)):  # without a branch, which would be mispredicted
@@ -109,7 +110,7 @@ def _seeds(
 def _grow(
     seed: int, across: Array, down: Array, free: Array, width: int, tolerance: float, region: Array
 ) -> int:
-    """Takes free neighbours into `region` while they agree with its mean. Returns how many."""
+    """Add free neighbours to `region` while they match its mean direction, and return its size."""
     region[0], free[seed] = seed, False
     x, y, size, done = across[seed], down[seed], 1, 0
     while done < size:
@@ -128,7 +129,7 @@ def _grow(
 
 @kernel
 def _fit(region: Array, strengths: Array, width: int, ends: Array) -> float:
-    """Sets the ends of the region's main axis. Returns the share of its rectangle that it fills."""
+    """Write the ends of the region's main axis, and return its density in its bounding box."""
     total = x = y = xx = xy = yy = 0.0
     for place in region:
         row, column = divmod(place, np.uint32(width))

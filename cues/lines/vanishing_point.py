@@ -18,17 +18,18 @@ from .line_segments import grow_segments, kernel
 
 WORKING_AREA = 75_000  # 0.4 of KITTI's resolution
 MIN_LENGTH = 8.0
-# Level and upright lines meet far outside the frame. Uprights lean as soon as the camera pitches.
-OFF_LEVEL = math.radians(3)
-OFF_UPRIGHT = math.radians(12)
-VOTERS = 200  # the longest segments, which judge the candidates
-PROPOSERS = 50  # the longest of those, whose crossings are the candidates
+# Nearly horizontal and vertical lines meet far outside the frame. Verticals lean when the camera
+# pitches, so they get a wider margin.
+MIN_FROM_HORIZONTAL = math.radians(3)
+MIN_FROM_VERTICAL = math.radians(12)
+VOTING_LINES = 200  # the number of longest segments that vote on the candidates
+CANDIDATE_LINES = 50  # the number of longest segments whose intersections are the candidates
 LENGTH_POWER = 0.75  # a vote grows more slowly than its length, so that no one edge decides
 # A segment may miss the point by a radius, or from afar by an angle, since few roads are straight.
 INLIER_RADIUS = 6.0
 INLIER_ANGLE = math.radians(5)
 REFINEMENTS = 3
-# The support that clutter musters by chance: a share of all votes, and a few segments' worth.
+# The support that clutter reaches by chance: a share of all votes, plus a few segments' votes.
 CHANCE_SHARE = 0.06
 CHANCE_VOTES = 20.0
 
@@ -61,9 +62,9 @@ class Segments:
 
 
 def find_convergence(rgb: Rgb, by_lsd: bool = False) -> Convergence | None:
-    """None where no point inside the frame has more support than chance would give it.
+    """Find the vanishing point, or return None if no point in the frame beats chance.
 
-    `by_lsd` takes the segments from OpenCV's detector, which is several times slower than ours.
+    `by_lsd` uses OpenCV's line segment detector, which is several times slower.
     """
     height, width = rgb.shape[:2]
     shrink = min(math.sqrt(WORKING_AREA / (height * width)), 1)
@@ -94,19 +95,23 @@ def _find_segments(grey: Array, by_lsd: bool) -> Segments:
         found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, scale=1).detect(grey)[0]
         ends = np.empty((0, 2, 2)) if found is None else found.reshape(-1, 2, 2)
     else:
-        ends = grow_segments(grey, OFF_LEVEL, math.pi / 2 - OFF_UPRIGHT)
+        ends = grow_segments(grey, MIN_FROM_HORIZONTAL, math.pi / 2 - MIN_FROM_VERTICAL)
     across, down = (ends[:, 1] - ends[:, 0]).T
     lengths, slants = np.hypot(across, down), np.arctan2(np.abs(down), np.abs(across))
-    useful = (lengths >= MIN_LENGTH) & (slants > OFF_LEVEL) & (slants < math.pi / 2 - OFF_UPRIGHT)
+    useful = (
+        (lengths >= MIN_LENGTH)
+        & (slants > MIN_FROM_HORIZONTAL)
+        & (slants < math.pi / 2 - MIN_FROM_VERTICAL)
+    )
     order = np.argsort(-lengths, kind="stable")
-    kept = order[useful[order]][:VOTERS]
+    kept = order[useful[order]][:VOTING_LINES]
     normals = np.column_stack([down, -across])[kept] / lengths[kept, None]
     return Segments(ends[kept].mean(axis=1), normals, lengths[kept])
 
 
 def _crossings(segments: Segments) -> Array:
-    """Where the longest segments' lines meet, for each pair that is not all but parallel."""
-    (x, y), offsets = segments.normals[:PROPOSERS].T, segments.offsets[:PROPOSERS]
+    """Return the intersections of the longest segments' lines, except for nearly parallel pairs."""
+    (x, y), offsets = segments.normals[:CANDIDATE_LINES].T, segments.offsets[:CANDIDATE_LINES]
     sines, across, down = (np.outer(a, b) for a, b in [(x, y), (offsets, y), (x, offsets)])
     sines, across, down = (each - each.T for each in (sines, across, down))
     pairs = np.triu(np.abs(sines) > math.sin(INLIER_ANGLE))
@@ -135,23 +140,24 @@ def _vote(lines: Array, points: Array) -> Array:
         for k in range(len(x)):
             across, down = point_x - x[k], point_y - y[k]
             squared_distance, miss = across**2 + down**2, across * normal_x[k] + down * normal_y[k]
-            # A line never reaches its vanishing point, so it has no say in one that it crosses.
+            # A segment never reaches its vanishing point, so it cannot vote for a point that it
+            # crosses.
             stops_short = squared_distance > max(lengths[k] / 2 - INLIER_RADIUS, 0) ** 2
-            row[k] = max(1 - miss**2 / _leeway(squared_distance), 0) * stops_short * weights[k]
+            row[k] = max(1 - miss**2 / _tolerance(squared_distance), 0) * stops_short * weights[k]
     return votes
 
 
 @kernel
-def _leeway(squared_distance: Any) -> Any:
-    """The square of the miss at which a segment, from so far away, no longer votes for a point."""
+def _tolerance(squared_distance: Any) -> Any:
+    """Return the squared miss distance at which a segment this far away stops voting."""
     return INLIER_RADIUS**2 + INLIER_ANGLE**2 * squared_distance
 
 
 def _support(segments: Segments, points: Array) -> Array:
-    """How firmly the votes pin each point down, which takes segments that cross.
+    """Return how well the votes constrain each point, which requires segments that cross.
 
-    It is the geometric mean of the votes along the best and the worst direction, so a bundle of
-    parallel edges counts for nothing alone.
+    It is the geometric mean of the votes along the best and the worst direction, so parallel edges
+    alone give no support.
     """
     x, y = segments.normals.T
     xx, yy, xy = np.array([x * x, y * y, x * y]) @ _votes(segments, points).T
@@ -161,9 +167,9 @@ def _support(segments: Segments, points: Array) -> Array:
 
 def _refine(segments: Segments, point: Array) -> Array:
     """One step of robust least squares: the point nearest to the lines that vote for this one."""
-    leeway = _leeway(np.square(segments.middles - point).sum(axis=1))
-    trust = _votes(segments, point) / np.sqrt(segments.weights * leeway)
+    tolerance = _tolerance(np.square(segments.middles - point).sum(axis=1))
+    confidence = _votes(segments, point) / np.sqrt(segments.weights * tolerance)
     misses = segments.normals @ point - segments.offsets
-    step, *_ = np.linalg.lstsq(segments.normals * trust[:, None], misses * trust)
+    step, *_ = np.linalg.lstsq(segments.normals * confidence[:, None], misses * confidence)
     moved: Array = point - step
     return moved

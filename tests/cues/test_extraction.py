@@ -93,7 +93,7 @@ def test_xarray_opens_a_data_set_with_cues(trained):
     [
         ("RX", {}, "no cue 'X'"),
         ("", {}, "No cue"),
-        ("B", {"patches": 9}, "no setting of"),
+        ("B", {"patches": 9}, "not a setting of"),
         ("R", {"R.colour": 9}, "no setting 'colour'"),
         ("R", {"R.patches": "many"}, "'many' is not a valid value"),
     ],

@@ -80,7 +80,7 @@ def test_a_backbone_may_move(streets, tiny_backbone, tmp_path, monkeypatch, is_n
         name, expected = cue.fingerprint, cue(RGB)
     (tmp_path / "models").mkdir()
     moved = first.rename(tmp_path / "models/vit")
-    with pytest.raises(DepthcueError, match=r"not there(.|\n)*original vit.*DEPTHCUE_MODELS"):
+    with pytest.raises(DepthcueError, match=r"does not exist(.|\n)*original vit.*DEPTHCUE_MODELS"):
         load_cue("R", streets)(RGB)
 
     other = transformers.AutoModel.from_pretrained(moved)

@@ -76,9 +76,7 @@ def test_a_run_never_loads_it_unasked(depthcue, streets):
     assert "--plugin" in depthcue("evaluate", "run", streets).err and not PLUGINS
     assert depthcue("evaluate", "run", streets, "--plugin", "mine.py:Mean").code == 0
     write_cue(offset=1)
-    assert (
-        "its file as it was" in depthcue("evaluate", "run", streets, "--plugin", "mine.py:Mean").err
-    )
+    assert "file as it was" in depthcue("evaluate", "run", streets, "--plugin", "mine.py:Mean").err
 
 
 def test_one_bad_frame_names_itself_and_the_other_shards_are_kept(depthcue, streets):
