@@ -133,6 +133,7 @@ def test_dpt_reads_dinov2_after_each_quarter_of_its_blocks():
 
 @pytest.mark.parametrize("layout", [IMAGE, WITH_CUES, {"R": 32}])
 def test_dpt_takes_any_size_and_all_that_may_learn_gets_a_gradient(layout):
+    torch.manual_seed(0)
     settings = Dpt("test_vit", width=8, blocks=3, frozen_blocks=2)
     network = DepthNetwork(settings, layout, DepthRange(16, 80))
     for size in (1, 1), (37, 131):

@@ -124,7 +124,7 @@ def test_a_capture_and_other_frames_teach_together(depthcue, live, city):
     ("command", "advice"),
     [
         ("train DATASET --out run --live LIVE --inputs IB", "--inputs IRFO"),
-        ("train DATASET --out run --live nowhere", "cues fit live --out"),
+        ("train DATASET --out run --live nowhere", "`depthcue cues fit live` as --out"),
         ("train DATASET --out run --live LIVE --from RUN", "Only one of"),
         ("train DATASET --out run --live RUN", "train --from"),
         ("evaluate LIVE DATASET", "train --live"),

@@ -159,6 +159,7 @@ def test_two_processes_take_the_step_of_one_with_their_joint_batch(
     # A large epsilon keeps Adam's step in proportion to the gradient, which it otherwise hides.
     changes = {
         "steps": 2,
+        "snapshot_every": 2,
         "frozen_norms": "all",
         "epsilon": 1.0,
         "clip": None,
@@ -198,7 +199,7 @@ def test_accumulation_gives_the_step_of_the_whole_batch(trained, small_recipe, t
         train(
             trained.dataset,
             tmp_path / f"{parts}",
-            small_recipe("pix2pix", steps=10, accumulation=parts),
+            small_recipe("pix2pix", steps=10, snapshot_every=10, accumulation=parts),
         )
     whole, halves = (read_log(tmp_path / parts)[-1] for parts in "12")
     assert halves["val_abs_rel"] == pytest.approx(whole["val_abs_rel"], rel=0.05)
