@@ -82,8 +82,7 @@ def predict(
             ".depth.json beside each file records its scale."
         )
     if not is_metric:
-        say("The depth is relative and has no unit. `depthcue calibrate` can give it a real "
-"scale.")
+        say("The depth is relative and has no unit. `depthcue calibrate` can give it a real scale.")
     elif assumed := sum("ASSUMED" in each.focal_source for each in results):
         say(
             f"The focal length of {assumed} of {len(results)} images is unknown and was ASSUMED. "

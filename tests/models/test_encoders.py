@@ -138,7 +138,8 @@ def test_dpt_takes_any_size_and_all_that_may_learn_gets_a_gradient(layout):
     network = DepthNetwork(settings, layout, DepthRange(16, 80))
     for size in (1, 1), (37, 131):
         depth = network(torch.randn(1, sum(layout.values()), *size)).depth
-        assert depth.shape == (1, 1, *size) and 16 / 3 < depth.median() < 16 * 3
+        assert depth.shape == (1, 1, *size) and depth.min() > 0 and depth.isfinite().all()
+    assert 16 / 3 < depth.median() < 16 * 3  # of the larger image; a single pixel is too noisy
     depth.sum().backward()
     assert all((each.grad is not None) == each.requires_grad for each in network.parameters())
     blocks = network.body.encoder.network.blocks
