@@ -34,7 +34,7 @@ class FastDetrWithSam(DetectorWithSam):
             quantise_linears(two_way.final_attn_token_to_image, ["k_proj", "v_proj"])
 
     def _most_pixels(self, size: Array) -> float:
-        """200,000 for a KITTI frame and 500,000 at 4:3: the least that keep a mean IoU of 0.85."""
+        """200,000 for a KITTI frame, and 500,000 at 4:3. docs/speed.md has the masks' quality."""
         return float(np.clip(670_000 * size.min() / size.max(), 200_000, 500_000))
 
     def _encode(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
