@@ -71,7 +71,7 @@ def extract(
     fit_from: Annotated[
         str | None,
         Option(
-            metavar="DATASET|RUN", help="Reuse the cue R as it was fitted on this data set or run."
+            metavar="DATASET|RUN", help="Reuse R and O as they were fitted on this data set or run."
         ),
     ] = None,
     plugins: Plugins = None,

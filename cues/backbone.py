@@ -18,7 +18,7 @@ class Backbone:
 
     def __init__(self, name: str, share_of_blocks: float, device: torch.device) -> None:
         with using_transformers(
-            name, "name a folder that holds a ViT: --set R.backbone=FOLDER"
+            name, "name a folder that holds a ViT: --set backbone=FOLDER"
         ) as library:
             config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
             if not config.model_type.startswith(("dinov2", "dinov3_vit", "vit")):

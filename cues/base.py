@@ -128,6 +128,11 @@ class Cue(ABC):
         """Return a copy with the weights and tables that its settings name recorded in `fit`."""
         return self
 
+    @property
+    def awaits_fit(self) -> bool:
+        """Whether it has yet to learn from training frames, which O can also do without."""
+        return self.needs_frames and not self.fit
+
     def fitted_on(self, frames: Frames, report: Report) -> Self:
         """Return a copy that is fitted on these training frames."""
         return self

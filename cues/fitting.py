@@ -36,8 +36,12 @@ def prepare_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report)
     """Prepare the cues, and fit those that need it. A stored fit on the same scenes is reused."""
     ready = []
     for cue in (cue.prepared() for cue in cues):
-        if cue.needs_frames and not cue.fit:
-            training = dataset.training_frames(fit_on)
+        if cue.awaits_fit:
+            can_go_without = not cue.needs_frames and fit_on == "train"
+            is_missing = fit_on not in dataset.splits or not dataset.frames(fit_on)
+            training = (
+                Frames({}) if can_go_without and is_missing else dataset.training_frames(fit_on)
+            )
             cue = earlier_fit(dataset, cue, training) or cue.fitted_on(training, report)
         ready.append(storage.with_stored_names(dataset, cue))
     return ready

@@ -3,26 +3,42 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import cv2
 import numpy as np
+from pydantic import Field
 
-from ...core.arrays import Array, Size
+from ...core.arrays import Array, Rgb, Size
 from ...core.pretrained import absolute_if_path, file_digest
+from ...core.progress import Report, Status
+from ...datasets import Frames
+from ...datasets.splitting.leaks import UsedFrames
 from ..base import CueArrays, CueInput
+from ..model_paths import candidate_paths, load_matching
+from ..relative_size import RelativeSize
 from ..segmentation import ObjectCue, read_objects
 from ..segmenters import Objects
 from ..segmenters.base import MOST_OBJECTS
+from .depth_probe import fit_probe, object_log_depths
 from .inpainting import growth_order, load_inpainter
 
-# Of ground contact, bite, size and place. Chosen on training and validation frames (docs/cues.md).
-_WEIGHTS = 1.0, 0.1, 0.05, 0.5
+if TYPE_CHECKING:
+    from ..backbone import Backbone
+
+# The weights of `contour_evidence`, alone and beside the probe's difference in log depth.
+# Both were chosen on training and validation frames (docs/cues.md).
+_CONTOUR_WEIGHTS = 1.0, 0.1, 0.05, 0.5
+_WEIGHTS_BESIDE_PROBE = 0.15, 0.05, 0.03, 0.05
+_FIT_FRAMES = 128
 
 
 @dataclass(frozen=True)
 class Overlap(ObjectCue):
-    """1 for an object that nothing hides, one more for each layer behind, 0 for the background."""
+    """1 for an object that nothing hides, one more for each layer behind, 0 for the background.
+
+    The method `learned` needs a fit on frames with depth. Without one it orders as `contours` does.
+    """
 
     letter = "O"
     name = "overlap"
@@ -30,23 +46,62 @@ class Overlap(ObjectCue):
     version = 1
     is_stored = True
 
-    method: Literal["contours", "inpainting", "lower-box"] = "contours"
+    method: Literal["learned", "contours", "inpainting", "lower-box"] = "learned"
     inpainter: str | None = None  # an ONNX file; without one, OpenCV inpaints
+    backbone: str = RelativeSize.backbone  # the ViT whose features `learned` reads
+    probe_patches: Annotated[int, Field(ge=4, le=10_000)] = 160  # how many it sees in a frame
 
     @property
     def runs_network(self) -> bool:
-        return self.method == "inpainting"
+        return self.method == "inpainting" or self.has_probe
+
+    @property
+    def has_probe(self) -> bool:
+        """Whether it has been fitted on frames with depth."""
+        return self.fit is not None and "probe" in self.fit.arrays
+
+    @property
+    def awaits_fit(self) -> bool:
+        return self.method == "learned" and not self.has_probe
 
     def prepared(self) -> Self:
-        cue = replace(self, inpainter=self.inpainter and absolute_if_path(self.inpainter))
+        inpainter = self.inpainter and absolute_if_path(self.inpainter)
+        cue = replace(self, inpainter=inpainter, backbone=absolute_if_path(self.backbone))
         return ObjectCue.prepared(cue)
 
     def stand_ins(self) -> dict[str, Any]:
-        return super().stand_ins() | {"inpainter": None}
+        return super().stand_ins() | {"inpainter": None, "backbone": Overlap.backbone}
 
     def look_up(self, classes: list[str]) -> dict[str, Array]:
-        digest = file_digest(Path(self.inpainter)) if self.inpainter else None
-        return {"inpainter": np.frombuffer(digest.encode(), np.uint8)} if digest else {}
+        if not self.inpainter:
+            return {}
+        return {"inpainter": _as_bytes(file_digest(Path(self.inpainter)))}
+
+    def fitted_on(self, frames: Frames, report: Report) -> Self:
+        sample = _with_depth(frames).evenly_spaced(_FIT_FRAMES)
+        if not sample:
+            report(Status("There are no training frames with depth, so O uses `contours`."))
+            return replace(self, method="contours")
+        backbone = self._load_backbone()
+        probe = fit_probe(backbone, sample, self.probe_patches, report)
+        # Only the pictures that it read are recorded, since every worker's task carries them.
+        pictures = UsedFrames.from_frames(Frames.from_frames(sample)).pictures
+        arrays = {"probe": probe, "backbone": _as_bytes(backbone.weights)}
+        return self._with_probe(arrays, UsedFrames(frozenset(frames.scenes), pictures))
+
+    def with_fit_of(self, earlier: Self) -> Self | None:
+        is_alike = earlier.has_probe and earlier.probe_patches == self.probe_patches
+        if is_alike and earlier._digest_of("backbone") == self._load_backbone().weights:
+            return replace(self.with_probe_of(earlier), backbone=self.backbone)
+        return None
+
+    def with_probe_of(self, other: Overlap) -> Self:
+        """This cue's own masks, ordered by the probe that `other` has been fitted with."""
+        assert other.fit
+        cue = replace(
+            self, method="learned", backbone=other.backbone, probe_patches=other.probe_patches
+        )
+        return cue._with_probe({k: other.fit.arrays[k] for k in ("probe", "backbone")}, other.seen)
 
     def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
         return [{"ranks": self._ranks(subject)} for subject in subjects]
@@ -60,41 +115,82 @@ class Overlap(ObjectCue):
     def _ranks(self, subject: CueInput) -> Array:
         objects = read_objects(subject.source)
         pairs = overlapping_pairs(objects)
-        first, second = pairs.T
-        if self.method == "inpainting":
-            saved = self.fit.arrays.get("inpainter") if self.fit else None
-            inpaint = load_inpainter(
-                self.inpainter, None if saved is None else bytes(saved).decode()
-            )
-            evidence = growth_order(subject.rgb, objects, pairs, self.source.load(), inpaint)
-        elif self.method == "lower-box":
-            evidence = objects.boxes[first, 2] - objects.boxes[second, 2]
-        else:
-            evidence = contour_evidence(objects, pairs) @ _WEIGHTS
+        evidence = self._evidence(subject.rgb, objects, pairs) if len(pairs) else np.zeros(0)
         surest_first = [k for k in np.argsort(-np.abs(evidence), kind="stable") if evidence[k]]
         edges = [pairs[k] if evidence[k] > 0 else pairs[k][::-1] for k in surest_first]
-        return np.pad(
-            layer_ranks(len(objects.names), edges), (0, MOST_OBJECTS - len(objects.names))
+        ranks = layer_ranks(len(objects.names), edges)
+        return np.pad(ranks, (0, MOST_OBJECTS - len(ranks)))
+
+    def _evidence(self, rgb: Rgb, objects: Objects, pairs: Array) -> Array:
+        """A number for each pair: positive if its first object is in front, and larger if surer."""
+        first, second = pairs.T
+        if self.method == "inpainting":
+            inpaint = load_inpainter(self.inpainter, self._digest_of("inpainter"))
+            return growth_order(rgb, objects, pairs, self.source.load(), inpaint)
+        if self.method == "lower-box":
+            return objects.boxes[first, 2] - objects.boxes[second, 2]
+        contours = contour_evidence(objects, pairs)
+        if not (self.fit and self.has_probe and self.method == "learned"):
+            return contours @ _CONTOUR_WEIGHTS
+        depths = object_log_depths(
+            self._load_backbone(), self.fit.arrays["probe"], self.probe_patches, rgb, objects
         )
+        return depths[second] - depths[first] + contours @ _WEIGHTS_BESIDE_PROBE
+
+    def _with_probe(self, arrays: dict[str, Array], seen: UsedFrames) -> Self:
+        cue = self.prepared()
+        assert cue.fit
+        return replace(cue, fit=replace(cue.fit, arrays=cue.fit.arrays | arrays, seen=seen))
+
+    def _digest_of(self, network: str) -> str | None:
+        """Of the inpainter's or the backbone's weights, if the fit has recorded them."""
+        saved = self.fit.arrays.get(network) if self.fit else None
+        return None if saved is None else bytes(saved).decode()
+
+    def _load_backbone(self) -> Backbone:
+        """R's blocks of it, so that a process which computes both cues holds one copy."""
+        from ...core.devices import pick_device  # the other methods never import torch
+        from ..backbone import load_backbone
+
+        def load(place: str) -> Backbone:
+            return load_backbone(place, RelativeSize.share_of_blocks, pick_device(self.device))
+
+        name, digest = self.backbone, self._digest_of("backbone")
+        if digest is None:
+            return load(name)
+        return load_matching(name, candidate_paths(name), load, lambda net: net.weights == digest)
+
+
+def _as_bytes(text: str) -> Array:
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def _with_depth(frames: Frames) -> Frames:
+    return Frames(
+        {
+            sequence: np.intersect1d(rows, sequence.info.measured_rows(sequence.table.rows))
+            for sequence, rows in frames.rows.items()
+            if sequence.info.depth_type
+        }
+    )
 
 
 def overlapping_pairs(objects: Objects) -> Array:
-    """The objects whose boxes overlap or touch, as n x 2 indices."""
+    """The pairs of objects whose boxes overlap or touch, as pairs x 2 indices into `objects`."""
     boxes = objects.boxes
     reaches = (boxes[:, None, :2] <= boxes[:, 2:]).all(axis=-1)
     return np.argwhere(np.triu(reaches & reaches.T, 1))
 
 
 def contour_evidence(objects: Objects, pairs: Array) -> Array:
-    """Four signs, each from -1 to 1, that the first of each pair is in front.
+    """Four signs that the first object of each pair is in front: pairs x 4, each from -1 to 1.
 
     It meets the ground lower down. It takes a bite out of the other's convex hull. It is larger.
     It lies farther from the middle of the picture, towards which rows of things recede.
     """
     boxes, areas = objects.boxes, objects.areas
-    bites = np.zeros(
-        (len(boxes), len(boxes))
-    )  # the pixels of each column's object in each row's hull
+    # How many pixels of each column's object lie in the convex hull of each row's.
+    bites = np.zeros((len(boxes), len(boxes)))
     for k in np.unique(pairs):
         top, left, bottom, right = boxes[k]
         window = objects.labels[top:bottom, left:right]
@@ -109,13 +205,17 @@ def contour_evidence(objects: Objects, pairs: Array) -> Array:
     lower = np.tanh(4 * (boxes[a, 2] - boxes[b, 2]) / scale) * is_grounded
     offsets = np.abs((boxes[:, :2] + boxes[:, 2:]) / 2 - middle).sum(axis=1)
     outer = np.tanh((offsets[a] - offsets[b]) / scale)
-    doubt = 0.1 * np.minimum(areas[a], areas[b])  # a mask's ragged edge nibbles too
-    bite = (bites[b, a] - bites[a, b]) / (bites[b, a] + bites[a, b] + doubt)
+    noise = 0.1 * np.minimum(areas[a], areas[b])  # a mask's ragged edge nibbles too
+    bite = (bites[b, a] - bites[a, b]) / (bites[b, a] + bites[a, b] + noise)
     return np.column_stack([lower, bite, np.tanh(np.log(areas[a] / areas[b])), outer])
 
 
 def layer_ranks(count: int, edges: Iterable[Sequence[int] | Array]) -> Array:
-    """The thesis's order graph. (a, b) says that a hides b; it is dropped if it closes a cycle."""
+    """The uint8 rank of each of `count` objects in the thesis's order graph; 1 is in front.
+
+    An edge (a, b) says that a hides b. One that would close a cycle is dropped, so give the
+    surest edges first.
+    """
     behind = np.eye(count, dtype=bool)  # each row: an object, and all that lie behind it
     for front, back in edges:
         if not behind[back, front]:

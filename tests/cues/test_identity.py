@@ -36,7 +36,8 @@ def with_a_new_setting(kind):
 
 def test_a_new_default_costs_no_extraction(streets, street_masks, monkeypatch):
     def extract(letters, **changes):
-        cues = configure_cues(letters, {"segmenter": street_masks, **changes})
+        method = {"method": "contours"} if "O" in letters else {}
+        cues = configure_cues(letters, {"segmenter": street_masks, **method, **changes})
         return extract_cues(streets, cues, HERE)
 
     before = [cue.fingerprint for cue in extract("OB").cues]

@@ -41,7 +41,9 @@ def test_a_frame_is_segmented_once_for_all_its_cues(streets, street_masks, monke
     monkeypatch.setattr(
         FolderMasks, "__call__", lambda self, each: seen.extend(each) or segment(self, each)
     )
-    done = extract_cues(streets, configure_cues("FO", {"segmenter": street_masks}), HERE)
+    done = extract_cues(
+        streets, configure_cues("FO", {"segmenter": street_masks, "method": "contours"}), HERE
+    )
     later = extract_cues(
         streets, configure_cues("OA", {"segmenter": street_masks, "O.method": "lower-box"}), HERE
     )

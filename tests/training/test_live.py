@@ -32,7 +32,11 @@ SETTINGS = [f"--set={name}={value}" for name, value in TINY.items()]
 def live(trained, street_masks, tmp_path_factory):
     folder = tmp_path_factory.mktemp("live")
     dataset = shutil.copytree(trained.dataset, folder / "streets.zarr")
-    extract_cues(dataset, configure_cues("FO", {"segmenter": street_masks}), Cluster(workers=1))
+    extract_cues(
+        dataset,
+        configure_cues("FO", {"segmenter": street_masks, "method": "contours"}),
+        Cluster(workers=1),
+    )
     changes = {"steps": 120, "mirror": False, "brightness": None, "learning_rate": 0.01}
     fit_live([dataset], folder / "live", live_recipe("small", TINY | changes))
     return SimpleNamespace(dataset=dataset, folder=folder / "live")
