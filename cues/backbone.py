@@ -14,15 +14,15 @@ _GPU_BATCH = 16
 
 
 class Backbone:
-    """The first blocks of DINO, DINOv2 or their kin from transformers, by hub name or folder."""
+    """The first blocks of DINO, DINOv2 or a similar transformers ViT, by Hub name or folder."""
 
     def __init__(self, name: str, share_of_blocks: float, device: torch.device) -> None:
         with using_transformers(
-            name, "name a folder that holds a ViT: --set backbone=FOLDER"
+            name, "pass a folder that contains a ViT with --set R.backbone=FOLDER"
         ) as library:
             config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
             if not config.model_type.startswith(("dinov2", "dinov3_vit", "vit")):
-                raise ValueError("it is not a plain vision transformer, as DINO and DINOv2 are.")
+                raise ValueError("it is not a plain vision transformer such as DINO or DINOv2.")
             config.num_hidden_layers = math.ceil(config.num_hidden_layers * share_of_blocks)
             options = {"config": config, "attn_implementation": "sdpa"}
             self.network = load_weights(library.AutoModel, name, **options)
@@ -34,23 +34,24 @@ class Backbone:
         self.dtype = torch.bfloat16 if has_bfloat16(self.device) else torch.float32
         if self.device.type == "cuda":
             self.dtype = torch.float16  # what these networks were trained in
-        # Only the products are in low precision: the residual stream has outliers.
+        # Only the linear layers use low precision, because the residual stream has outliers.
         for layer in self.network.to(self.device).modules():
             if isinstance(layer, torch.nn.Linear):
                 layer.to(self.dtype)
 
     def features(self, images: Sequence[Rgb], grid: Size) -> Iterator[Tensor]:
-        """For each image, resized to `grid` patches: float32, rows x columns x features."""
+        """Resize each image to `grid` patches, and yield float32 rows x columns x features."""
         for batch in batches_for(self.device, images, _GPU_BATCH):
             yield from self._forward(batch, grid)
 
     def tensor(self, array: Array) -> Tensor:
+        """Copy an array to the backbone's device."""
         return torch.tensor(array, device=self.device)
 
     @torch.no_grad()
     def _forward(self, images: Sequence[Rgb], grid: Size) -> Tensor:
         size = grid[0] * self.patch_size, grid[1] * self.patch_size
-        # The first DINO fits its position table to another size only when it is asked to.
+        # The original DINO interpolates its position embedding only when asked to.
         is_first_dino = self.network.config.model_type == "vit"
         asked = {"interpolate_pos_encoding": True} if is_first_dino else {}
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):

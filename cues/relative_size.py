@@ -1,4 +1,4 @@
-"""Cue R: features that are alike on like things, so that a network can compare their sizes."""
+"""Cue R, relative size: features that match on similar things, so that sizes can be compared."""
 
 import hashlib
 import math
@@ -29,7 +29,8 @@ _FIT_FRAMES = 64
 _LEVELS_PER_DEVIATION = 25.6  # a byte spans five standard deviations to either side
 _MOST_KEPT_BYTES = 2**28  # of features, during a fit
 
-# What the last fit found for its own frames, by cue and picture, so that they are not run twice.
+# The encoded frames of the last fit, by cue and image, so that extraction need not compute them
+# again.
 _from_last_fit: dict[tuple[str, Size, bytes], CueArrays] = {}
 
 
@@ -45,13 +46,15 @@ class RelativeSize(Cue):
     needs_frames = True
 
     backbone: str = "facebook/dinov2-small"
-    patches: Annotated[int, Field(ge=4, le=10_000)] = 1000  # fewer if training frames are small
-    # A ViT's last blocks turn from layout to meaning: they cost time, and tell less of depth.
+    patches: Annotated[int, Field(ge=4, le=10_000)] = 1000  # the limit; small frames get fewer
+    # A ViT's last blocks encode semantics more than geometry. They cost time and say less about
+    # depth.
     share_of_blocks: Annotated[float, Field(gt=0, le=1)] = 0.75
-    square: Annotated[int, Field(ge=32, le=1400)] | None = None  # squash frames to this side
-    mirror: bool = False  # average with the pass over the mirrored frame
-    head: str | None = None  # STEGO's: a checkpoint, or what `cues fit stego` put here
-    nearest: bool = False  # resize by the nearest pixel, as STEGO does, and not by averaging
+    # Resize frames to a square with this side.
+    square: Annotated[int, Field(ge=32, le=1400)] | None = None
+    mirror: bool = False  # average with the features of the mirrored frame
+    head: str | None = None  # a STEGO checkpoint, or the label that `cues fit stego` sets
+    nearest: bool = False  # use nearest-neighbour resizing, as STEGO does
 
     def prepared(self) -> Self:
         if self.fit:
@@ -68,8 +71,8 @@ class RelativeSize(Cue):
     def with_fit_of(self, earlier: Self) -> Self | None:
         from .stego import read_checkpoint
 
-        blank = self.stand_ins()
-        if not earlier.fit or earlier.settings | blank != self.settings | blank:
+        placeholders = self.stand_ins()
+        if not earlier.fit or earlier.settings | placeholders != self.settings | placeholders:
             return None
         if self.head and Path(self.head).is_file():
             head = read_checkpoint(Path(self.head))
@@ -87,14 +90,20 @@ class RelativeSize(Cue):
         head: CueArrays | None = None,
         head_frames: Sequence[Frame] = (),
     ) -> Self:
+        """Fit the PCA on up to 64 of the frames.
+
+        `head` holds the weights of a STEGO head, and `head_frames` the frames that it was trained
+        on.
+        """
         from .stego import read_checkpoint
 
         backbone = self.load_backbone()
         head = head or (read_checkpoint(Path(self.head)) if self.head else {})
         if head and head["linear_weight"].shape[1] != backbone.width:
             raise DepthcueError(
-                f"The head {self.head} is for another backbone than {self.backbone}.",
-                "Use `cues fit stego --checkpoint FILE`, which takes the published one.",
+                f"The head {self.head} was trained for a different backbone than {self.backbone}.",
+                "Use `depthcue cues fit stego --checkpoint FILE`, which selects the published "
+                "backbone.",
             )
         sample = frames.evenly_spaced(_FIT_FRAMES)
         patches = self.patches_for(sample)
@@ -117,7 +126,7 @@ class RelativeSize(Cue):
             "projection": projection.astype(np.float32),
             "patches": np.array([patches]),
         }
-        # Only the pictures that it read are recorded, since every worker's task carries them.
+        # Record only the images that were read, because this is sent with every worker's task.
         seen = UsedFrames(
             frozenset(frames.scenes),
             UsedFrames.from_frames(Frames.from_frames([*sample, *head_frames])).pictures,
@@ -128,7 +137,7 @@ class RelativeSize(Cue):
         return fitted
 
     def patches_for(self, frames: Sequence[Frame]) -> int:
-        """Enlarging small frames would cost time and show nothing new."""
+        """Return the number of patches to use. Small frames are not upsampled."""
         patch = self.load_backbone().patch_size
         if self.square:
             return (self.square // patch) ** 2
@@ -139,7 +148,7 @@ class RelativeSize(Cue):
         return self.encode_many([CueInput(rgb)])[0]
 
     def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
-        learned = self._learned
+        learned = self._fitted_arrays
         head = {name: each for name, each in learned.items() if name.endswith(("weight", "bias"))}
         images = [each.rgb for each in subjects]
         known = [_from_last_fit.pop(self._key(rgb), None) for rgb in images]
@@ -152,7 +161,7 @@ class RelativeSize(Cue):
 
     def _projected(self, code: Tensor) -> CueArrays:
         backbone = self.load_backbone()
-        mean, projection = (backbone.tensor(self._learned[k]) for k in ("mean", "projection"))
+        mean, projection = (backbone.tensor(self._fitted_arrays[k]) for k in ("mean", "projection"))
         levels = (code - mean) @ projection * _LEVELS_PER_DEVIATION + 128
         return {"features": levels.round().clamp(0, 255).byte().cpu().numpy()}
 
@@ -163,7 +172,7 @@ class RelativeSize(Cue):
         return {"features": np.zeros((*self._grid(size), self.channels), np.uint8)}
 
     @property
-    def _learned(self) -> dict[str, Array]:
+    def _fitted_arrays(self) -> dict[str, Array]:
         if self.fit is None:
             raise DepthcueError(
                 "Cue R has not been fitted.",
@@ -172,11 +181,11 @@ class RelativeSize(Cue):
         return self.fit.arrays
 
     def _grid(self, size: Size, patches: int | None = None) -> Size:
-        patches = patches or int(self._learned["patches"][0])
+        patches = patches or int(self._fitted_arrays["patches"][0])
         return patch_grid((1, 1) if self.square else size, patches)
 
-    def resampled(self, images: list[Rgb], grid: Size) -> list[Rgb]:
-        """At the backbone's size if `nearest` is set. Otherwise the backbone resizes them."""
+    def resize_if_nearest(self, images: list[Rgb], grid: Size) -> list[Rgb]:
+        """Resize to `grid` patches if `nearest` is set. Otherwise the backbone resizes them."""
         patch = self.load_backbone().patch_size
         size = grid[0] * patch, grid[1] * patch
         return [resize_nearest(rgb, size) for rgb in images] if self.nearest else images
@@ -184,7 +193,7 @@ class RelativeSize(Cue):
     def _codes(self, images: list[Rgb], grid: Size, head: CueArrays) -> Iterator[Tensor]:
         from .stego import apply_head
 
-        backbone, images = self.load_backbone(), self.resampled(images, grid)
+        backbone, images = self.load_backbone(), self.resize_if_nearest(images, grid)
         weights = {name: backbone.tensor(array) for name, array in head.items()}
 
         def codes(pictures: list[Rgb]) -> Iterator[Tensor]:
@@ -197,6 +206,7 @@ class RelativeSize(Cue):
         return ((plain + mirrored.flip(1)) / 2 for plain, mirrored in both)
 
     def load_backbone(self) -> Backbone:
+        """Load the ViT. A fitted cue accepts only the weights that it was fitted with."""
         from ..core.devices import pick_device  # workers on other cues never import torch
         from .backbone import load_backbone
 
@@ -213,7 +223,7 @@ class RelativeSize(Cue):
 
 
 def patch_grid(size: Size, patches: int) -> Size:
-    """The smallest grid of about the frame's shape that has at least so many patches."""
+    """Return the smallest grid with about this aspect ratio and at least this many patches."""
     height, width = size
     if height > width:
         return patch_grid((width, height), patches)[::-1]
@@ -222,7 +232,7 @@ def patch_grid(size: Size, patches: int) -> Size:
 
 
 def _whitening(covariance: Array, channels: int) -> Array:
-    """Projects onto the largest principal components, scaled to unit variance."""
+    """Return the projection onto the largest principal components, scaled to unit variance."""
     variances, directions = np.linalg.eigh(covariance)  # smallest first
     variances, directions = variances[::-1][:channels], directions[:, ::-1][:, :channels]
     # A few tiny frames span fewer than 32 directions; the rest must not amplify noise.

@@ -1,4 +1,4 @@
-"""A frame is segmented once. The cues that are constant on each object share the result."""
+"""Segmentation as a stored stage, which all cues that are constant on each object share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ Confidence = Annotated[float, Field(gt=0, lt=1)]
 
 @dataclass(frozen=True)
 class Segmentation(Cue):
-    """Stored as `labels`, a byte a pixel, and `names`, each label's class in UTF-8."""
+    """Stored as `labels` (H x W uint8) and `names` (each label's class name in UTF-8)."""
 
     letter = name = "masks"
     channels = 1
@@ -42,6 +42,7 @@ class Segmentation(Cue):
         return self.segmenter == segmenters.RECORDED
 
     def load(self) -> Segmenter:
+        """Load the segmenter. A prepared cue accepts only the weights that it was prepared with."""
         fit = self.fit
         name = self.segmenter if fit else segmenters.pinned_segmenter(self.segmenter)
         load = partial(
@@ -60,25 +61,27 @@ class Segmentation(Cue):
         return self.encode_many([CueInput(rgb)])[0]
 
     def encode_many(self, subjects: Sequence[CueInput]) -> list[CueArrays]:
-        return [_stored(objects) for objects in self.load()(subjects)]
+        return [_to_arrays(objects) for objects in self.load()(subjects)]
 
     def decode(self, stored: CueArrays, size: Size) -> LabelMap:
         return LabelMap(stored["labels"], np.arange(MOST_OBJECTS + 1, dtype=np.float32)[:, None])
 
     def empty(self, size: Size) -> CueArrays:
-        return _stored(Objects(np.zeros(size, np.uint8), []))
+        return _to_arrays(Objects(np.zeros(size, np.uint8), []))
 
 
 def read_objects(stored: CueArrays) -> Objects:
+    """Decode the stored arrays of a `Segmentation`."""
     return Objects(stored["labels"], read_names(stored["names"]))
 
 
 def read_names(names: Array) -> list[str]:
+    """Decode the stored class names, without their padding."""
     texts = names.view(f"S{_NAME_BYTES}").ravel()
     return [text.decode(errors="ignore") for text in texts[texts != b""]]
 
 
-def _stored(objects: Objects) -> CueArrays:
+def _to_arrays(objects: Objects) -> CueArrays:
     names = np.zeros(MOST_OBJECTS, f"S{_NAME_BYTES}")
     names[: len(objects.names)] = [name.encode() for name in objects.names]
     return {"labels": objects.labels, "names": names.view(np.uint8).reshape(-1, _NAME_BYTES)}
@@ -86,7 +89,7 @@ def _stored(objects: Objects) -> CueArrays:
 
 @dataclass(frozen=True)
 class ObjectCue(Cue):
-    """A subclass gives a row of values for the background, then one for each object."""
+    """The base class of cues that are constant on each segmented object."""
 
     is_stored: ClassVar[bool] = False
     is_semantic: ClassVar[bool] = False
@@ -95,10 +98,11 @@ class ObjectCue(Cue):
     confidence: Confidence | None = None  # by default, the segmenter's own
 
     def values(self, objects: Objects, stored: CueArrays) -> Array:
+        """Return a row of channels for the background, followed by one for each object."""
         raise NotImplementedError
 
     def look_up(self, classes: list[str]) -> dict[str, Array]:
-        """What it takes from tables and files, to be saved with it."""
+        """Return the data that the cue reads from tables and files, to be saved in its fit."""
         return {}
 
     def prepared(self) -> Self:

@@ -1,4 +1,4 @@
-"""Finding a frame's objects. Each segmenter gives a label map with class names."""
+"""Segmenters, which turn an image into a label map with class names."""
 
 from itertools import product
 from pathlib import Path, PureWindowsPath
@@ -31,11 +31,11 @@ RECORDED = "recorded"
 DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 _FOLDER = "masks:"
 _TASKS = "instance", "panoptic", "semantic"
-_ANY_TASK = "any"  # the first that the model can do of panoptic, instance and semantic
+_ANY_TASK = "any"  # the first of panoptic, instance and semantic that the model supports
 
 
 def pinned_segmenter(name: str) -> str:
-    """One spelling for each, with absolute paths."""
+    """Normalise a segmenter's name, and make its paths absolute."""
     if name.lower() in (DEFAULT, _FULL, RECORDED, "mask-rcnn"):
         return name.lower()
     if name.startswith(_FOLDER):
@@ -46,14 +46,14 @@ def pinned_segmenter(name: str) -> str:
         if Path(model).exists()
         else "+".join(map(absolute_if_path, model.split("+")))
     )
-    task = asked or _task_of(PureWindowsPath(model).name)  # never from a folder above it
+    task = asked or _task_of(PureWindowsPath(model).name)  # parent folders are ignored
     return model if task == _task_of(model) else f"{task or _ANY_TASK}:{model}"
 
 
 def portable_name(name: str) -> str:
-    """The same wherever its folders lie.
+    """Return a segmenter's name without its parent folders, so that it can be moved.
 
-    Their own names stay: the weights' digest covers neither class names nor preprocessing.
+    The folders' own names stay, because the weights' hash omits class names and preprocessing.
     """
     if name.startswith(_FOLDER) or not any(map(is_local, parts := split_task(name)[1].split("+"))):
         return name
@@ -61,7 +61,7 @@ def portable_name(name: str) -> str:
 
 
 def segmenter_paths(name: str) -> list[str]:
-    """A plus joins a detector and a SAM, or is part of one folder's path."""
+    """List where a model may be now. A "+" either joins a detector and a SAM or is in a path."""
     pairs = ["+".join(pair) for pair in product(*map(candidate_paths, name.split("+", 1)))]
     return list(dict.fromkeys(pairs + (candidate_paths(name) if is_local(name) else [])))
 
@@ -73,9 +73,14 @@ def load_segmenter(
     device: str | None = None,
     place: str | None = None,
 ) -> Segmenter:
-    """By one of the names that `--segmenter` takes, which docs/cues.md lists.
+    """Load a segmenter.
 
-    `place` says where a network lies now, if it has moved.
+    Args:
+        name: A value of `--segmenter`; see docs/cues.md.
+        confidence: The detection threshold, or None for the segmenter's default.
+        is_semantic: Return one region for each class, instead of separate objects.
+        device: A torch device. The default is the best one available.
+        place: Where the network is now, if it has moved.
     """
     if name == RECORDED:
         return RecordedMasks()
@@ -88,16 +93,16 @@ def load_segmenter(
 
 
 def split_task(name: str) -> tuple[str | None, str]:
-    """`instance:MODEL` as its two parts."""
+    """Split a name such as `instance:MODEL` into its task, if it has one, and its model."""
     task, colon, model = name.partition(":")
     return (task.lower(), model) if colon and task.lower() in (*_TASKS, _ANY_TASK) else (None, name)
 
 
 def _task_of(name: str) -> str | None:
-    """Mask2Former's checkpoints can all do every task, and say their own only in their name.
+    """Infer the task from the name, which is the only place where Mask2Former states it.
 
-    Stored cues rely on all of the name being searched. So `pinned_segmenter` puts the task in
-    front wherever that would mislead.
+    Stored cues rely on the whole name being searched, so `pinned_segmenter` adds a task prefix
+    wherever a parent folder would mislead.
     """
     text = split_task(name)[0] or name.lower()
     return next((task for task in _TASKS if task in text), None)

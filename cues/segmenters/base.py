@@ -1,4 +1,4 @@
-"""What every segmenter is."""
+"""The segmenter interface and its result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ MOST_OBJECTS = 255  # a label is a byte
 
 @dataclass(frozen=True)
 class Objects:
-    """Pixels of value k show an object of the class `names[k - 1]`. 0 is the background."""
+    """An H x W label map. Value k marks an object of class `names[k - 1]`, and 0 the background."""
 
     labels: Array
     names: list[str]
 
     @classmethod
     def largest(cls, labels: Array, names: Sequence[str | None]) -> Objects:
-        """From a map of any numbers: the named objects that show, largest first."""
+        """Renumber a label map by area, keeping the 255 largest objects that have a name."""
         areas = np.bincount(labels.ravel(), minlength=len(names) + 1)
         order = np.argsort(-areas[1 : len(names) + 1], kind="stable")
         kept = [k for k in order.tolist() if areas[k + 1] and names[k]][:MOST_OBJECTS]
@@ -32,7 +32,7 @@ class Objects:
 
     @classmethod
     def of_masks(cls, masks: Sequence[Array] | Array, names: Sequence[str], size: Size) -> Objects:
-        """Where masks overlap, the smaller wins, as the larger tends to include what hides it."""
+        """Merge boolean masks. Where they overlap the smaller wins, as it is usually in front."""
         labels = np.zeros(size, np.uint16)
         for k in sorted(range(len(names)), key=lambda k: -np.count_nonzero(masks[k])):
             labels[masks[k]] = k + 1
@@ -44,7 +44,7 @@ class Objects:
 
     @cached_property
     def boxes(self) -> Array:
-        """Top, left, bottom and right of each, the last two exclusive."""
+        """Each object's top, left, bottom and right in pixels. The last two are exclusive."""
         from scipy.ndimage import find_objects
 
         found = find_objects(self.labels, len(self.names))
@@ -52,12 +52,14 @@ class Objects:
 
 
 class Segmenter(Protocol):
+    """A callable that yields the objects of each image."""
+
     @property
     def weights(self) -> str:
-        """Changes whenever its results may."""
+        """A hash that changes whenever the results might."""
 
     @property
     def classes(self) -> list[str]:
-        """As far as they are known beforehand."""
+        """The class names that are known before any image is segmented."""
 
     def __call__(self, subjects: Sequence[CueInput]) -> Iterator[Objects]: ...

@@ -19,18 +19,18 @@ from ...core.pretrained import load_weights, weights_digest
 from ..base import CueInput
 from .base import Objects
 
-_DETECTOR_ZOOM, _SAM_ZOOM = 2, 3  # a small frame gains little from being enlarged more
+_DETECTOR_ZOOM, _SAM_ZOOM = 2, 3  # the largest upsampling factors
 _MARGIN = 0.04  # around the objects, as a share of the frame's shorter side
 _SAM_STRIDE = 32
 _OUTSIDE = -10.0  # a mask's logit where SAM has not looked
-_SAME_OBJECT = 0.85  # the overlap of two boxes
-_COCO_GAPS = {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83}  # of its 91 ids; no such class exists
+_SAME_OBJECT = 0.85  # boxes with a higher IoU are duplicates
+_COCO_GAPS = {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83}  # the unused ones among COCO's 91 ids
 _GPU_BATCH = 8
 _BOXES_AT_ONCE = 16
 
 
 class DetectorWithSam:
-    """Any transformers detector, and any SAM 2. Stored runs rely on its masks as they are."""
+    """Any transformers detector with any SAM 2. Its output must not change: runs rely on it."""
 
     def __init__(
         self, library: Any, detector: str, sam: str, confidence: float, device: torch.device
@@ -84,7 +84,7 @@ class DetectorWithSam:
 
     @torch.inference_mode()
     def _masks(self, rgb: Rgb, boxes: Tensor) -> Array:
-        """SAM stretches a frame to a square. We let it see only the part that holds the objects."""
+        """Return a boolean mask for each box. SAM sees only the region that contains the boxes."""
         size, side = np.array(rgb.shape[:2]), self._sam.prompt_encoder.input_image_size
         shares = boxes / torch.tensor(size[::-1].tolist() * 2, device=self._device)
         corners, margin = shares.cpu().numpy().reshape(-1, 2)[:, ::-1], _MARGIN * size.min() / size
@@ -112,11 +112,14 @@ class DetectorWithSam:
         return masks
 
     def _most_pixels(self, size: Array) -> float:
-        """Of a frame of that height and width, for SAM. Its own square has a million."""
+        """Return SAM's pixel budget for a frame of this size. Its usual input has a million."""
         return 550_000
 
     def _logits(self, pixels: Tensor, boxes: Tensor, low: Array, high: Array) -> Iterator[Array]:
-        """SAM's own forward pass takes the whole square only. `low` and `high` place this part."""
+        """Run SAM on a part of its square input, which its own forward pass cannot do.
+
+        `low` and `high` are the corners of that part, as fractions of the square.
+        """
         fine, middle, coarse = self._encode(pixels)
         rows, columns = (
             start + (stop - start) * (torch.arange(n, device=self._device) + 0.5) / n

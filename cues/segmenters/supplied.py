@@ -1,4 +1,4 @@
-"""Masks that were made elsewhere: by the engine, or by another tool."""
+"""Segmenters that read existing masks, from a capture or from another tool."""
 
 import json
 import re
@@ -17,11 +17,13 @@ from ...datasets import Frame, read_instances
 from ..base import CueInput
 from .base import Objects
 
-_FLAT = 0.3  # metres of height, below which a wide thing is ground, not an object
+_FLAT = 0.3  # in metres; anything lower than this and wider than _WIDE is ground
 _WIDE = 3.0
 
 
 class RecordedMasks:
+    """Reads the instance masks that were recorded during a capture."""
+
     weights = "recorded"
 
     def __init__(self) -> None:
@@ -32,7 +34,7 @@ class RecordedMasks:
 
 
 def recorded_objects(frame: Frame) -> tuple[Objects, list[list[float]]]:
-    """With each object's height, width and length."""
+    """Return a frame's recorded objects, and each one's height, width and length in metres."""
     labels, things = read_instances(frame)
     upright = {
         str(k): thing
@@ -48,7 +50,7 @@ def recorded_objects(frame: Frame) -> tuple[Objects, list[list[float]]]:
 
 
 class FolderMasks:
-    """`ID.png` is a frame's label map. `ID.json`, or `labels.json` for all, names its values."""
+    """Reads each frame's label map from `ID.png`, and its names from `ID.json` or `labels.json`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -71,8 +73,8 @@ class FolderMasks:
                 labels = np.array(image)
             if labels.ndim != 2 or size != subject.size:
                 raise DepthcueError(
-                    f"{path} is no label map of {subject.size[1]}x{subject.size[0]} pixels.",
-                    "Save one channel of whole numbers, at the frame's size.",
+                    f"{path} is not a label map of {subject.size[1]}x{subject.size[0]} pixels.",
+                    "Save it as a single channel of integers, at the size of the frame.",
                 )
             own = path.with_suffix(".json")
             names = _read_names(own if own.exists() else self._folder / "labels.json")
@@ -87,7 +89,7 @@ def _read_names(path: Path) -> dict[int, str]:
         return {int(k): name for k, name in pairs if not re.fullmatch("(?i)_*background_*", name)}
     except ValueError, AttributeError, TypeError:
         raise DepthcueError(
-            f"{path} does not name labels.",
+            f"{path} is not a JSON list or mapping of class names.",
             'Write {"1": "car", "2": "person"}, or a list of names.',
         ) from None
 
@@ -95,7 +97,8 @@ def _read_names(path: Path) -> dict[int, str]:
 def _frame_of(subject: CueInput) -> Frame:
     if subject.frame is None:
         raise DepthcueError(
-            "These cues use masks that came with a data set, and this image has none.",
-            "For other images, extract the cues with a --segmenter that is a network, and train.",
+            "These cues use masks that were supplied with a data set, and this image has none.",
+            "To predict other images, extract the cues with a network as --segmenter, and train "
+            "again.",
         )
     return subject.frame

@@ -18,7 +18,7 @@ _GPU_BATCH = 8
 
 
 class MaskRcnn:
-    """The thesis's segmenter, from torchvision."""
+    """Mask R-CNN from torchvision, which the thesis used."""
 
     def __init__(self, confidence: float, device: torch.device) -> None:
         published = detection.MaskRCNN_ResNet50_FPN_V2_Weights.COCO_V1
@@ -27,7 +27,8 @@ class MaskRcnn:
         except (OSError, RuntimeError) as error:
             raise DepthcueError(
                 f"Cannot load Mask R-CNN's weights from {published.url}: {error}",
-                f"Put it into {torch.hub.get_dir()}/checkpoints, or use --segmenter detr-sam.",
+                f"Download that file into {torch.hub.get_dir()}/checkpoints, or use --segmenter "
+                "detr-sam.",
             ) from None
         self._network = detection.maskrcnn_resnet50_fpn_v2(box_score_thresh=confidence).eval()
         self._network.load_state_dict(tensors)
@@ -52,7 +53,7 @@ class MaskRcnn:
 
 
 class TransformersSegmenter:
-    """Any instance, panoptic or semantic model. The last gives one object for each class."""
+    """An instance, panoptic or semantic model. A semantic one gives one object for each class."""
 
     def __init__(
         self,
@@ -73,7 +74,7 @@ class TransformersSegmenter:
         parts = {"image_processor": processor}
         if network.config.model_type == "oneformer":  # it is told its task in words
             tokenizer = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            # It reads the tokens' numbers as values, and was trained with zeros for padding.
+            # It uses the token ids as values, and was trained with 0 as padding.
             tokenizer.pad_token = tokenizer.convert_ids_to_tokens(0)
             parts["tokenizer"] = tokenizer
         self._pipeline = library.pipeline("image-segmentation", network, device=device, **parts)

@@ -11,12 +11,12 @@ import transformers
 from torchvision.models import detection
 
 from depthcue.core.errors import DepthcueError
-from depthcue.core.images import read_rgb
+from depthcue.core.images import read_rgb, write_png
 from depthcue.cues import configure_cues, int8, load_cue, segmenters
 from depthcue.cues.base import CueInput, encode_cues
 from depthcue.cues.segmentation import Segmentation, read_objects
 from depthcue.cues.segmenters import detector_sam, fast, load_segmenter
-from depthcue.datasets import open_dataset
+from depthcue.datasets import open_dataset, read_instances
 from depthcue.datasets.importers import import_kitti
 from depthcue.evaluation.cue_scores import ordered_pairs
 
@@ -193,7 +193,26 @@ def test_a_model_that_cannot_segment_names_the_alternatives(tiny_backbone):
         load_segmenter(tiny_backbone, None, False)
 
 
-def test_recorded_masks_score_perfectly_and_are_called_oracle_everywhere(depthcue, city, tmp_path):
+def test_masks_are_scored_by_their_overlap_with_recorded_objects(depthcue, city, tmp_path):
+    """Each frame gets two masks: three quarters of a building, and stripes that are no object."""
+    dataset = shutil.copytree(city, tmp_path / "city")
+    for frame in open_dataset(dataset).frames():
+        instances, things = read_instances(frame)
+        buildings = [instances == k for k, t in enumerate(things, 1) if t.kind == "Building"]
+        building = max(buildings, key=np.count_nonzero)
+        labels, pixels = np.zeros(instances.shape, np.uint8), np.flatnonzero(building)
+        labels[:, ::4] = 2 * ~building[:, ::4]
+        labels.flat[pixels[: len(pixels) * 3 // 4]] = 1
+        write_png(tmp_path / f"masks/{frame.id}.png", labels)
+    (tmp_path / "masks/labels.json").write_text('["background", "house", "car"]')
+    depthcue("cues", "extract", dataset, "--cues=F", "--segmenter=masks:masks", "--workers=1")
+    scores = json.loads(depthcue("cues", "score", dataset, "--json").out)["scores"]
+    by_measure = {each["measure"]: each["value"] for each in scores}
+    assert by_measure["masks that match a recorded object"] == 0.5
+    assert by_measure["their IoU"] == pytest.approx(0.75, abs=0.01)
+
+
+def test_recorded_masks_give_cues_that_are_called_oracle_everywhere(depthcue, city, tmp_path):
     dataset = shutil.copytree(city, tmp_path / "city")
     assert (
         "oracle"
@@ -201,7 +220,7 @@ def test_recorded_masks_score_perfectly_and_are_called_oracle_everywhere(depthcu
     )
     scores = json.loads(depthcue("cues", "score", dataset, "--json").out)["scores"]
     by_measure = {each["measure"]: each["value"] for each in scores}
-    assert by_measure["their IoU"] == by_measure["masks that match a recorded object"] == 1
+
     assert (
         by_measure["median degrees off the way ahead"] < 2
         and by_measure["pairs in the right order"] > 0.6

@@ -83,7 +83,7 @@ def _crop_features(cue: RelativeSize, frames: Frames, most: int, report: Report)
     grid = patch_grid(sample[0].sequence.info.size, math.ceil(cue.patches_for(sample) / 4))
     features = []
     for done, frame in enumerate(sample, start=1):
-        crops = cue.resampled(list(_five_crops(frame.rgb)), grid)
+        crops = cue.resize_if_nearest(list(_five_crops(frame.rgb)), grid)
         features += [each.half().cpu() for each in backbone.features(crops, grid)]
         report(Status("Computing features", done, len(sample)))
     if len(features) <= _NEIGHBOURS:
