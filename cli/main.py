@@ -11,7 +11,19 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from ..core.errors import DepthcueError
 from ..core.memory import keep_freed_memory
-from . import capture, cues, dataset, demo, doctor, experiment, runs, scores, settings, training
+from . import (
+    capture,
+    cues,
+    dataset,
+    demo,
+    doctor,
+    experiment,
+    runs,
+    scores,
+    settings,
+    sizes,
+    training,
+)
 from .output import say
 
 _HELP = """Estimate depth from a single image: get data, train a network, score it and deploy it.
@@ -38,6 +50,7 @@ app = typer.Typer(
 app.add_typer(capture.app, name="capture")
 app.add_typer(dataset.app, name="dataset")
 cues.fitters.command()(training.live)
+cues.fitters.command()(sizes.sizes)
 app.add_typer(cues.app, name="cues")
 app.add_typer(experiment.app, name="experiment")
 for command in (

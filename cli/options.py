@@ -111,6 +111,24 @@ Format = Annotated[
 Flip = Annotated[
     bool, Option("--flip", help="Also predict the mirrored image, and average the two.")
 ]
+MetresFromSize = Annotated[
+    bool,
+    Option(
+        "--metres-from-size",
+        help="Give each image's depth a scale in metres from the usual sizes of its objects.",
+    ),
+]
+Sizes = Annotated[
+    str | None,
+    Option(
+        metavar="FILE",
+        help="Take metres from size with this table from `cues fit sizes`, not the shipped ones.",
+    ),
+]
+SizeSegmenter = Annotated[
+    str | None,
+    Option(help="Take metres from size with this segmenter, as `cues extract` names them."),
+]
 
 
 def cue_letters(text: str) -> str:

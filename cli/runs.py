@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,10 +10,13 @@ from .options import (
     DatasetArgument,
     Device,
     Flip,
+    MetresFromSize,
     ModelArgument,
     Overwrite,
     Plugins,
     RunArgument,
+    Sizes,
+    SizeSegmenter,
     numbers,
 )
 from .output import (
@@ -23,6 +26,10 @@ from .output import (
     reporting,
     say,
 )
+from .sizes import print_scales, warn_of_scales
+
+if TYPE_CHECKING:
+    from ..workflows.prediction import PredictionRecord
 
 _SHOWN_FILES = 20
 
@@ -49,6 +56,9 @@ def predict(
     ] = False,
     cloud: Annotated[bool, Option("--cloud", help="Also write a point cloud as PLY.")] = False,
     flip: Flip = False,
+    metres_from_size: MetresFromSize = False,
+    sizes: Sizes = None,
+    segmenter: SizeSegmenter = None,
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     device: Device = None,
@@ -61,17 +71,24 @@ def predict(
     from ..core.depth_files import PNG_UNITS
     from ..workflows.prediction import PredictOptions, predict_files
 
-    options = PredictOptions(focal, fov, npy, cloud, flip, depth_scale)
+    options = PredictOptions(
+        focal, fov, npy, cloud, flip, depth_scale, metres_from_size, sizes, segmenter
+    )
     with reporting() as report:
         results = predict_files(model, source, out, options, overwrite, device, report)
-    is_metric = results[0].is_metric
-    median = "median_metres" if is_metric else "median_relative"
+    is_metric, is_from_size = results[0].is_metric, bool(results[0].from_size)
     if json:
-        names = {"median": median, "focal_source": "assumed"}
-        print_json([{names.get(k, k): v for k, v in asdict(each).items()} for each in results])
+        print_json([_plain(each) for each in results])
+    elif is_from_size:
+        print_scales(results, _SHOWN_FILES)
     else:
         rows = [(e.depth, e.median, e.focal, e.focal_source) for e in results[:_SHOWN_FILES]]
-        header = ["depth", median.replace("_", " "), "focal", "source of focal length"]
+        header = [
+            "depth",
+            f"median {'metres' if is_metric else 'relative'}",
+            "focal",
+            "source of focal length",
+        ]
         print_table(f"Predicted {len(results)} images", header, rows)
     if unusual := [
         e for e in results if e.units_per_metre != (1 if npy else depth_scale or PNG_UNITS)
@@ -81,14 +98,25 @@ def predict(
             f"per metre, so {unusual[0].depth} uses {unusual[0].units_per_metre:g}. The "
             ".depth.json beside each file records its scale."
         )
-    if not is_metric:
-        say("The depth is relative and has no unit. `depthcue calibrate` can give it a real scale.")
+    if is_from_size:
+        warn_of_scales(results)
+    elif not is_metric:
+        say(
+            "The depth is relative and has no unit. `depthcue calibrate` can give it a real scale, "
+            "and --metres-from-size can estimate one."
+        )
     elif assumed := sum("ASSUMED" in each.focal_source for each in results):
         say(
             f"The focal length of {assumed} of {len(results)} images is unknown and was ASSUMED. "
             "If it is wrong, the depth is off by the same factor. Pass --focal or --fov to set "
             "it."
         )
+
+
+def _plain(record: PredictionRecord) -> dict[str, Any]:
+    median = "median_metres" if record.is_metric else "median_relative"
+    names = {"median": median, "focal_source": "assumed"}
+    return {names.get(key, key): value for key, value in asdict(record).items()}
 
 
 def calibrate(

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .options import Device, Flip, Format, Overwrite, Plugins, Protocol
+from .options import (
+    Device,
+    Flip,
+    Format,
+    MetresFromSize,
+    Overwrite,
+    Plugins,
+    Protocol,
+    Sizes,
+    SizeSegmenter,
+)
 from .output import (
     SHOWN_METRICS,
     JsonFlag,
@@ -59,6 +69,9 @@ def evaluate(
     pooled: Pooled = None,
     flip: Flip = False,
     align: Align = None,
+    metres_from_size: MetresFromSize = False,
+    sizes: Sizes = None,
+    segmenter: SizeSegmenter = None,
     details: Annotated[
         bool,
         Option(
@@ -84,7 +97,9 @@ def evaluate(
     with reporting() as report:
         results = evaluate_datasets(
             datasets,
-            ScoringOptions(split, protocol, pooled, flip, align),
+            ScoringOptions(
+                split, protocol, pooled, flip, align, metres_from_size, sizes, segmenter
+            ),
             predictions=predictions,
             depth_scale=depth_scale,
             model=model,
@@ -113,6 +128,9 @@ def _print_scores(title: str, result: Evaluation, details: bool) -> None:
     scores = result.metrics | {name: x for name, x in others.items() if x is not None}
     lines = [(name, score, result.baseline.get(name)) for name, score in scores.items()]
     print_table(title, ["metric", "score", f"baseline: {result.baseline_name}"], lines)
+    if result.size_scores:
+        title = "The scale, by the mean absolute log ratio of predicted to true median depth"
+        print_table(title, ["", ""], result.size_scores.items())
     if details:
         columns = ["frames", *SHOWN_METRICS]
         for kind, parts in result.by.items():

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from .arrays import Array, Rgb, Size
+from .arrays import Array, Depth, Rgb, Size
 from .errors import DepthcueError
 from .files import require_file, write_file
 
@@ -126,6 +126,14 @@ def resize_nearest(values: Array, size: Size) -> Array:
     if values.shape[:2] == size:
         return values
     return cv2.resize(values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def mean_log_depth(depth: Depth, size: Size) -> Array:
+    """Shrink a depth map to `size`: the mean log of each cell's measured pixels, or else NaN."""
+    is_measured = (depth > 0) & np.isfinite(depth)
+    logs = np.log(depth, out=np.zeros_like(depth), where=is_measured)
+    sums, shares = resize(logs, size), resize(is_measured.astype(np.float32), size)
+    return np.divide(sums, shares, out=np.full(size, np.nan), where=shares > 0)
 
 
 def unreadable(path: Path) -> DepthcueError:

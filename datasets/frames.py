@@ -272,6 +272,16 @@ class Frames(abc.Sequence[Frame]):
             groups[key(sequence.info)][sequence] = rows
         return {name: Frames(rows) for name, rows in groups.items()}
 
+    def with_depth(self) -> Frames:
+        """Return the frames that came with a depth map."""
+        return Frames(
+            {
+                sequence: np.intersect1d(rows, sequence.info.measured_rows(sequence.table.rows))
+                for sequence, rows in self.rows.items()
+                if sequence.info.depth_type
+            }
+        )
+
     def evenly_spaced(self, count: int) -> list[Frame]:
         """Pick at most `count` frames, evenly spaced from the first to the last."""
         return [self[round(i)] for i in np.linspace(0, len(self) - 1, min(count, len(self)))]

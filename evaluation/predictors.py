@@ -46,6 +46,8 @@ class Predictor:
     chosen_on: UsedFrames = field(default_factory=UsedFrames)
     recipe: str | None = None  # a fingerprint shared by runs that differ only in their seed
     seed: int | None = None
+    covered: Frames | None = None  # if it has depth for only some of the frames
+    size_scores: dict[str, float] | None = None  # if familiar sizes have given it its scale
 
     def estimate(self, frame: Frame) -> Estimate:
         return next(self.estimates([frame]))
@@ -113,7 +115,9 @@ def from_folder(
         return _estimate(fit_to_frame(depth, frame.sequence.info.size, protocol, path))
 
     first = _record_of(next(iter(files.values())))
-    alignment = "none" if first.get("is_metric", True) else "median"
+    # With --metres-from-size, only some images of a folder may be in metres.
+    is_metric = all(_record_of(path).get("is_metric", True) for path in files.values())
+    alignment = "none" if is_metric else "median"
     return Predictor(folder.name, partial(map, estimate), alignment=alignment, is_depth=bool(first))
 
 

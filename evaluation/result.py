@@ -41,6 +41,7 @@ class Evaluation:
     recipe: str | None = None  # a fingerprint shared by runs that differ only in their seed
     seed: int | None = None
     allow_alike: bool = False  # the duplicate check was relaxed when the frames were imported
+    size_scores: dict[str, float] | None = None  # of the scale, if familiar sizes gave it
 
     @property
     def method(self) -> dict[str, Any]:
@@ -57,6 +58,9 @@ class Evaluation:
             ", copies of training frames NOT ruled out (--allow-alike)": self.allow_alike,
             ", ORACLE masks": "oracle" in self.inputs,
         }
+        if self.size_scores:
+            share = self.size_scores["share_covered"]
+            notes[f", ONLY the {share:.0%} of frames whose objects give a scale"] = share < 1
         name = f"{self.split} ({self.split_kind})" if self.split_kind else self.split
         standard = self.standard_list and f"the standard list {self.standard_list}"
         return (

@@ -23,6 +23,7 @@ from ..core.progress import Report, Status, silent
 from ..core.settings import look_up
 from ..core.text import read_text
 from ..cues.extraction import ensure_cues
+from ..cues.metres import ScaleEstimator
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frame, Frames, open_dataset
 from ..datasets.splitting.leaks import UsedFrames
@@ -34,6 +35,7 @@ from ..models.formats import SETTINGS_FILE
 from . import predictors
 from .alignment import ALIGNMENTS
 from .baseline import mean_depth_map
+from .familiar_size import check_scalable, scaled_by_size
 from .measures.structure import dense_boundary_f1, posed_maps
 from .measures.temporal import TemporalError
 from .metrics import MetricAccumulator, crop_to_protocol, error_sums, require_scored, valid_pixels
@@ -58,6 +60,9 @@ class ScoringOptions:
     pooled: bool | None = None
     flip: bool = False  # average with the prediction for the mirrored frame
     align: str | None = None  # one of ALIGNMENTS; by default none, or median if depth is unscaled
+    metres_from_size: bool = False  # take each frame's scale from the sizes of its objects
+    sizes: str | None = None  # a table from `cues fit sizes` to use for that
+    segmenter: str | None = None  # what finds those objects
 
 
 DEFAULT_OPTIONS = ScoringOptions()
@@ -84,6 +89,7 @@ def evaluate(
     """
     store, frames, protocol = open_split(dataset, options)
     predictor = load_predictor(run, store, frames, options, device, report)
+    predictor = apply_sizes(predictor, store, frames, protocol, options, device, report)
     return evaluate_predictor(predictor, store, frames, protocol, options, report)
 
 
@@ -121,6 +127,26 @@ def load_predictor(
     return replace(predictor, recipe=recipe, seed=settings.get("seed"))
 
 
+def apply_sizes(
+    predictor: Predictor,
+    store: Dataset,
+    frames: Frames,
+    protocol: Protocol,
+    options: ScoringOptions,
+    device: str | None,
+    report: Report,
+) -> Predictor:
+    """Scale a predictor by the sizes of each frame's objects, if the options ask for that."""
+    if not (options.metres_from_size or options.sizes or options.segmenter):
+        return predictor
+    check_scalable(predictor, protocol, options.align)
+    estimator = ScaleEstimator(options.sizes, options.segmenter, device)
+    learned_from = predictor.learned_from.union(*(table.seen for table in estimator.tables))
+    _check_for_leaks(learned_from, predictor.chosen_on, frames, options.split)
+    predictor = replace(predictor, learned_from=learned_from)
+    return scaled_by_size(predictor, store, frames, protocol, estimator, report)
+
+
 def evaluate_predictor(
     predictor: Predictor,
     store: Dataset,
@@ -130,6 +156,7 @@ def evaluate_predictor(
     report: Report = silent,
 ) -> Evaluation:
     """Score a predictor on the frames that `open_split` returned."""
+    frames = predictor.covered or frames
     alignment = choose_alignment(predictor, protocol, options.align)
     seen_in = _check_for_leaks(predictor.learned_from, predictor.chosen_on, frames, options.split)
     totals = _SplitScores(protocol, alignment, mean_depth_map(store, options.split, frames))
@@ -176,6 +203,7 @@ def evaluate_predictor(
         in_metres=protocol.is_metric,
         recipe=predictor.recipe,
         seed=predictor.seed,
+        size_scores=predictor.size_scores,
         allow_alike=any(each.info.may_look_alike for each in frames.sequences),
     )
 

@@ -23,6 +23,7 @@ from ..evaluation.reports.tables import Table
 from ..evaluation.result import Evaluation
 from ..evaluation.scoring import (
     ScoringOptions,
+    apply_sizes,
     evaluate,
     evaluate_predictor,
     load_predictor,
@@ -85,6 +86,7 @@ def evaluate_datasets(
             predictor = predictors.from_folder(predictions, frames, protocol, depth_scale)
         else:
             predictor = load_predictor(str(model), store, frames, options, device, report)
+        predictor = apply_sizes(predictor, store, frames, protocol, options, device, report)
         results.append(
             result := evaluate_predictor(predictor, store, frames, protocol, options, report)
         )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.arrays import Array, Depth, Rgb, Size
-from ...core.images import resize
+from ...core.arrays import Array, Rgb
+from ...core.images import mean_log_depth, resize
 from ...core.progress import Report, Status
 from ...datasets import Frame
 from ..relative_size import patch_grid
@@ -27,7 +27,7 @@ def fit_probe(backbone: Backbone, frames: Sequence[Frame], patches: int, report:
     products, moments = np.zeros((backbone.width, backbone.width)), np.zeros(backbone.width)
     for done, frame in enumerate(frames, start=1):
         features = _features(backbone, frame.rgb, patches)
-        log_depth = _patch_log_depth(frame.valid_depth, features.shape[:2])
+        log_depth = mean_log_depth(frame.valid_depth, features.shape[:2])
         if (is_measured := np.isfinite(log_depth)).any():
             centred = features[is_measured] - features[is_measured].mean(axis=0)
             products += centred.T @ centred
@@ -51,11 +51,3 @@ def _features(backbone: Backbone, rgb: Rgb, patches: int) -> Array:
     size = rgb.shape[0], rgb.shape[1]
     grid = patch_grid(size, min(patches, math.ceil(math.prod(size) / backbone.patch_size**2)))
     return next(backbone.features([rgb], grid)).cpu().numpy()
-
-
-def _patch_log_depth(depth: Depth, grid: Size) -> Array:
-    """The mean over each patch's measured pixels, and NaN where it has none."""
-    is_measured = (depth > 0) & np.isfinite(depth)
-    logs = np.log(depth, out=np.zeros_like(depth), where=is_measured)
-    sums, shares = resize(logs, grid), resize(is_measured.astype(np.float32), grid)
-    return np.divide(sums, shares, out=np.full(grid, np.nan), where=shares > 0)

@@ -78,7 +78,7 @@ class Overlap(ObjectCue):
         return {"inpainter": _as_bytes(file_digest(Path(self.inpainter)))}
 
     def fitted_on(self, frames: Frames, report: Report) -> Self:
-        sample = _with_depth(frames).evenly_spaced(_FIT_FRAMES)
+        sample = frames.with_depth().evenly_spaced(_FIT_FRAMES)
         if not sample:
             report(Status("There are no training frames with depth, so O uses `contours`."))
             return replace(self, method="contours")
@@ -163,16 +163,6 @@ class Overlap(ObjectCue):
 
 def _as_bytes(text: str) -> Array:
     return np.frombuffer(text.encode(), np.uint8)
-
-
-def _with_depth(frames: Frames) -> Frames:
-    return Frames(
-        {
-            sequence: np.intersect1d(rows, sequence.info.measured_rows(sequence.table.rows))
-            for sequence, rows in frames.rows.items()
-            if sequence.info.depth_type
-        }
-    )
 
 
 def overlapping_pairs(objects: Objects) -> Array:

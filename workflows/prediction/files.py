@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class PredictionRecord:
     usual_range: list[float]  # from the 1st to the 99th percentile, without the sky
     focal: float | None  # in pixels
     focal_source: str
+    from_size: dict[str, Any] | None = None  # the fields of `Scale`, with --metres-from-size
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.arrays import Estimate, Rgb
+from ...core.arrays import Depth, Estimate, Rgb
 from ...core.colours import ColourScale
 from ...core.errors import DepthcueError
 from ...core.files import exclusive_lock, fingerprint, refuse_existing, write_file
@@ -23,6 +24,11 @@ from ...models.interface import ModelInput
 from .files import PredictionRecord, ResultFiles, summary
 from .sources import Photo, choose_focal, photos_at, version_of, video_frames
 
+if TYPE_CHECKING:  # plain prediction does not wait for zarr
+    from ...cues.metres import Scale, ScaleEstimator
+
+type _Result = tuple[ModelInput, Depth, Scale | None]
+
 
 @dataclass(frozen=True)
 class PredictOptions:
@@ -34,6 +40,9 @@ class PredictOptions:
     cloud: bool = False  # also write a PLY point cloud
     flip: bool = False  # average with the prediction for the mirrored image
     depth_scale: float | None = None  # a PNG's units per metre
+    metres_from_size: bool = False  # take each image's scale from the sizes of its objects
+    sizes: str | None = None  # a table from `cues fit sizes` to use for that
+    segmenter: str | None = None  # what finds those objects
 
     def __post_init__(self) -> None:
         for name, value, least, most in [
@@ -92,13 +101,17 @@ def predict_files(
     opened = open_model(model, device)
     if note := opened.card.unfinished_note(model):
         report(Status(note))
-    if options.depth_scale and not opened.card.is_metric:
+    estimator = _scale_estimator(model, opened, options, device)
+    if options.depth_scale and not (opened.card.is_metric or estimator):
         raise DepthcueError(
             f"{model} predicts relative depth, which has no unit for --depth-scale to convert.",
             "Leave out --depth-scale, or first make the model predict metres with `depthcue "
             "calibrate`.",
         )
-    job = fingerprint([str(source.resolve()), _weights_version(Path(model)), asdict(options)])
+    table = options.sizes and version_of(Path(options.sizes))
+    job = fingerprint(
+        [str(source.resolve()), _weights_version(Path(model)), asdict(options), table]
+    )
     paths = {path for each in files.values() for path in each.paths}
     with _resumable(out / f".unfinished-{job}", paths, overwrite):
         records = {
@@ -107,7 +120,7 @@ def predict_files(
             if (record := files[photo.name].read_record()) and record.image_version == photo.version
         }
         remaining = [photo for photo in photos if photo.name not in records]
-        for record in _predict_photos(opened, remaining, files, options, is_video=bool(video)):
+        for record in _predict_photos(opened, remaining, files, options, estimator, bool(video)):
             records[record.image] = record
             report(Status("Predicting", len(records), len(photos), "images"))
         results = [records[photo.name] for photo in photos]
@@ -116,11 +129,25 @@ def predict_files(
     return results
 
 
+def _scale_estimator(
+    name: object, model: DepthModel, options: PredictOptions, device: str | None
+) -> ScaleEstimator | None:
+    """Load the segmenter and the sizes, if the options ask for metres from size."""
+    if not (options.metres_from_size or options.sizes or options.segmenter):
+        return None
+    from ...cues.metres.estimation import ScaleEstimator, refuse_disparity
+
+    if model.card.output == "relative disparity":
+        refuse_disparity(name)
+    return ScaleEstimator(options.sizes, options.segmenter, device)
+
+
 def _predict_photos(
     model: DepthModel,
     photos: Sequence[Photo],
     files: dict[str, ResultFiles],
     options: PredictOptions,
+    estimator: ScaleEstimator | None,
     is_video: bool,
 ) -> Iterator[PredictionRecord]:
     """Run the network on this thread, while other threads read images and write results."""
@@ -132,30 +159,44 @@ def _predict_photos(
         focal, focal_sources[photo.name] = choose_focal(card.preprocessing, rgb.shape[:2], *lens)
         return ModelInput(rgb, focal)
 
-    def write(photo: Photo, result: tuple[ModelInput, Estimate]) -> PredictionRecord:
-        (item, (depth, _)), outputs = result, files[photo.name]
+    def with_scale(photo: Photo, result: tuple[ModelInput, Estimate]) -> _Result:
+        item, (depth, _) = result
         if not np.isfinite(depth).all():
             raise DepthcueError(
                 f"The predicted depth for {photo.name} contains NaN or infinite values.",
                 "The model's weights are probably damaged, or its training diverged. Use another "
                 "model.",
             )
-        at_limit = card.at_limit(depth, item.focal)
+        is_guessed = "ASSUMED" in focal_sources[photo.name]
+        return (
+            item,
+            depth,
+            estimator(item.rgb, depth, item.focal, is_guessed) if estimator else None,
+        )
+
+    def write(photo: Photo, result: _Result) -> PredictionRecord:
+        (item, depth, from_size), outputs = result, files[photo.name]
+        at_limit, is_metric = card.at_limit(depth, item.focal), card.is_metric
+        if from_size:
+            depth, is_metric = depth * np.float32(from_size.factor or 1), bool(from_size.factor)
         outputs.record.unlink(missing_ok=True)
         outputs.write_cloud(item.rgb, depth, at_limit, item.focal)
-        units = outputs.write_depth(depth, at_limit, options.depth_scale)
+        # A file in a unit that was asked for must not pass relative depth off as measurements.
+        is_withheld = bool(options.depth_scale) and not is_metric
+        units = outputs.write_depth(depth, at_limit | is_withheld, options.depth_scale)
         record = PredictionRecord(
             *(
                 photo.name,
                 photo.version,
                 str(outputs.depth),
                 str(outputs.picture),
-                card.is_metric,
+                is_metric,
                 units,
             ),
             *summary(depth, at_limit),
             item.focal,
             focal_sources[photo.name],
+            asdict(from_size) if from_size else None,
         )
         if not is_video:
             scale = _scale_for([record])
@@ -169,7 +210,8 @@ def _predict_photos(
         ThreadPoolExecutor(threads) as writers,
     ):
         result = model.stream(readers.map(read, photos, buffersize=prefetch), options.flip)
-        yield from writers.map(write, photos, result, buffersize=prefetch)
+        scaled = map(with_scale, photos, result, strict=True)
+        yield from writers.map(write, photos, scaled, buffersize=prefetch)
 
 
 def _movie_frames(
@@ -184,7 +226,8 @@ def _movie_frames(
 
 
 def _scale_for(records: list[PredictionRecord]) -> ColourScale:
-    return ColourScale.between([each.usual_range for each in records], records[0].is_metric)
+    is_metric = all(each.is_metric for each in records)
+    return ColourScale.between([each.usual_range for each in records], is_metric)
 
 
 def _weights_version(model: Path) -> object:
