@@ -20,7 +20,7 @@ from depthcue.cues.catalogue import PLUGINS
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
 from depthcue.models import load_model
-from depthcue.models.architectures.custom import NAMED
+from depthcue.models.architectures.custom import LOADED_NETWORKS
 from depthcue.training import train
 from depthcue.training.engine.run_folder import read_log
 
@@ -78,7 +78,7 @@ def run(depthcue, lines, shorter):
 def forget_the_pages_code():
     yield
     PLUGINS.clear()
-    NAMED.clear()
+    LOADED_NETWORKS.clear()
 
 
 @pytest.mark.parametrize("page", PAGES)
