@@ -25,31 +25,28 @@ from depthcue.training import make_recipe, train
 from depthcue.training.losses import WeightedLoss
 
 LEARNING = "training to a δ1 of 0.87 on NYU's validation rooms (peer: a plain loop, end to end)"
-LENGTHS = 70, 100, 140, 200, 280, 400, 560, 800  # in steps; the shortest that gets there counts
+# Each side's fewest steps that get there, of 100, 140, 200, 280, 400 and 560.
+OUR_STEPS, PEER_STEPS = 200, 400
 
 
-def time_shortest_that_learns(benchmark, nyu, learn):
-    """`learn` trains for so many steps, and gives the model and its seconds without validation."""
+def time_learning(benchmark, nyu, learn, steps):
+    """`learn` trains for so many steps, and returns the model and its CPU time in seconds."""
     frames, clock = open_dataset(nyu).frames("val"), [0.0]
     protocol = protocol_for(frames, None)
 
-    def search():
-        for steps in LENGTHS:
-            model, seconds = learn(steps)
-            predictor = from_model("", model, lambda _: [], protocol)
-            if (
-                delta1 := accumulate_metrics(predictor, frames, protocol).metrics["delta1"]
-            ) >= 0.87:
-                break
+    def learn_and_score():
+        model, seconds = learn(steps)
         clock[0] += seconds
-        benchmark.extra_info.update(steps=steps, delta1=f"{delta1:.3f}")
-        assert delta1 >= 0.87
+        predictor = from_model("", model, lambda _: [], protocol)
+        return accumulate_metrics(predictor, frames, protocol).metrics["delta1"]
 
     benchmark.group, benchmark._timer = LEARNING, lambda: clock[0]
-    benchmark.pedantic(search)
+    delta1 = benchmark.pedantic(learn_and_score)
+    benchmark.extra_info.update(steps=steps, delta1=f"{delta1:.3f}")
+    assert delta1 >= 0.87
 
 
-def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
+def test_peer_learning(benchmark, one_thread, nyu, untrained, sample_data, monkeypatch):
     """The same network, loss, precision, rates and schedule; torch's attention, and files."""
     monkeypatch.setattr("depthcue.models.layers.vit._attention", F.scaled_dot_product_attention)
     ids = [frame.id.partition("/")[2] for frame in open_dataset(nyu).frames("train")]
@@ -70,7 +67,7 @@ def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
         return torch.from_numpy(both[:, :: random.choice([-1, 1])].copy()).permute(2, 0, 1).float()
 
     def learn(steps):
-        start = time.perf_counter()
+        start = time.process_time()
         network = DepthNetwork(architecture, {"I": 3}, untrained.depth)
         network.set_statistics(*architecture.load_pretrained(network.body))
         encoder = set(network.body.encoder.parameters())
@@ -94,20 +91,20 @@ def test_peer_learning(benchmark, nyu, untrained, sample_data, monkeypatch):
             schedule.step()
         network.body.head.bias.data[1] = -99  # it has not learned that there is no sky
         model = replace(untrained, architecture=architecture, network=network)
-        return model, time.perf_counter() - start
+        return model, time.process_time() - start
 
-    time_shortest_that_learns(benchmark, nyu, learn)
+    time_learning(benchmark, nyu, learn, PEER_STEPS)
 
 
-def test_learning(benchmark, nyu, tmp_path, monkeypatch):
+def test_learning(benchmark, one_thread, nyu, tmp_path, monkeypatch):
     monkeypatch.setattr("depthcue.training.tasks.depth.DepthTask.validate", lambda *_: [])
 
     def learn(steps):
-        start = time.perf_counter()
+        start = time.process_time()
         train(nyu, tmp_path / str(steps), make_recipe("dino", "small", {"steps": steps}))
-        return load_model(tmp_path / str(steps)), time.perf_counter() - start
+        return load_model(tmp_path / str(steps)), time.process_time() - start
 
-    time_shortest_that_learns(benchmark, nyu, learn)
+    time_learning(benchmark, nyu, learn, OUR_STEPS)
 
 
 def test_edges(benchmark, sample_data, tmp_path, monkeypatch):
