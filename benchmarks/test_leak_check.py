@@ -12,14 +12,14 @@ from depthcue.capture import city_plan, record
 from depthcue.capture.presets import street_plan
 from depthcue.core.images import read_rgb
 from depthcue.datasets import Frames, open_dataset
-from depthcue.datasets.frames import SequenceInfo
-from depthcue.datasets.splitting.fingerprints import (
+from depthcue.datasets.fingerprints import (
     MAX_HAMMING_DISTANCE,
     find_duplicate,
     hamming_distance,
     image_fingerprint,
 )
-from depthcue.datasets.splitting.leaks import UsedFrames
+from depthcue.datasets.frames import SequenceInfo
+from depthcue.datasets.leaks import UsedFrames
 from depthcue.datasets.writer import write_dataset
 
 

@@ -15,7 +15,7 @@ from ..core.files import fingerprint
 from ..core.images import resize, resize_nearest
 from ..core.progress import Report
 from ..datasets import Frame, Frames
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 
 CueArrays = dict[str, Array]  # one frame's encoded cue, as it is stored
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.settings import build_settings, restore_settings
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from .base import Cue, Fit, StoredAs
 from .blank import Blank
 from .blur import Blur

@@ -16,7 +16,7 @@ from ..core.images import resize_nearest
 from ..core.pretrained import absolute_if_path
 from ..core.progress import Report, Status
 from ..datasets import Frame, Frames
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from .base import Cue, CueArrays, CueInput, Fit
 from .model_paths import candidate_paths, load_matching
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Array, Rgb, Size
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from . import segmenters
 from .base import Cue, CueArrays, CueInput, Fit, LabelMap, encode_cues
 from .model_paths import load_matching

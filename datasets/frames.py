@@ -16,9 +16,9 @@ from ..core.arrays import Array, Depth, Pose, Rgb, Size
 from ..core.errors import DepthcueError
 from ..core.files import fingerprint, write_file
 from ..core.geometry import Intrinsics, Window
+from .fingerprints import FINGERPRINT_BYTES
 from .protocols import protocol_fields
 from .spans import Spans, from_spans
-from .splitting.fingerprints import FINGERPRINT_BYTES
 from .splitting.timelines import Timeline, scene_names
 from .table import Table
 

@@ -16,7 +16,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ..core.arrays import Array
 from ..core.errors import DepthcueError
-from .splitting.fingerprints import FINGERPRINT_BYTES, image_fingerprint
+from .fingerprints import FINGERPRINT_BYTES, image_fingerprint
 
 # The values of `status`. Each of its chunks is the completion marker of one shard.
 UNWRITTEN, KEPT, LEFT_OUT = 0, 1, 2

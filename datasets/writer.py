@@ -19,8 +19,8 @@ from ..core.errors import DepthcueError
 from ..core.files import exclusive_lock
 from ..core.progress import Report, Status
 from .frames import Frames, Sequence, SequenceInfo
+from .leaks import drop_duplicates, refuse_shared_images
 from .spans import from_spans, to_spans
-from .splitting.leaks import drop_duplicates, refuse_shared_images
 from .splitting.splits import ROLES, Split, Subset, expected_frames, refuse_shared_scenes, scenes_in
 from .store import (
     FORMAT_VERSION,

@@ -23,7 +23,7 @@ from ..cues.segmenters.supplied import recorded_objects
 from ..cues.storage import CueReader, default_variant, stored_variants
 from ..datasets import Frame, Frames, open_dataset
 from ..datasets.instances import has_instances
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from ..datasets.splitting.splits import sibling_split
 from ..datasets.store import Location
 

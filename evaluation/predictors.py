@@ -20,7 +20,7 @@ from ..core.text import read_text
 from ..cues.storage import CueReader
 from ..datasets import Frame, Frames
 from ..datasets.importers.folders.names import split_words
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from ..models.interface import DepthModel, ModelInput
 from .protocols import Protocol
 from .saved_maps import fit_to_frame

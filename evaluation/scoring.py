@@ -26,7 +26,7 @@ from ..cues.extraction import ensure_cues
 from ..cues.metres import ScaleEstimator
 from ..cues.storage import CueReader
 from ..datasets import Dataset, Frame, Frames, open_dataset
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from ..datasets.splitting.splits import split_role
 from ..datasets.splitting.standards import split_kind, standard_list
 from ..datasets.store import Location

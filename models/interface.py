@@ -15,7 +15,7 @@ from .preprocessing import Preprocessing
 
 if TYPE_CHECKING:  # prediction should not have to import zarr
     from ..cues.base import Cue
-    from ..datasets.splitting.leaks import UsedFrames
+    from ..datasets.leaks import UsedFrames
 
 # Relative depth has an unknown scale. Relative disparity is inverse depth with an unknown scale and
 # shift.

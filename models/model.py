@@ -12,7 +12,7 @@ from ..core.devices import batch_size_on
 from ..core.geometry import Window
 from ..cues.base import Cue, encode_cues
 from ..cues.inputs import AffineSampler, Inputs, window_view
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from .base import NEAREST, Architecture, DepthNetwork, DepthRange, Prediction
 from .interface import DepthModel, ModelCard, ModelInput
 from .preprocessing import Preprocessing

@@ -10,7 +10,7 @@ import torch
 from ..core.errors import DepthcueError
 from ..core.tensor_files import strip_prefix
 from ..cues.inputs import Inputs
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from .architectures.adabins import AdaBins
 from .architectures.binsformer import BinsFormer
 from .architectures.bts import Bts

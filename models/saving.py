@@ -23,7 +23,7 @@ from ..core.tensor_files import (
 )
 from ..cues.catalogue import describe_cue, restore_cue
 from ..cues.inputs import Inputs
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from .architectures.live import Live, LiveCues, LiveNetwork
 from .base import Architecture, DepthNetwork, DepthRange
 from .catalogue import ARCHITECTURES

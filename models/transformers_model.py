@@ -11,7 +11,7 @@ from ..core.arrays import Depth, Estimate
 from ..core.devices import batch_size_on, pick_device
 from ..core.images import resize
 from ..core.pretrained import load_weights, using_transformers
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from . import depth_pro
 from .architectures.transformers import depth_config, gives_metres
 from .interface import DepthModel, ModelCard, ModelInput, mirror_averaged

@@ -10,8 +10,8 @@ import pytest
 from depthcue.core.images import write_png
 from depthcue.cues import load_cue
 from depthcue.datasets import open_dataset, read_instances
-from depthcue.datasets.splitting.fingerprints import image_fingerprint
-from depthcue.datasets.splitting.leaks import UsedFrames
+from depthcue.datasets.fingerprints import image_fingerprint
+from depthcue.datasets.leaks import UsedFrames
 from depthcue.models import load_model
 from depthcue.training import make_recipe, train
 from depthcue.workflows.maintenance import verify_dataset

@@ -15,7 +15,7 @@ from ..core.progress import Report, Status, silent
 from ..core.tensor_files import FORMAT_VERSION
 from ..cues.inputs import Inputs
 from ..datasets import Frames
-from ..datasets.splitting.leaks import UsedFrames
+from ..datasets.leaks import UsedFrames
 from ..datasets.store import Location
 from ..evaluation.calibration import Calibration, DepthPairs, fit_calibration
 from ..models import DepthModel, Model, open_model

@@ -11,8 +11,8 @@ from ..core.progress import Report, Status, silent
 from ..cues.storage import copy_variant, stored_variants
 from ..datasets import Dataset, Frames, open_dataset
 from ..datasets.frames import Sequence
+from ..datasets.leaks import refuse_shared_images
 from ..datasets.spans import Spans
-from ..datasets.splitting.leaks import refuse_shared_images
 from ..datasets.splitting.splits import Subset, refuse_shared_scenes
 from ..datasets.store import Location, open_sequence, read_catalogue, resolve, sequence_names
 from ..datasets.table import Table

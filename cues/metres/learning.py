@@ -17,7 +17,7 @@ from ...core.cluster import AUTOMATIC, Cluster
 from ...core.errors import DepthcueError
 from ...core.progress import Report, Status, silent
 from ...datasets import Frames, open_dataset
-from ...datasets.splitting.leaks import UsedFrames
+from ...datasets.leaks import UsedFrames
 from ...datasets.store import Location
 from ..objects.class_tables import spellings
 from .estimation import (

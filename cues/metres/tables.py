@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from ...core.errors import DepthcueError
 from ...core.files import write_json
 from ...core.text import read_text
-from ...datasets.splitting.leaks import UsedFrames
+from ...datasets.leaks import UsedFrames
 from ..objects.class_tables import spellings
 
 CAMERA = "camera above floor"  # it is listed like a class, with a height

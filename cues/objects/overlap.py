@@ -13,7 +13,7 @@ from ...core.arrays import Array, Rgb, Size
 from ...core.pretrained import absolute_if_path, file_digest
 from ...core.progress import Report, Status
 from ...datasets import Frames
-from ...datasets.splitting.leaks import UsedFrames
+from ...datasets.leaks import UsedFrames
 from ..base import CueArrays, CueInput
 from ..model_paths import candidate_paths, load_matching
 from ..relative_size import RelativeSize

@@ -1,1 +1,1 @@
-"""Training, validation and test splits, and the checks for leaks between them."""
+"""Making the training, validation and test splits."""

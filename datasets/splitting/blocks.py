@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..frames import Frames, Sequence
-from .leaks import exclude_duplicates
+from ..leaks import exclude_duplicates
 from .timelines import Timeline, timelines_of
 
 SHORTEST_RECORDING = 40  # time steps

@@ -11,7 +11,7 @@ from ...core.devices import IMAGENET_MEAN, IMAGENET_STD, pick_device
 from ...core.errors import DepthcueError
 from ...core.torch_files import READ_ERRORS, read_torch_file
 from ...cues.inputs import Inputs
-from ...datasets.splitting.leaks import UsedFrames
+from ...datasets.leaks import UsedFrames
 from ..architectures.bts import Bts
 from ..base import Architecture, DepthNetwork, DepthRange
 from ..model import Model

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...core.arrays import Array
-from ...datasets.splitting.leaks import UsedFrames
+from ...datasets.leaks import UsedFrames
 from ..interface import AT_LIMIT, ModelCard
 from ..preprocessing import Preprocessing
 from .runtime import CARD_KEY, HISTORY_KEY

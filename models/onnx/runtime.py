@@ -15,7 +15,7 @@ from ...core.files import require_file
 from ..interface import DepthModel, ModelCard, ModelInput, mirror_averaged
 
 if TYPE_CHECKING:
-    from ...datasets.splitting.leaks import UsedFrames
+    from ...datasets.leaks import UsedFrames
 
 CARD_KEY, HISTORY_KEY = "depthcue", "depthcue_frames"  # in the file's metadata
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -61,7 +61,7 @@ class OnnxModel(DepthModel):
         self._card = card
 
     def seen_frames(self) -> tuple[UsedFrames, UsedFrames]:
-        from ...datasets.splitting.leaks import UsedFrames
+        from ...datasets.leaks import UsedFrames
 
         learned_from, chosen_on = json.loads(self._seen_frames)
         return UsedFrames.from_plain(learned_from), UsedFrames.from_plain(chosen_on)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.splitting.leaks import UsedFrames, learn_from
+from depthcue.datasets.leaks import UsedFrames, learn_from
 from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.datasets.splitting.timelines import timelines_of
 from depthcue.workflows.maintenance import merge_datasets

@@ -4,7 +4,7 @@ import pytest
 
 from depthcue.core.errors import DepthcueError
 from depthcue.datasets import open_dataset
-from depthcue.datasets.splitting.leaks import learn_from
+from depthcue.datasets.leaks import learn_from
 from depthcue.datasets.splitting.make_splits import make_splits
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.fft import dctn
 
 from depthcue.core.images import read_rgb
-from depthcue.datasets.splitting.fingerprints import (
+from depthcue.datasets.fingerprints import (
     MAX_HAMMING_DISTANCE,
     find_duplicate,
     hamming_distance,

@@ -12,9 +12,9 @@ import zarr
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import configure_cues, extract_cues
 from depthcue.datasets import Frames, open_dataset
+from depthcue.datasets.fingerprints import image_fingerprint
 from depthcue.datasets.importers import FolderSettings, import_folder
-from depthcue.datasets.splitting.fingerprints import image_fingerprint
-from depthcue.datasets.splitting.leaks import UsedFrames, learn_from, refuse_shared_images
+from depthcue.datasets.leaks import UsedFrames, learn_from, refuse_shared_images
 from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.evaluation import ScoringOptions, evaluate
 from depthcue.evaluation.cue_scores import score_cues

@@ -11,7 +11,7 @@ from ...core.progress import Report, silent
 from ...cues.base import Cue, CueArrays
 from ...cues.storage import CueReader
 from ...datasets import Dataset, Frame, Frames, open_dataset
-from ...datasets.splitting.leaks import UsedFrames, learn_from
+from ...datasets.leaks import UsedFrames, learn_from
 from ...datasets.splitting.splits import sibling_split
 from ...datasets.store import Location
 

@@ -20,7 +20,7 @@ from ...cues.extraction import ensure_cues
 from ...cues.inputs import Inputs
 from ...cues.storage import find_default
 from ...datasets import Frames
-from ...datasets.splitting.leaks import learn_from
+from ...datasets.leaks import learn_from
 from ...datasets.store import Location
 from ...models import Model
 from ...models.architectures.live import LIVE_LAYOUT

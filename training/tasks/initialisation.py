@@ -13,7 +13,7 @@ from ...core.errors import DepthcueError
 from ...core.geometry import scale_to_median
 from ...cues.inputs import Inputs
 from ...datasets import Frames
-from ...datasets.splitting.leaks import UsedFrames
+from ...datasets.leaks import UsedFrames
 from ...models import Model, load_model
 from ...models.architectures.live import LiveCues, LiveNetwork
 from ...models.architectures.transformers import TransformersArchitecture, transformers_architecture

@@ -13,7 +13,7 @@ from ...core.arrays import Rgb
 from ...core.progress import Report, silent
 from ...cues.fitting import choose_cues, prepare_cues
 from ...cues.inputs import Inputs
-from ...datasets.splitting.leaks import UsedFrames
+from ...datasets.leaks import UsedFrames
 from ...datasets.store import Location
 from ...evaluation.reports.pictures import colour_cue, image_grid
 from ...models.architectures.live import LIVE_LAYOUT, STRIDE, Live, LiveNetwork, rescaled

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
-from ...core.errors import DepthcueError
-from ...core.progress import Report, Status, silent
-from ..frames import Frames, Sequence
-from ..store import is_url, open_dataset
+from ..core.arrays import Array
+from ..core.errors import DepthcueError
+from ..core.progress import Report, Status, silent
 from .fingerprints import FINGERPRINT_BYTES, find_duplicate
-from .splits import sibling_split, split_role
-from .timelines import shared_scenes
+from .frames import Frames, Sequence
+from .splitting.splits import sibling_split, split_role
+from .splitting.timelines import shared_scenes
+from .store import is_url, open_dataset
 
 _PIECES_PER_SEQUENCE = 16
 _MAX_SAVED = 500_000  # fingerprints, because the header of a safetensors file is limited to 100 MB

@@ -11,7 +11,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ...core.arrays import Array, Rgb
+from ..core.arrays import Array, Rgb
 
 _FREQUENCIES = 16
 FINGERPRINT_BYTES = _FREQUENCIES**2 // 8
