@@ -8,11 +8,15 @@ import pytest
 
 from depthcue.core.cluster import Cluster
 from depthcue.core.images import write_png
+from depthcue.core.progress import silent
 from depthcue.cues import configure_cues, extract_cues, load_cue
 from depthcue.cues.base import encode_cues
 from depthcue.cues.catalogue import describe_cue, restore_cue
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import FolderSettings, import_folder
+from depthcue.datasets.splitting.make_splits import make_splits
+from depthcue.workflows.experiments import running
+from depthcue.workflows.experiments.grids import Arm
 
 HERE = Cluster(workers=1)
 LABELS = np.zeros((56, 84), np.uint8)
@@ -107,3 +111,14 @@ def test_an_order_that_was_stored_without_the_newer_settings_stays(shelves, sett
     opened = restore_cue(stored, {})
     assert opened.fingerprint == name and not opened.awaits_fit
     assert ranks(opened, shelves) == [1, 2]
+
+
+def test_an_experiment_on_less_data_learns_the_order_from_that_data_alone(shelves, settings):
+    extract_cues(shelves, configure_cues("O", settings))
+    make_splits(shelves, subsets=[50])
+    dataset = open_dataset(shelves)
+    for data, split in (50, "train-50"), (100, "train"):
+        arm = Arm("pix2pix", "IO", data, "small", "", {}, {})
+        (cue,) = running._inputs(arm, dataset, "train", "cpu", silent).cues
+        assert cue.seen.scenes == dataset.frames(split).scenes
+    assert dataset.frames("train-50").scenes < dataset.frames("train").scenes

@@ -19,6 +19,7 @@ from ...cues.catalogue import cue_classes, has_setting, known_cues
 from ...cues.extraction import ensure_cues
 from ...cues.fitting import choose_cues, prepare_cues
 from ...cues.inputs import Inputs
+from ...cues.objects.overlap import Overlap
 from ...cues.storage import CueReader
 from ...datasets import Dataset, open_dataset
 from ...datasets.splitting.make_splits import make_splits
@@ -96,6 +97,13 @@ def run_experiment(
     for architecture in {each.architecture for each in recipes.values()}:
         architecture.resolved()
     with claim_folder(out, PLAN_FILE, "an experiment"):
+        subsets = {arm.data for arm in grid.arms if arm.data < 100}
+        if lacking := sorted(
+            share for share in subsets if f"{split}-{share:g}" not in dataset.splits
+        ):
+            make_splits(
+                location, subsets=lacking, name=sibling_split(split, "").removesuffix("-") or None
+            )
         inputs = {
             arm.label: _inputs(arm, dataset, split, cluster.device, report) for arm in grid.arms
         }
@@ -105,13 +113,6 @@ def run_experiment(
             dataset.splits
         ):
             ensure_cues(dataset, list(cues.values()), dataset.frames(part), report, cluster)
-        subsets = {arm.data for arm in grid.arms if arm.data < 100}
-        if lacking := sorted(
-            share for share in subsets if f"{split}-{share:g}" not in dataset.splits
-        ):
-            make_splits(
-                location, subsets=lacking, name=sibling_split(split, "").removesuffix("-") or None
-            )
         arms = {arm.folder(seed): arm for arm in grid.arms for seed in grid.seeds}
         tasks = [
             _Task(
@@ -119,7 +120,7 @@ def run_experiment(
                 out.absolute() / "runs" / folder,
                 recipe,
                 inputs[arms[folder].label],
-                split + f"-{arms[folder].data:g}" * (arms[folder].data < 100),
+                _subset(split, arms[folder]),
                 options,
                 grid.watches_test,
                 cluster.device,
@@ -173,15 +174,22 @@ def _cue_settings(arm: Arm) -> tuple[str, dict[str, Any]]:
     }
 
 
+def _subset(split: str, arm: Arm) -> str:
+    """Return the name of the part of the training split that the arm learns from."""
+    return split if arm.data == 100 else f"{split}-{arm.data:g}"
+
+
 def _inputs(arm: Arm, dataset: Dataset, split: str, device: str | None, report: Report) -> Inputs:
     letters, settings = _cue_settings(arm)
-    cues = choose_cues(dataset, letters, settings, split) if letters else []
+    cues = []
+    for cue in choose_cues(dataset, letters, settings, split) if letters else []:
+        fit_on = split
+        # O learns from depth, so an arm with less data must not get a fit on the other frames.
+        if isinstance(cue, Overlap) and cue.method == "learned" and arm.data < 100:
+            cue, fit_on = replace(cue, fit=None), _subset(split, arm)
+        cues += prepare_cues(dataset, [cue.on(device)], fit_on, report)
     live = split_live(arm.inputs)[1] if arm.set.get("live") else ""
-    return Inputs(
-        "I" in arm.inputs,
-        prepare_cues(dataset, [cue.on(device) for cue in cues], split, report),
-        live,
-    )
+    return Inputs("I" in arm.inputs, cues, live)
 
 
 def _record_plan(
