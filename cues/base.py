@@ -137,6 +137,10 @@ class Cue(ABC):
         """Return a copy that is fitted on these training frames."""
         return self
 
+    def was_fitted_on(self, frames: Frames) -> bool:
+        """Whether its fit can stand for a fit on these training frames."""
+        return self.scenes == frames.scenes
+
     def with_fit_of(self, earlier: Self) -> Self | None:
         """Return a copy with an earlier cue's fit, or None if fitting would give another result."""
         return replace(self, fit=earlier.fit) if earlier.settings == self.settings else None

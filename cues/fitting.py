@@ -49,5 +49,5 @@ def prepare_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report)
 
 def earlier_fit(dataset: Dataset, cue: Cue, training: Frames) -> Cue | None:
     """Return the cue with a matching fit from the data set, if there is one."""
-    fits = (e for e in storage.variants(dataset, type(cue)) if e.scenes == training.scenes)
+    fits = (e for e in storage.variants(dataset, type(cue)) if e.was_fitted_on(training))
     return next(filter(None, map(cue.with_fit_of, fits)), None)

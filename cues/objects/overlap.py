@@ -89,6 +89,17 @@ class Overlap(ObjectCue):
         arrays = {"probe": probe, "backbone": _as_bytes(backbone.weights)}
         return self._with_probe(arrays, UsedFrames(frozenset(frames.scenes), pictures))
 
+    def was_fitted_on(self, frames: Frames) -> bool:
+        """The probe learns from depth, so other frames of the same scenes give another fit."""
+        if not (self.has_probe and self.scenes == frames.scenes):
+            return False
+        sample = UsedFrames.from_frames(frames.with_depth().subsample(_FIT_FRAMES))
+        ours, theirs = (
+            {row.tobytes() for rows in each.pictures.values() for row in rows}
+            for each in (self.seen, sample)
+        )
+        return ours == theirs
+
     def with_fit_of(self, earlier: Self) -> Self | None:
         is_alike = earlier.has_probe and earlier.probe_patches == self.probe_patches
         if is_alike and earlier._digest_of("backbone") == self._load_backbone().weights:

@@ -117,8 +117,7 @@ def test_an_experiment_on_less_data_learns_the_order_from_that_data_alone(shelve
     extract_cues(shelves, configure_cues("O", settings))
     make_splits(shelves, subsets=[50])
     dataset = open_dataset(shelves)
-    for data, split in (50, "train-50"), (100, "train"):
+    for data, frames in (50, 3), (100, 6):
         arm = Arm("pix2pix", "IO", data, "small", "", {}, {})
         (cue,) = running._inputs(arm, dataset, "train", "cpu", silent).cues
-        assert cue.seen.scenes == dataset.frames(split).scenes
-    assert dataset.frames("train-50").scenes < dataset.frames("train").scenes
+        assert sum(map(len, cue.seen.pictures.values())) == frames
