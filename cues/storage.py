@@ -54,7 +54,8 @@ def stored_variants(dataset: Dataset, letter: str | None = None) -> list[Variant
         listing = read_attributes(folder)
         for name in listing.get("variants", []):
             location, is_default = f"{folder}/{name}", name == listing.get("default")
-            found.append(Variant(location, read_attributes(location), is_default))
+            if description := read_attributes(location):  # users delete folders to free space
+                found.append(Variant(location, description, is_default))
     return found
 
 
@@ -193,17 +194,20 @@ class CueReader:
 def _add(dataset: Dataset, description: dict[str, Any], arrays: dict[str, Array]) -> None:
     folder, fingerprint = f"cues/{description['letter']}", description["fingerprint"]
     listed = read_attributes(f"{dataset.location}/{folder}").get("variants", [])
-    if fingerprint in listed:
+    if fingerprint in listed and read_attributes(f"{dataset.location}/{folder}/{fingerprint}"):
         return
     # Create one level at a time. zarr would write a group with its parents, and a kill could leave
     # the parents missing.
     letter = _writable(dataset).require_group("cues").require_group(description["letter"])
+    others = [name for name in listed if name != fingerprint]
+    letter.update_attributes({"variants": others})
     variant = letter.create_group(fingerprint, attributes=description, overwrite=True)
     variant.create_group("frames")
     for name, array in arrays.items():
         axes = [f"{name}_{axis}" for axis in range(array.ndim)]
         variant.create_array(name, data=array, dimension_names=axes)
-    letter.update_attributes({"variants": [*listed, fingerprint]})  # last, to mark it as complete
+    # This comes last, as it marks the variant as complete.
+    letter.update_attributes({"variants": [*others, fingerprint]})
 
 
 def _writable(dataset: Dataset) -> zarr.Group:

@@ -1,5 +1,7 @@
 import os
+import shutil
 import socket
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
 from depthcue.cues import extract_cues, load_cue
 from depthcue.cues.catalogue import configure_cues
-from depthcue.cues.storage import CueReader
+from depthcue.cues.storage import CueReader, stored_variants
 from depthcue.datasets import open_dataset
 from depthcue.datasets.table import Table
 
@@ -130,3 +132,11 @@ def test_classes_are_listed_without_reading_a_frame_again(streets, street_masks,
     assert extract() == {"F": ["Gizmo"]} and read.count("names") == 36
     assert statuses[-1].text == "Listing classes"
     assert extract() == {"F": ["Gizmo"]} and read == []
+
+
+def test_a_variant_whose_folder_was_deleted_is_extracted_again(folder_set, rooms, tmp_path):
+    dataset = folder_set(tmp_path, rooms())
+    first = extract_cues(dataset, "B")
+    shutil.rmtree(Path(dataset, "cues/B", first.cues[0].fingerprint))
+    assert extract_cues(dataset, "B").computed == first.computed > 0
+    assert len(stored_variants(open_dataset(dataset))) == 1
