@@ -39,10 +39,12 @@ Samples = Iterator[tuple[str, float]]  # a measure's name, and one value of it
 
 @dataclass(frozen=True)
 class CueScore:
+    """One measure of one cue's quality."""
+
     cue: str
     measure: str
     value: float
-    count: int  # of what it is taken over: pairs, objects or frames
+    count: int  # the number of pairs, objects or frames that it is taken over
 
 
 def score_cues(
@@ -52,7 +54,15 @@ def score_cues(
     most: int = 200,
     report: Report = silent,
 ) -> tuple[str, list[CueScore]]:
-    """The split, and the scores on it. By default that is val, if there is one, and every cue."""
+    """Score a data set's stored cues, and return the split's name with the scores.
+
+    Args:
+        location: The data set's folder or URL.
+        letters: The cues to score. By default, all that have been extracted.
+        split: A held-out split. By default, "val" if there is one, and otherwise "test".
+        most: At most so many frames are scored, and so many are used to fit the probe.
+        report: A callback that receives progress.
+    """
     dataset = open_dataset(location)
     split = split or ("val" if "val" in dataset.splits else "test")
     extracted = {v.description["letter"] for v in stored_variants(dataset) if v.is_default}
@@ -68,14 +78,11 @@ def score_cues(
         raise DepthcueError(
             f"The split {split!r} has no frames with depth.", "Choose another --split."
         )
-    if (
-        seen := UsedFrames.from_frames(training, report)
-        .union(*(cue.seen for cue in cues))
-        .find_overlap(held_out)
-    ):
+    learned_from = UsedFrames.from_frames(training, report).union(*(cue.seen for cue in cues))
+    if shared := learned_from.find_overlap(held_out):
         raise DepthcueError(
-            f"Split {split!r} holds scenes that the probe or a cue learns from: {seen}.",
-            "Choose a held-out --split.",
+            f"Split {split!r} holds scenes that the probe or a cue learns from: {shared}.",
+            "Scores on them would be too optimistic. Pass --split a held-out one, such as test.",
         )
     stored, frames = CueReader(dataset, cues, held_out), held_out.evenly_spaced(most)
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
@@ -118,7 +125,10 @@ def _samples(cue: Cue, stored: CueArrays, frame: Frame) -> Samples:
 
 
 def ordered_pairs(objects: Objects, depth: Array) -> list[tuple[int, int]]:
-    """Overlapping objects whose median depths differ by over a tenth, the nearer first."""
+    """Return the (nearer, farther) indices of overlapping objects that differ clearly in depth.
+
+    `depth` is height x width, in any unit. Their medians must differ by more than a tenth.
+    """
     measured = (depth > 0) & np.isfinite(depth)
     labels, depth = objects.labels[measured], depth[measured]
     pairs, medians = overlapping_pairs(objects), {}
@@ -173,14 +183,16 @@ def _vanishing_point(stored: CueArrays, frame: Frame) -> Samples:
 def probe_errors(
     cue: Cue, training: tuple[list[Frame], CueReader], held_out: tuple[list[Frame], CueReader]
 ) -> tuple[float, float]:
-    """Mean absolute errors of log depth: of a ridge regression, and of the mean depth map.
+    """Return the mean absolute errors in log depth of a linear probe and of the mean depth map.
 
-    The regression takes that map, the cue's channels and their products with it.
+    The probe is a ridge regression from that map, the cue's channels and their products with it.
+    It is fitted on `training` and scored on `held_out`, which are frames with their cue's reader.
     """
     logs = np.ma.stack([_log_depth(frame) for frame in training[0]])
     if not logs.count():
         raise DepthcueError(
-            "The training frames have no depth.", "Score cues on a data set that has."
+            "The training frames have no depth, so the probe cannot be fitted.",
+            "Score the cues on a data set whose training split has depth.",
         )
     # Lidar leaves places empty, so each is drawn a little towards the mean of all.
     mean_map = (logs.sum(axis=0).filled(0) + 0.1 * logs.mean()) / (logs.count(axis=0) + 0.1)

@@ -1,4 +1,4 @@
-"""Cues C and S: what each pixel's class is called, as 25 numbers."""
+"""Cues C and S: a 25-dimensional text embedding of the name of each pixel's class."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,8 @@ _WIDTH = 25
 
 @dataclass(frozen=True)
 class InstanceLabels(TableCue):
+    """The embedded class name of each detected object."""
+
     letter = "C"
     name = "instance-labels"
     version = 1
@@ -39,7 +41,7 @@ class InstanceLabels(TableCue):
         if self.glove:
             table = _glove_vectors(Path(self.glove), names)
         else:
-            table = dict(zip(names, _encoded(self.text_encoder, tuple(names)), strict=True))
+            table = dict(zip(names, _embed_names(self.text_encoder, tuple(names)), strict=True))
         if self.ablation == "random":
             vectors = np.array(list(table.values()))
             noise = np.random.RandomState(0).normal(
@@ -51,6 +53,8 @@ class InstanceLabels(TableCue):
 
 @dataclass(frozen=True)
 class SceneLabels(InstanceLabels):
+    """The embedded class name of each pixel, from a semantic segmentation."""
+
     letter = "S"
     name = "scene-labels"
     is_semantic = True
@@ -59,10 +63,10 @@ class SceneLabels(InstanceLabels):
 
 
 def _glove_vectors(path: Path, names: list[str]) -> dict[str, Array]:
-    """A name of several words is their sum: "coffee table" is not coffee."""
+    """Read each name's vector. For a name such as "coffee table", it is the sum of its words'."""
     wanted = {word.encode() for name in names for word in name.split()}
     vectors = {}
-    fix = "Name GloVe's glove.twitter.27B.25d.txt."
+    fix = "Pass --glove the file glove.twitter.27B.25d.txt from GloVe's Twitter vectors."
     with path.open("rb") as file:  # a million lines, of which we need a few hundred
         for line in file:
             word, *rest = line.removeprefix(b"\xef\xbb\xbf").split(maxsplit=1) or [b""]
@@ -70,7 +74,7 @@ def _glove_vectors(path: Path, names: list[str]) -> dict[str, Array]:
                 try:
                     vectors[word.decode()] = np.array(b"".join(rest).split(), float).reshape(_WIDTH)
                 except ValueError:
-                    problem = f"{path} does not give {word.decode()!r} {_WIDTH} numbers."
+                    problem = f"The vector of {word.decode()!r} in {path} is not {_WIDTH} numbers."
                     raise DepthcueError(problem, fix) from None
     if BACKGROUND not in vectors:
         raise DepthcueError(f"{path} has no vector for the word {BACKGROUND!r}.", fix)
@@ -79,12 +83,12 @@ def _glove_vectors(path: Path, names: list[str]) -> dict[str, Array]:
 
 
 @load_once
-def _encoded(encoder: str, names: tuple[str, ...]) -> Array:
-    """The mean of each name's tokens, reduced to its largest principal components.
+def _embed_names(encoder: str, names: tuple[str, ...]) -> Array:
+    """Return names x 25: the mean of each name's token embeddings, reduced by PCA.
 
     It stays on the CPU: its values are part of the fingerprint, which no device may change.
     """
-    with using_transformers(encoder, "give word vectors: --glove FILE") as library:
+    with using_transformers(encoder, "pass word vectors with --glove FILE") as library:
         tokenizer = library.AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
         network = load_weights(library.AutoModel, encoder)
     tokens = tokenizer(list(names), padding=True, return_tensors="pt")

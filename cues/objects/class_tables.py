@@ -1,4 +1,4 @@
-"""Values by class name, and the tables of sizes. Nothing is ever looked up by a class's number."""
+"""Cues that look each object up in a table by its class name, and F's tables of sizes."""
 
 import csv
 import math
@@ -27,7 +27,7 @@ _COLUMNS = {
     "depth": "depth|length",
 }
 _IN_METRES = r"([ _(\[]+(m|metres?|meters?)[)\]]?)?"
-_FORM = "Write a header `name,height,width,depth`, then a class a line, in metres."
+_FORM = "Start with the header `name,height,width,depth`, and give one class per line, in metres."
 _LARGEST_FILE = 5_000_000
 _LONGEST = 1000  # metres
 
@@ -36,7 +36,10 @@ Sizes = dict[str, tuple[float, ...]]  # empty for a class that has no size, such
 
 @lru_cache(maxsize=4096)
 def spellings(name: str) -> list[str]:
-    """ "TrafficLight" as "traffic light", and ADE20K's "road, route" as each of its names."""
+    """Normalise a class name, and split it into its synonyms.
+
+    "TrafficLight" gives ["traffic light"], and ADE20K's "road, route" gives ["road", "route"].
+    """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[_\s-]+", " ", unicodedata.normalize("NFKC", name))
     spaced = spaced.lower()
     return [" ".join(part.split()) for part in re.split(r"[,;|]", spaced) if part.strip()]
@@ -47,7 +50,7 @@ class TableCue(ObjectCue):
     """Gives each object its class's row of a table. Unknown classes count as background."""
 
     def table(self, classes: list[str]) -> Mapping[str, Sequence[float] | Array]:
-        """By the first of each name's `spellings`, and with a row for BACKGROUND."""
+        """Return a row of channel values for each normalised class name, and for BACKGROUND."""
         raise NotImplementedError
 
     def look_up(self, classes: list[str]) -> dict[str, Array]:
@@ -56,6 +59,7 @@ class TableCue(ObjectCue):
         return {"names": names, "values": np.array(list(table.values()), np.float32)}
 
     def knows(self, name: str) -> bool:
+        """Whether the table has a row for this class."""
         return any(spelling in self._rows for spelling in spellings(name))
 
     def values(self, objects: Objects, stored: CueArrays) -> Array:
@@ -72,10 +76,12 @@ class TableCue(ObjectCue):
 
 
 def shipped_sizes() -> Sizes:
+    """Return the height, width and depth in metres of COCO's and ADE20K's classes."""
     return {name: size for path in _SHIPPED for name, size in read_sizes(path).items()}
 
 
 def read_sizes(path: Path) -> Sizes:
+    """Read a CSV file into the height, width and depth in metres of each class name."""
     lines = read_text(path, _LARGEST_FILE).splitlines()
     start, separator, columns = _find_header(lines, path)
     sizes: Sizes = {}
@@ -90,12 +96,17 @@ def read_sizes(path: Path) -> Sizes:
             raise DepthcueError(f"Line {number} of {path} cannot be read: {row!r:.100}.", _FORM)
         for spelling in spellings(name):
             if sizes.setdefault(spelling, size) != size:
-                raise DepthcueError(f"{path} gives {spelling} two sizes.", "Keep one line.")
+                raise DepthcueError(
+                    f"{path} gives {spelling} two sizes.", "Delete one of the two lines."
+                )
     return sizes
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[int]]:
-    """Its line, its separator, and the places of name, height, width, depth and its own end."""
+    """Return the header's line number, its separator, and five column numbers.
+
+    Those are the columns of the name, height, width and depth, and then the number of columns.
+    """
     for number, line in enumerate(lines[:20]):
         for separator in ",;\t| ":
             cells = next(

@@ -24,7 +24,18 @@ Inpaint = Callable[[Rgb, Array], Array]  # an image, and a mask that is 1 in the
 def growth_order(
     rgb: Rgb, objects: Objects, pairs: Array, segment: Segmenter, inpaint: Inpaint
 ) -> Array:
-    """For each pair, how much more the second grows without the first than the other way round."""
+    """Return a number for each pair that is positive if its first object is in front.
+
+    It is the share by which the second object's mask grows when the first is painted out, minus
+    the same the other way round.
+
+    Args:
+        rgb: The image, uint8 of height x width x 3.
+        objects: Its masks.
+        pairs: Pairs x 2 indices into `objects`.
+        segment: The segmenter that found them.
+        inpaint: A function from `load_inpainter`.
+    """
     count, areas = len(objects.names), objects.areas
     growth = np.zeros((count, count))
     # Each object is painted out once, however many pairs it is in.
@@ -40,7 +51,7 @@ def growth_order(
 
 
 def shared_pixels(one: Objects, other: Objects) -> Array:
-    """How many pixels each object of one map has in common with each of the other."""
+    """Count the pixels that the objects have in common: those of `one` x those of `other`."""
     shape = len(one.names) + 1, len(other.names) + 1
     joint = one.labels.ravel().astype(np.intp) * shape[1] + other.labels.ravel()
     return np.bincount(joint, minlength=shape[0] * shape[1]).reshape(shape)[1:, 1:]
@@ -48,12 +59,15 @@ def shared_pixels(one: Objects, other: Objects) -> Array:
 
 @load_once
 def load_inpainter(path: str | None, digest: str | None) -> Inpaint:
-    """OpenCV's, or an ONNX network from an image (0 to 1) and a mask to the filled image."""
+    """Load the ONNX inpainter at `path`, or OpenCV's if that is None.
+
+    If `digest` is given, the file must have it, and is also searched for where it may have moved.
+    """
     if path is None:
         return lambda rgb, hole: cv2.inpaint(np.ascontiguousarray(rgb), hole, 3, cv2.INPAINT_TELEA)
     import onnxruntime
 
-    fix = "Give a network with two inputs, 1x3xHxW for the image and 1x1xHxW for the mask."
+    fix = "Pass an ONNX network with two inputs: 1x3xHxW for the image and 1x1xHxW for the mask."
     if digest:
         path = load_matching(
             path, candidate_paths(path), str, lambda at: file_digest(Path(at)) == digest
@@ -62,7 +76,7 @@ def load_inpainter(path: str | None, digest: str | None) -> Inpaint:
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         mask, image = sorted(session.get_inputs(), key=lambda each: each.shape[1] == 3)
     except Exception as error:  # onnxruntime's errors share no base
-        raise DepthcueError(f"{path} is no inpainter: {error}", fix) from None
+        raise DepthcueError(f"{path} cannot be used as an inpainter: {error}", fix) from None
 
     def inpaint(rgb: Rgb, hole: Array) -> Array:
         height, width = (
