@@ -31,7 +31,7 @@ PAGES = {
 # These are only parsed here. They need an engine, a download or minutes, and have their own tests.
 NOT_RUN = re.compile(
     r"^(demo|capture|experiment report)|--standard|s3://|-anything|import (nyu|vk|tartan|movie)"
-    r"|nyu_unscaled"
+    r"|nyu_unscaled|fit sizes|--sizes|^evaluate .*--metres-from-size"
 )
 # Appended, so that a command takes a moment.
 SHORTER = {
