@@ -1,35 +1,62 @@
 """Choosing which variant of a cue to extract, and fitting it on training frames."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..core.progress import Report
 from ..datasets import Dataset, Frames
 from ..datasets.splitting.splits import sibling_split
-from . import storage
+from . import segmenters, storage
 from .base import Cue
 from .catalogue import configure_cues, has_setting
+from .segmentation import ObjectCue
 
 
 def choose_cues(
-    dataset: Dataset, letters: str, changes: Mapping[str, Any], fit_on: str
+    dataset: Dataset,
+    letters: str,
+    changes: Mapping[str, Any],
+    fit_on: str,
+    preferred: Collection[str] = (),
 ) -> list[Cue]:
     """Return the cues with these letters and changed settings.
 
     A cue without changes keeps the data set's default variant, unless that was fitted on frames
-    that are held out from `fit_on`.
+    that are held out from `fit_on`. `preferred` has the fingerprints of the variants that a run
+    started with, which come before both.
     """
     others = {sibling_split(fit_on, "val"), sibling_split(fit_on, "test")}.intersection(
         dataset.splits
     )
     held_out = Frames.union(dataset.frames(name) for name in others)
-    cues = []
-    for cue in configure_cues(letters, changes):
-        cls = type(cue)
-        is_changed = any(has_setting(cls, key) for key in changes)
-        stored = None if is_changed else storage.find_default(dataset, cls)
-        cues.append(cue if stored is None or stored.seen.find_overlap(held_out) else stored)
-    return cues
+
+    def choose(cue: Cue) -> Cue:
+        if started_with := storage.find_variant(dataset, type(cue), preferred):
+            return started_with
+        changed = {key.rpartition(".")[2] for key in changes if has_setting(type(cue), key)}
+        stored = None if changed else storage.find_default(dataset, type(cue))
+        if stored and not stored.seen.find_overlap(held_out):
+            return stored
+        if isinstance(stored, ObjectCue):  # it is fitted again, and keeps its masks
+            return replace(stored, fit=None)
+        if isinstance(cue, ObjectCue) and "segmenter" not in changed:
+            return _with_stored_segmenter(dataset, cue)
+        return cue
+
+    return [choose(cue) for cue in configure_cues(letters, changes)]
+
+
+def _with_stored_segmenter(dataset: Dataset, cue: ObjectCue) -> ObjectCue:
+    """Stay with `detr-sam` in a data set that uses it, so that all its cues share their masks."""
+    names: dict[bool, set[str]] = {True: set(), False: set()}  # by whether it is a default variant
+    for variant in storage.stored_variants(dataset):
+        name = variant.description["settings"].get("segmenter")
+        if name in (segmenters.DEFAULT, segmenters.FULL):
+            names[variant.is_default].add(name)
+    if cue.segmenter == segmenters.DEFAULT and (names[True] or names[False]) == {segmenters.FULL}:
+        return replace(cue, segmenter=segmenters.FULL)
+    return cue
 
 
 def prepare_cues(dataset: Dataset, cues: list[Cue], fit_on: str, report: Report) -> list[Cue]:

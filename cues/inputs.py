@@ -14,7 +14,7 @@ from ..core.errors import DepthcueError
 from ..datasets import Dataset
 from .base import Cue, CueArrays, LabelMap
 from .catalogue import cue_classes, input_letters
-from .storage import default_variant, variants
+from .storage import default_variant, find_variant
 
 _MANY_CHANNELS = 8
 
@@ -44,14 +44,11 @@ class Inputs:
 
         Each cue is the default variant, unless `preferred` has the fingerprint of another one.
         """
-        letters, cues = input_letters(letters), []
-        for kind in cue_classes(letters.removeprefix("I")):
-            named = (
-                [cue for cue in variants(dataset, kind) if cue.fingerprint in preferred]
-                if preferred
-                else []
-            )
-            cues.append(named[0] if named else default_variant(dataset, kind))
+        letters = input_letters(letters)
+        cues = [
+            find_variant(dataset, kind, preferred) or default_variant(dataset, kind)
+            for kind in cue_classes(letters.removeprefix("I"))
+        ]
         inputs = cls("I" in letters, cues)
         if not inputs.channels:
             raise DepthcueError(

@@ -1,5 +1,6 @@
 """Storing cues in a data set. `cues/<letter>/<fingerprint>` holds a variant's fit and frames."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -89,6 +90,12 @@ def find_default(dataset: Dataset, cls: type[Cue]) -> Cue | None:
         if variant.is_default and variant.description["version"] == cls.version:
             return restore_cue(variant.description, variant.arrays)
     return None
+
+
+def find_variant(dataset: Dataset, cls: type[Cue], fingerprints: Collection[str]) -> Cue | None:
+    """Return the stored variant that has one of these fingerprints, if there is one."""
+    stored = variants(dataset, cls) if fingerprints else []
+    return next((cue for cue in stored if cue.fingerprint in fingerprints), None)
 
 
 def default_variant(dataset: Dataset, cls: type[Cue]) -> Cue:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DEFAULT",
     "DETECTOR",
+    "FULL",
     "RECORDED",
     "SAM",
     "Objects",
@@ -26,7 +27,7 @@ __all__ = [
     "split_task",
 ]
 
-DEFAULT, _FULL = "detr-sam-fast", "detr-sam"
+DEFAULT, FULL = "detr-sam-fast", "detr-sam"
 RECORDED = "recorded"
 DETECTOR, SAM = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 _FOLDER = "masks:"
@@ -36,7 +37,7 @@ _ANY_TASK = "any"  # the first of panoptic, instance and semantic that the model
 
 def pinned_segmenter(name: str) -> str:
     """Normalise a segmenter's name, and make its paths absolute."""
-    if name.lower() in (DEFAULT, _FULL, RECORDED, "mask-rcnn"):
+    if name.lower() in (DEFAULT, FULL, RECORDED, "mask-rcnn"):
         return name.lower()
     if name.startswith(_FOLDER):
         return _FOLDER + absolute_if_path(name.removeprefix(_FOLDER))
@@ -118,7 +119,7 @@ def _load_network(
     if name == "mask-rcnn":
         return MaskRcnn(confidence or 0.5, device)
     model, _, sam = (name, "", "") if Path(name).exists() else name.partition("+")
-    model = DETECTOR if model in (DEFAULT, _FULL) else model
+    model = DETECTOR if model in (DEFAULT, FULL) else model
     flag = "--set S.segmenter=" if is_semantic else "--segmenter "
     with using_transformers(
         name, f"name another: {flag}FOLDER, masks:FOLDER or {DEFAULT}"

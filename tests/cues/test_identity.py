@@ -10,9 +10,10 @@ import transformers
 
 from depthcue.core.cluster import Cluster
 from depthcue.core.errors import DepthcueError
-from depthcue.cues import catalogue, configure_cues, extract_cues, load_cue, segmentation
+from depthcue.cues import catalogue, configure_cues, extract_cues, load_cue, segmentation, storage
 from depthcue.cues.base import Cue
 from depthcue.cues.catalogue import describe_cue, restore_cue
+from depthcue.cues.fitting import choose_cues
 from depthcue.cues.objects.inpainting import load_inpainter
 from depthcue.cues.segmenters import portable_name, segmenter_paths
 from depthcue.datasets import open_dataset
@@ -147,3 +148,24 @@ def test_a_files_contents_decide_and_not_its_path(street_masks, tmp_path, settin
 def test_a_missing_inpainter_says_where_to_put_it(tmp_path):
     with pytest.raises(DepthcueError, match=r"original lama\.onnx.*DEPTHCUE_MODELS"):
         load_inpainter(str(tmp_path / "lama.onnx"), "digest")
+
+
+@pytest.mark.parametrize(
+    ("stored", "changes", "expected"),
+    [
+        ([], {}, "detr-sam-fast"),
+        (["recorded"], {}, "detr-sam-fast"),
+        (["detr-sam"], {}, "detr-sam"),
+        (["detr-sam"], {"O.method": "lower-box"}, "detr-sam"),
+        (["detr-sam"], {"segmenter": "detr-sam-fast"}, "detr-sam-fast"),
+        (["detr-sam", "detr-sam-fast"], {}, "detr-sam-fast"),
+        (["detr-sam-fast", "detr-sam"], {}, "detr-sam"),
+    ],
+)
+def test_a_further_cue_shares_the_masks_of_the_earlier_default(streets, stored, changes, expected):
+    dataset = open_dataset(streets)
+    for name in stored:
+        (cue,) = configure_cues("F", {"segmenter": name})
+        storage.add_variant(dataset, cue)
+        storage.make_default(dataset, cue)
+    assert choose_cues(dataset, "O", changes, "train")[0].segmenter == expected

@@ -15,6 +15,8 @@ from depthcue.cues.catalogue import describe_cue, restore_cue
 from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import FolderSettings, import_folder
 from depthcue.datasets.splitting.make_splits import make_splits
+from depthcue.datasets.splitting.splits import Split
+from depthcue.datasets.writer import write_dataset
 from depthcue.workflows.experiments import running
 from depthcue.workflows.experiments.grids import Arm
 
@@ -69,6 +71,21 @@ def test_the_default_learns_the_order_from_the_training_rooms(depthcue, shelves,
     assert stored.scenes == open_dataset(shelves).frames("train").scenes
     assert stored.seen.find_overlap(open_dataset(shelves).frames("train"))
     assert ranks(stored, shelves) == [2, 1]
+
+
+def test_a_split_that_holds_out_its_rooms_gets_a_new_order_on_the_same_masks(shelves, settings):
+    extract_cues(shelves, configure_cues("O", settings), HERE)
+    rooms = sorted(open_dataset(shelves).frames("train").rows.items(), key=lambda r: r[0].info.name)
+    with write_dataset(shelves) as writer:
+        writer.replace_splits(
+            {
+                name: Split({room.info.name: rows})
+                for name, (room, rows) in zip(("other-train", "other-test"), rooms, strict=True)
+            }
+        )
+    (cue,) = extract_cues(shelves, "O", HERE, fit_on="other-train").cues
+    assert cue.segmenter == settings["segmenter"]
+    assert cue.scenes == open_dataset(shelves).frames("other-train").scenes
 
 
 def test_without_training_depth_it_orders_by_contours(_shelves, shelves, settings, tmp_path):

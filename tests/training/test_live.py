@@ -85,6 +85,15 @@ def test_live_and_stored_cues_go_together_and_any_size_will_do(live, small_recip
         assert model.network.live(torch.zeros(1, 3, *size)).shape == (1, 1, *size)
 
 
+def test_a_run_keeps_the_cues_that_it_started_with(live, street_masks, tmp_path):
+    dataset = shutil.copytree(live.dataset, tmp_path / "streets.zarr")
+    recipe = live_recipe("small", TINY | {"steps": 1})
+    fit_live([dataset], tmp_path / "run", recipe)
+    other = configure_cues("O", {"segmenter": street_masks, "method": "lower-box"})
+    extract_cues(dataset, other, Cluster(workers=1))
+    assert fit_live([dataset], tmp_path / "run", recipe).steps == 1
+
+
 def test_its_scenes_cannot_become_test_scenes(live, streets, small_recipe, tmp_path):
     (scene, *_) = open_dataset(streets).frames("train").scenes
     make_splits(streets, hold_out={"test": scene}, replace=True)

@@ -97,7 +97,9 @@ def fit_live(
     assert isinstance(settings, Live)
     recorded = recorded_sequences(sources) if settings.truth else set()
     is_all_recorded = all(recorded >= set(source.frames.sequences) for source in sources)
-    required = choose_cues(sources[0].dataset, "R" if is_all_recorded else "RFO", {}, split)
+    letters = "R" if is_all_recorded else "RFO"
+    started_with = run_folder.stored_cue_fingerprints(Path(out))
+    required = choose_cues(sources[0].dataset, letters, {}, split, started_with)
     learned_from = record_frames(sources, required, report=report)
     with process_group(device) as process:
         report = process.on_main_only(report)
