@@ -1,7 +1,7 @@
-"""Frozen layers in 8-bit integers, which x86 processors multiply twice as fast as float32.
+"""Dynamic int8 quantisation of frozen layers, for faster inference on x86 CPUs.
 
-They take and give float32, and round each input over its own range, so nothing is calibrated.
-The operators are those of oneDNN, which torch's compiler emits for quantised networks.
+The layers take and return float32. Each input is quantised over its own range, so no calibration
+is needed. They call the oneDNN operators that `torch.compile` emits for quantised networks.
 """
 
 from collections.abc import Collection
@@ -16,12 +16,12 @@ _ONEDNN = torch.ops.onednn
 
 
 def has_int8(device: torch.device) -> bool:
-    """Whether these layers can run on that device, and gain by it."""
+    """Whether this device is a CPU with AVX2, on which int8 layers are faster than float32."""
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
 class Int8Linear(nn.Module):
-    """A linear layer, from ... x inputs to ... x outputs."""
+    """An int8 replacement for `nn.Linear`, which runs as a 1x1 convolution."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
@@ -30,12 +30,12 @@ class Int8Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        y = self._convolution(_rounded(pixels, min(x.amin().item(), 0)), "none")
+        y = self._convolution(_quantise(pixels, min(x.amin().item(), 0)), "none")
         return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
 def quantise_linears(network: nn.Module, names: Collection[str]) -> None:
-    """Replace each linear layer that its parent calls by one of these names."""
+    """Replace, in place, each `nn.Linear` whose attribute name is in `names` by `Int8Linear`."""
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
             if name in names and isinstance(layer, nn.Linear):
@@ -43,14 +43,14 @@ def quantise_linears(network: nn.Module, names: Collection[str]) -> None:
 
 
 class Int8ResNet(nn.Module):
-    """timm's ResNet of bottleneck blocks. It gives a list that holds its last feature map.
+    """An int8 copy of a timm bottleneck ResNet. It returns a list with only its last feature map.
 
-    The sum that runs through the blocks stays in float32, since rounding it adds the most error.
+    The residual sum stays in float32, because quantising it would add the most error.
     """
 
     def __init__(self, resnet: Any) -> None:
         super().__init__()
-        self._stem = _folded(resnet.conv1, resnet.bn1)
+        self._stem = _fold_batch_norm(resnet.conv1, resnet.bn1)
         self._blocks = [
             (
                 block.downsample and _with_norm(*block.downsample),
@@ -65,54 +65,62 @@ class Int8ResNet(nn.Module):
     def forward(self, pixels: Tensor) -> list[Tensor]:
         x = F.max_pool2d(F.conv2d(pixels, *self._stem, stride=2, padding=3), 3, 2, 1).relu_()
         for shortcut, first, second, third in self._blocks:
-            rounded = _rounded(x)
-            narrow = second(_rounded(first(rounded, "relu")), "relu")
-            x = third.add_to(shortcut(rounded, "none") if shortcut else x, _rounded(narrow))
+            quantised = _quantise(x)
+            narrow = second(_quantise(first(quantised, "relu")), "relu")
+            x = third.add_to(shortcut(quantised, "none") if shortcut else x, _quantise(narrow))
         return [x]
 
 
-class _Rounded(NamedTuple):
+class _Quantised(NamedTuple):
     levels: Tensor
-    step: float
-    zero: int
+    scale: float
+    zero_point: int
 
 
 class _Convolution:
-    """Without VNNI, sums of two products saturate at 16 bits. That errs less than 7-bit weights."""
+    """An int8 convolution with a scale for each output channel, and float32 output.
+
+    On CPUs without VNNI, a sum of two products can saturate at 16 bits. The usual remedy, 7-bit
+    weights, causes a larger error than that.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor, stride: int = 1) -> None:
-        steps = weight.flatten(1).abs().amax(1).clamp(1e-12) / 127
-        levels = (weight / steps[:, None, None, None]).round_().char().contiguous()
+        scales = weight.flatten(1).abs().amax(1).clamp(1e-12) / 127
+        levels = (weight / scales[:, None, None, None]).round_().char().contiguous()
         shape = [stride] * 2, [weight.shape[-1] // 2] * 2, [1, 1], 1
-        packed = _ONEDNN.qconv_prepack(levels, steps, 1.0, 0, *shape, None)
-        self._weights = packed, steps, torch.zeros(len(steps), dtype=torch.long)
-        self._rest = bias, *shape, 1.0, 0, torch.float32
+        packed = _ONEDNN.qconv_prepack(levels, scales, 1.0, 0, *shape, None)
+        self._weights = packed, scales, torch.zeros(len(scales), dtype=torch.long)
+        self._options = bias, *shape, 1.0, 0, torch.float32
 
-    def __call__(self, x: _Rounded, activation: str) -> Tensor:
-        y: Tensor = _ONEDNN.qconv2d_pointwise(*x, *self._weights, *self._rest, activation, [], "")
+    def __call__(self, x: _Quantised, activation: str) -> Tensor:
+        y: Tensor = _ONEDNN.qconv2d_pointwise(
+            *x, *self._weights, *self._options, activation, [], ""
+        )
         return y
 
-    def add_to(self, total: Tensor, x: _Rounded) -> Any:
-        """In place, and followed by a ReLU."""
+    def add_to(self, total: Tensor, x: _Quantised) -> Any:
+        """Add the convolution of `x` to `total` in place, and apply a ReLU."""
         return _ONEDNN.qconv2d_pointwise.binary(
-            *x, *self._weights, total, *self._rest, 1.0, 0, "sum", 1.0, "relu", [], ""
+            *x, *self._weights, total, *self._options, 1.0, 0, "sum", 1.0, "relu", [], ""
         )
 
 
-def _rounded(x: Tensor, low: float = 0) -> _Rounded:
-    """B x channels x H x W as bytes. OpenCV needs one pass for that, where torch takes three."""
+def _quantise(x: Tensor, low: float = 0) -> _Quantised:
+    """Quantise B x C x H x W values from `low` up to uint8. OpenCV needs one pass, torch three."""
     pixels = x.permute(0, 2, 3, 1)
-    step = (max(pixels.amax().item(), 1e-6) - low) / 255
-    zero = round(-low / step)
-    levels = cv2.convertScaleAbs(pixels.flatten(0, 2).numpy(), alpha=1 / step, beta=zero)
-    return _Rounded(torch.from_numpy(levels).view(pixels.shape).permute(0, 3, 1, 2), step, zero)
+    scale = (max(pixels.amax().item(), 1e-6) - low) / 255
+    zero_point = round(-low / scale)
+    levels = cv2.convertScaleAbs(pixels.flatten(0, 2).numpy(), alpha=1 / scale, beta=zero_point)
+    return _Quantised(
+        torch.from_numpy(levels).view(pixels.shape).permute(0, 3, 1, 2), scale, zero_point
+    )
 
 
 def _with_norm(layer: Any, norm: Any) -> _Convolution:
-    return _Convolution(*_folded(layer, norm), layer.stride[0])
+    return _Convolution(*_fold_batch_norm(layer, norm), layer.stride[0])
 
 
-def _folded(layer: Any, norm: Any) -> tuple[Tensor, Tensor]:
-    """The weight and bias of a convolution that does the work of its batch norm too."""
+def _fold_batch_norm(layer: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    """Fold a batch norm into the convolution before it, and return the new weight and bias."""
     gain = norm.weight * (norm.running_var + 1e-5).rsqrt()
     return layer.weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain

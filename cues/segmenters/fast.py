@@ -1,4 +1,4 @@
-"""DETR and SAM 2 with less work: 8-bit products on a CPU, and fewer pixels for SAM."""
+"""The segmenter `detr-sam-fast`, which uses int8 layers on a CPU and a smaller input for SAM."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -16,7 +16,11 @@ from .detector_sam import DetectorWithSam
 
 
 class FastDetrWithSam(DetectorWithSam):
-    """DETR keeps its input's size: at 95% of it, an eighth of a street's objects go missing."""
+    """A faster `DetectorWithSam` for DETR and SAM 2. Its output must not change: runs rely on it.
+
+    DETR's input is not reduced, because even at 95% of its size an eighth of the objects in street
+    scenes are missed.
+    """
 
     def __init__(
         self, library: Any, detector: str, sam: str, confidence: float, device: torch.device
@@ -28,17 +32,17 @@ class FastDetrWithSam(DetectorWithSam):
             quantise_linears(detr.encoder, ["fc1", "fc2"])
             quantise_linears(self._sam.vision_encoder, ["qkv", "proj", "proj_in", "proj_out"])
             two_way = self._sam.mask_decoder.transformer
-            for layer in two_way.layers:  # those that read every cell, for each box
+            for layer in two_way.layers:  # the projections of all image tokens, run for each box
                 quantise_linears(layer.cross_attn_token_to_image, ["k_proj", "v_proj"])
                 quantise_linears(layer.cross_attn_image_to_token, ["q_proj", "o_proj"])
             quantise_linears(two_way.final_attn_token_to_image, ["k_proj", "v_proj"])
 
     def _most_pixels(self, size: Array) -> float:
-        """200,000 for a KITTI frame, and 500,000 at 4:3. docs/speed.md has the masks' quality."""
+        """Return SAM's pixel budget: 200,000 for a KITTI frame, and 500,000 for a 4:3 frame."""
         return float(np.clip(670_000 * size.min() / size.max(), 200_000, 500_000))
 
     def _encode(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """SAM's encoder, without the results that it computes and never uses."""
+        """Run SAM's encoder, and skip the outputs that the mask decoder never reads."""
         hiera, neck = self._sam.vision_encoder.backbone, self._sam.vision_encoder.neck.convs
         x, stages = hiera.patch_embed(pixels), []
         x = x + hiera._get_pos_embed(x.shape[1:3])
@@ -48,21 +52,21 @@ class FastDetrWithSam(DetectorWithSam):
                 stages += [x.float().permute(0, 3, 1, 2)] * (number in hiera.stage_ends)
         decoder = self._sam.mask_decoder
         return (
-            _both(neck[3], decoder.conv_s0, stages[0]),
-            _both(neck[2], decoder.conv_s1, stages[1]),
+            _fused_convolutions(neck[3], decoder.conv_s0, stages[0]),
+            _fused_convolutions(neck[2], decoder.conv_s1, stages[1]),
             neck[1](stages[2]) + F.interpolate(neck[0](stages[3]), scale_factor=2),
         )
 
 
-def _both(first: Any, second: Any, x: Tensor) -> Tensor:
-    """Two 1x1 convolutions as one, which skips the wide map between them."""
+def _fused_convolutions(first: Any, second: Any, x: Tensor) -> Tensor:
+    """Apply two 1x1 convolutions as one, without computing the wide feature map between them."""
     outer = second.weight.flatten(1)
     weight = (outer @ first.weight.flatten(1))[..., None, None]
     return F.conv2d(x, weight, outer @ first.bias + second.bias)
 
 
 def _hiera_block(block: Any, x: Tensor) -> Tensor:
-    """The block's result for B x H x W x channels. The windows' padding is not projected."""
+    """Run a Hiera block on B x H x W x C. It pads after the projection, which saves work."""
     normed, attention, window = block.layer_norm1(x), block.attn, block.window_size
     if block.dim != block.dim_out:
         x = do_pool(block.proj(normed), block.query_stride)
