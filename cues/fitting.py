@@ -23,20 +23,26 @@ def choose_cues(
     """Return the cues with these letters and changed settings.
 
     A cue without changes keeps the data set's default variant, unless that was fitted on frames
-    that are held out from `fit_on`. `preferred` has the fingerprints of the variants that a run
-    started with, which come before both.
+    that are held out from `fit_on`. O learns from depth, so it is also fitted again for a subset
+    such as `train-10`. A variant whose fingerprint is in `preferred` is always taken, so that a run
+    resumes with the cues that it started with.
     """
     others = {sibling_split(fit_on, "val"), sibling_split(fit_on, "test")}.intersection(
         dataset.splits
     )
     held_out = Frames.union(dataset.frames(name) for name in others)
 
+    def knows_other_depth(cue: Cue) -> bool:
+        is_subset = fit_on != sibling_split(fit_on, "train")
+        has_learned = isinstance(cue, ObjectCue) and bool(cue.scenes)
+        return is_subset and has_learned and not cue.was_fitted_on(dataset.training_frames(fit_on))
+
     def choose(cue: Cue) -> Cue:
         if started_with := storage.find_variant(dataset, type(cue), preferred):
             return started_with
         changed = {key.rpartition(".")[2] for key in changes if has_setting(type(cue), key)}
         stored = None if changed else storage.find_default(dataset, type(cue))
-        if stored and not stored.seen.find_overlap(held_out):
+        if stored and not (stored.seen.find_overlap(held_out) or knows_other_depth(stored)):
             return stored
         if isinstance(stored, ObjectCue):  # it is fitted again, and keeps its masks
             return replace(stored, fit=None)

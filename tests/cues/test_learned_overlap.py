@@ -88,6 +88,13 @@ def test_a_split_that_holds_out_its_rooms_gets_a_new_order_on_the_same_masks(she
     assert cue.scenes == open_dataset(shelves).frames("other-train").scenes
 
 
+def test_fit_on_a_subset_learns_from_its_frames_alone(shelves, settings):
+    extract_cues(shelves, configure_cues("O", settings), HERE)
+    make_splits(shelves, subsets=[50])
+    (cue,) = extract_cues(shelves, "O", HERE, fit_on="train-50").cues
+    assert sum(map(len, cue.seen.pictures.values())) == 3  # of the 6 training frames
+
+
 def test_without_training_depth_it_orders_by_contours(_shelves, shelves, settings, tmp_path):
     (unfitted,) = configure_cues("O", settings)
     assert ranks(unfitted.prepared(), shelves) == [1, 2]
