@@ -145,3 +145,13 @@ def test_an_experiment_on_less_data_learns_the_order_from_that_data_alone(shelve
         arm = Arm("pix2pix", "IO", data, "small", "", {}, {})
         (cue,) = running._inputs(arm, dataset, "train", "cpu", silent).cues
         assert sum(map(len, cue.seen.pictures.values())) == frames
+
+
+def test_an_experiment_resumes_with_the_order_that_it_started_with(shelves, settings, tmp_path):
+    (old,) = extract_cues(shelves, configure_cues("O", settings | {"method": "contours"})).cues
+    (new,) = extract_cues(shelves, configure_cues("O", settings)).cues
+    (tmp_path / "run.json").write_text(json.dumps({"cues": {"O": old.fingerprint}}))
+    arguments = Arm("pix2pix", "IO", 100, "small", "", {}, {}), open_dataset(shelves), "train"
+    for runs, expected in ([tmp_path], old), ([tmp_path / "not begun"], new):
+        (cue,) = running._inputs(*arguments, "cpu", silent, runs).cues
+        assert cue.fingerprint == expected.fingerprint

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ from ...evaluation.scoring import ScoringOptions, evaluate_predictor, open_split
 from ...models import load_model
 from ...training import Recipe, make_recipe, train
 from ...training.data.ranges import UNSCALED
+from ...training.engine.run_folder import stored_cue_fingerprints
 from ...training.losses import check_loss
 from ...training.recipe_selection import benchmark_of
 from ...training.tasks.depth import split_live
@@ -105,7 +106,15 @@ def run_experiment(
                 location, subsets=lacking, name=sibling_split(split, "").removesuffix("-") or None
             )
         inputs = {
-            arm.label: _inputs(arm, dataset, split, cluster.device, report) for arm in grid.arms
+            arm.label: _inputs(
+                arm,
+                dataset,
+                split,
+                cluster.device,
+                report,
+                [out / "runs" / arm.folder(seed) for seed in grid.seeds],
+            )
+            for arm in grid.arms
         }
         cues = {cue.fingerprint: cue for each in inputs.values() for cue in each.cues}
         _record_plan(grid, dataset, split, inputs, out)
@@ -179,14 +188,24 @@ def _subset(split: str, arm: Arm) -> str:
     return split if arm.data == 100 else f"{split}-{arm.data:g}"
 
 
-def _inputs(arm: Arm, dataset: Dataset, split: str, device: str | None, report: Report) -> Inputs:
+def _inputs(
+    arm: Arm,
+    dataset: Dataset,
+    split: str,
+    device: str | None,
+    report: Report,
+    runs: Iterable[Path] = (),
+) -> Inputs:
+    """Choose and fit the arm's cues. If one of its `runs` has started, it keeps that run's cues."""
     letters, settings = _cue_settings(arm)
+    started_with = {name for run in runs for name in stored_cue_fingerprints(run)}
     cues = []
-    for cue in choose_cues(dataset, letters, settings, split) if letters else []:
+    for cue in choose_cues(dataset, letters, settings, split, started_with) if letters else []:
         fit_on = split
         # O learns from depth, so an arm with less data must not get a fit on the other frames.
         if isinstance(cue, Overlap) and cue.method == "learned" and arm.data < 100:
-            cue, fit_on = replace(cue, fit=None), _subset(split, arm)
+            fit_on = _subset(split, arm)
+            cue = cue if cue.fingerprint in started_with else replace(cue, fit=None)
         cues += prepare_cues(dataset, [cue.on(device)], fit_on, report)
     live = split_live(arm.inputs)[1] if arm.set.get("live") else ""
     return Inputs("I" in arm.inputs, cues, live)
