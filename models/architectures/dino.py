@@ -38,7 +38,9 @@ _SMALL: Preset = {
 }
 PRESETS = {
     "small": _SMALL,
-    "long": _SMALL | {"encoder": BASE_DINO, "patches": 336, "encoder_rate": 0.0125},
+    "long": _SMALL
+    | {"encoder": BASE_DINO, "tuned_blocks": 2, "encoder_rate": 0.02}
+    | {"steps": 1000, "snapshot_every": 1000, "stored_views": 2},
     # The whole encoder learns, at the rate and about the size of Depth Anything V2's fine-tuning.
     "paper": _SMALL
     | {"encoder": BASE_DINO, "tuned_blocks": None, "encoder_rate": 0.0025, "patches": 1369}
