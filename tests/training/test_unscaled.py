@@ -53,7 +53,8 @@ def test_such_a_model_never_speaks_of_metres(depthcue, folder_set, rooms, small_
         done = depthcue(
             "predict", "run", "a/files/test/d/0_rgb.png", "--out=out", "--overwrite", *flags
         )
-        assert "relative" in done.out and "metres" not in done.out + done.err
+        printed = (done.out + done.err).replace("--metres-from-size", "")
+        assert "relative" in done.out and "metres" not in printed
     assert depthcue("export", "run", "--onnx", "x.onnx", "--size=64x48").code == 0
     assert onnxruntime.InferenceSession("x.onnx").get_outputs()[0].name == "relative_depth"
 
