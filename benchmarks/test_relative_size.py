@@ -39,6 +39,8 @@ def test_depthcue(benchmark, kitti_frames, sample_data, tmp_path):
     import_kitti(sample_data / "kitti/raw", tmp_path, sample_data / "kitti/annotated")
     train, test = (open_dataset(tmp_path).frames(split) for split in ("train", "test"))
     cue, frames = RelativeSize().fitted_on(train, silent), cycle(kitti_frames)
+    for rgb in kitti_frames:  # this uses up the features that the fit kept
+        cue.encode(rgb)
     stored = benchmark.pedantic(lambda: cue.encode(next(frames)), rounds=len(kitti_frames))
 
     rows, columns, _ = stored["features"].shape

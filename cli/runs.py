@@ -89,7 +89,7 @@ def predict(
             "focal",
             "source of focal length",
         ]
-        print_table(f"Predicted {len(results)} images", header, rows)
+        print_table(f"Images predicted: {len(results)}", header, rows)
     if unusual := [
         e for e in results if e.units_per_metre != (1 if npy else depth_scale or PNG_UNITS)
     ]:

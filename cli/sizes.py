@@ -69,7 +69,7 @@ def print_scales(records: list[PredictionRecord], most_rows: int) -> None:
     scales = [(each, each.from_size) for each in records if each.from_size]
     rows = [(each.depth, *_describe(each.median, scale)) for each, scale in scales[:most_rows]]
     header = ["depth", "median metres", "90% interval", "from"]
-    print_table(f"Predicted {len(records)} images", header, rows)
+    print_table(f"Images predicted: {len(records)}", header, rows)
 
 
 def warn_of_scales(records: list[PredictionRecord]) -> None:

@@ -132,7 +132,7 @@ def files(kitti_tree, small_recipe, tmp_path_factory):
 )
 def test_a_page_can_be_followed(depthcue, files, page):
     shutil.copytree(files, Path(), dirs_exist_ok=True)
-    for name in "city.zarr", "demo/city.zarr", "nyu.zarr":
+    for name in "city.zarr", "demo/city.zarr", "streets/city.zarr", "nyu.zarr":
         shutil.copytree("k.zarr", name)
     for name in re.findall(r"(?:--out|import kitti RAW) (\S+)", "\n".join(to_run(page))):
         shutil.rmtree(name, ignore_errors=True)  # the page makes it
