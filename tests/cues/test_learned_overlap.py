@@ -18,7 +18,7 @@ from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.datasets.splitting.splits import Split
 from depthcue.datasets.writer import write_dataset
 from depthcue.workflows.experiments import running
-from depthcue.workflows.experiments.grids import Arm
+from depthcue.workflows.experiments.grids import Arm, Grid
 
 HERE = Cluster(workers=1)
 LABELS = np.zeros((56, 84), np.uint8)
@@ -155,3 +155,14 @@ def test_an_experiment_resumes_with_the_order_that_it_started_with(shelves, sett
     for runs, expected in ([tmp_path], old), ([tmp_path / "not begun"], new):
         (cue,) = running._inputs(*arguments, "cpu", silent, runs).cues
         assert cue.fingerprint == expected.fingerprint
+
+
+def test_an_experiment_fits_on_a_subset_that_it_has_just_made(
+    shelves, settings, tmp_path, monkeypatch
+):
+    tasks = []
+    monkeypatch.setattr(running, "run_shards", lambda _, some, **__: tasks.extend(some))
+    grid = Grid("half", [Arm("pix2pix", "IO", 50, "small", "", {}, settings)], seeds=[0])
+    running.run_experiment(grid, shelves, tmp_path / "out", cluster=HERE)
+    ((cue,),) = (task.inputs.cues for task in tasks)
+    assert sum(map(len, cue.seen.pictures.values())) == 3

@@ -105,6 +105,7 @@ def run_experiment(
             make_splits(
                 location, subsets=lacking, name=sibling_split(split, "").removesuffix("-") or None
             )
+            dataset = open_dataset(location)  # an open data set does not see new splits
         inputs = {
             arm.label: _inputs(
                 arm,
