@@ -78,14 +78,14 @@ class Overlap(ObjectCue):
         return {"inpainter": _as_bytes(file_digest(Path(self.inpainter)))}
 
     def fitted_on(self, frames: Frames, report: Report) -> Self:
-        sample = frames.with_depth().evenly_spaced(_FIT_FRAMES)
+        sample = _fit_sample(frames)
         if not sample:
             report(Status("There are no training frames with depth, so O uses `contours`."))
             return replace(self, method="contours")
         backbone = self._load_backbone()
-        probe = fit_probe(backbone, sample, self.probe_patches, report)
+        probe = fit_probe(backbone, list(sample), self.probe_patches, report)
         # Only the pictures that it read are recorded, since every worker's task carries them.
-        pictures = UsedFrames.from_frames(Frames.from_frames(sample)).pictures
+        pictures = UsedFrames.from_frames(sample).pictures
         arrays = {"probe": probe, "backbone": _as_bytes(backbone.weights)}
         return self._with_probe(arrays, UsedFrames(frozenset(frames.scenes), pictures))
 
@@ -93,7 +93,7 @@ class Overlap(ObjectCue):
         """The probe learns from depth, so other frames of the same scenes give another fit."""
         if not (self.has_probe and self.scenes == frames.scenes):
             return False
-        sample = UsedFrames.from_frames(frames.with_depth().subsample(_FIT_FRAMES))
+        sample = UsedFrames.from_frames(_fit_sample(frames))
         ours, theirs = (
             {row.tobytes() for rows in each.pictures.values() for row in rows}
             for each in (self.seen, sample)
@@ -170,6 +170,11 @@ class Overlap(ObjectCue):
         if digest is None:
             return load(name)
         return load_matching(name, candidate_paths(name), load, lambda net: net.weights == digest)
+
+
+def _fit_sample(frames: Frames) -> Frames:
+    """Pick the training frames that the probe learns from."""
+    return frames.with_depth().subsample(_FIT_FRAMES)
 
 
 def _as_bytes(text: str) -> Array:

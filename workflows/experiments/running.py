@@ -200,13 +200,10 @@ def _inputs(
     """Choose and fit the arm's cues. If one of its `runs` has started, it keeps that run's cues."""
     letters, settings = _cue_settings(arm)
     started_with = {name for run in runs for name in stored_cue_fingerprints(run)}
-    cues = []
-    for cue in choose_cues(dataset, letters, settings, split, started_with) if letters else []:
-        fit_on = split
-        # O learns from depth, so an arm with less data must not get a fit on the other frames.
-        if isinstance(cue, Overlap) and cue.method == "learned" and arm.data < 100:
-            fit_on = _subset(split, arm)
-            cue = cue if cue.fingerprint in started_with else replace(cue, fit=None)
+    subset, cues = _subset(split, arm), []
+    for cue in choose_cues(dataset, letters, settings, subset, started_with) if letters else []:
+        # O learns from depth, so it sees only the arm's own frames. R's fit uses no depth.
+        fit_on = subset if isinstance(cue, Overlap) else split
         cues += prepare_cues(dataset, [cue.on(device)], fit_on, report)
     live = split_live(arm.inputs)[1] if arm.set.get("live") else ""
     return Inputs("I" in arm.inputs, cues, live)
