@@ -9,13 +9,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.geometry import fast_median
 
 Align = Callable[[Array, Array], Array]
 
 
 def _median_scaling(predicted: Array, true: Array) -> Array:
-    median = np.median(predicted)
-    return predicted * (np.median(true) / median) if 0 < median < np.inf else predicted
+    median = fast_median(predicted)
+    return predicted * (fast_median(true) / median) if 0 < median < np.inf else predicted
 
 
 def _scale_and_shift(predicted: Array, true: Array) -> Array:

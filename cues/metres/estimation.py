@@ -17,11 +17,11 @@ from scipy.ndimage import gaussian_filter1d
 
 from ...core.arrays import Array, Depth, Rgb
 from ...core.errors import DepthcueError
-from ...core.geometry import Intrinsics
+from ...core.geometry import Intrinsics, median_depth
 from ..base import CueInput
 from ..segmenters import Objects
 from .masks import masks_cue
-from .measuring import Measurement, measure, median_depth
+from .measuring import Measurement, measure
 from .tables import CAMERA, Side, SizeTable, read_size_table, shipped_tables
 
 _STEP = 0.01

@@ -15,6 +15,7 @@ from scipy.special import softmax
 from ...core.arrays import Array
 from ...core.cluster import AUTOMATIC, Cluster
 from ...core.errors import DepthcueError
+from ...core.geometry import median_depth
 from ...core.progress import Report, Status, silent
 from ...datasets import Frames, open_dataset
 from ...datasets.leaks import UsedFrames
@@ -30,7 +31,7 @@ from .estimation import (
     summarise,
 )
 from .masks import masks_cue, stored_objects
-from .measuring import measure, median_depth
+from .measuring import measure
 from .tables import CAMERA, Length, Side, SizeTable
 
 _ROUNDS = 12

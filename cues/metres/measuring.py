@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array, Depth
-from ...core.geometry import Intrinsics, unproject
+from ...core.geometry import Intrinsics, median_depth, unproject
 from ...core.images import mean_log_depth
 from ..objects.class_tables import spellings
 from ..segmenters import Objects
@@ -27,12 +27,6 @@ class Measurement:
     name: str
     sides: dict[Side, float]
     box: list[int] | None = None  # left, top, right and bottom, in pixels
-
-
-def median_depth(depth: Depth) -> float:
-    """The median of the positive, finite values of a depth map, or NaN if it has none."""
-    known = depth[(depth > 0) & np.isfinite(depth)]
-    return float(np.median(known)) if known.size else math.nan
 
 
 def measure(objects: Objects, depth: Depth, focal: float) -> list[Measurement]:
