@@ -7,7 +7,7 @@ from itertools import batched
 import numpy as np
 import torch
 
-from ...core.arrays import Size
+from ...core.arrays import Depth, Rgb, Size
 from ...cues.inputs import Inputs
 from ...datasets import Frame, Frames
 from ...datasets.frames import SequenceInfo
@@ -20,6 +20,7 @@ from .samples import Batch, Sample, collate, group_by_size
 from .sources import DataSource, ReadCues
 
 _GPU_READERS = 8  # decoding and resizing release the GIL
+_MOST_KEPT_BYTES = 2**30  # of decoded frames, in each process
 
 
 class BatchLoader:
@@ -49,6 +50,9 @@ class BatchLoader:
         shares = [each.share * len(rows) / len(each.frames) for _, rows, each in parts]
         rows, columns = np.quantile(crops, 0.25, axis=0, weights=shares, method="inverted_cdf")
         self.crop = int(rows), int(columns)
+        self._kept: dict[Frame, tuple[Rgb, Depth]] = {}
+        is_repeated = self.steps * recipe.batch_size > len(self.frames)
+        self._free_bytes = _MOST_KEPT_BYTES if is_repeated and not self._settings.zoom else 0
 
     def draw(self, number: int) -> Sample:
         """Return the sample at this position in the run."""
@@ -65,14 +69,12 @@ class BatchLoader:
         # Never upsample, or the network could infer the zoom from the blur.
         largest_zoom = min(self._settings.zoom or 1, info.size[0] / size[0])
         view, zoom = augmentation.random_zoom(view, largest_zoom, random)
-        image = self.preprocessing.resized(
-            frame.rgb, (round(size[0] * zoom), round(size[1] * zoom))
-        )
+        image, depth = self._decoded(frame, (round(size[0] * zoom), round(size[1] * zoom)))
         image = augmentation.random_degradation(image, self._settings, random)
         return Sample(
             frame,
             self.inputs.decode_maps(image, self.cues(frame), info.size),
-            torch.from_numpy(frame.valid_depth),
+            torch.from_numpy(depth),
             view,
             crop,
             augmentation.random_colours(self._settings, random),
@@ -91,6 +93,20 @@ class BatchLoader:
             for samples in batched(drawn, per_step, strict=True):
                 groups = [group for k in range(parts) for group in group_by_size(samples[k::parts])]
                 yield [self._batch(group, device) for group in groups]
+
+    def _decoded(self, frame: Frame, size: Size) -> tuple[Rgb, Depth]:
+        """Return the image at `size` and the valid depth, which callers must not change.
+
+        A small network steps about as fast as its frames decode, so the first frames stay in
+        memory. None is evicted: in shuffled epochs, the most recent frames are the last to recur.
+        """
+        if kept := self._kept.get(frame):
+            return kept
+        image, depth = self.preprocessing.resized(frame.rgb, size), frame.valid_depth
+        if self._free_bytes > 0:
+            self._free_bytes -= image.nbytes + depth.nbytes
+            self._kept[frame] = image, depth
+        return image, depth
 
     def _batch(self, samples: Sequence[Sample], device: torch.device) -> Batch:
         return collate(samples, self.inputs, device)
