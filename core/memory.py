@@ -16,7 +16,21 @@ def keep_freed_memory() -> None:
     cue's under dask's settings. After this call the process stays at its peak size, so only the
     command line and the workers call it.
     """
-    if platform.libc_ver()[0] == "glibc":
-        library = ctypes.CDLL(None)
+    if library := _glibc():
         library.mallopt(_MMAP_MAX, 0)
         library.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def release_freed_memory() -> None:
+    """Give the pages of freed memory back to the operating system.
+
+    A network whose inputs change shape leaves small, lasting allocations between its large, freed
+    ones. The gaps fit no later array, so without this a segmenter grows by gigabytes.
+    """
+    if library := _glibc():
+        library.malloc_trim(0)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -8,6 +8,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.cluster import task_device
 from ..core.errors import DepthcueError
+from ..core.memory import release_freed_memory
 from ..datasets.frames import Frame, Sequence
 from ..datasets.table import Table
 from .base import Cue, CueArrays, CueInput
@@ -60,6 +61,8 @@ def extract_shard(shard: Shard) -> int:
                     for k in range(len(frames))[start : start + _FRAMES_AT_ONCE]
                 ]
                 results += _encode(stage, subjects)
+                if stage.runs_network:
+                    release_freed_memory()
             data = target.table.empty_shard(shard.number)
             for slot, frame, stored in zip(slots, frames, results, strict=True):
                 _check_shapes(stage, frame, stored, target.table)
