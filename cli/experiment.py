@@ -119,4 +119,4 @@ def report(
         print_scores(
             results.table("run", "seeds", *scores, "exp", "95% interval", "val abs_rel"), form
         )
-    say(f"The report is in {page}.")
+    say(f"{results.trivial_baseline} The report is in {page}.".lstrip())

@@ -1,12 +1,14 @@
 """Comparing the scores of several models, with bootstrap confidence intervals."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.errors import DepthcueError
 from ..core.files import write_json
 from ..core.text import read_text
@@ -34,7 +36,7 @@ class ComparisonRow:
     metrics: dict[str, float]  # means over the seeds
     deviations: dict[str, float | None]
     exp: float  # the mean ratio of the metrics to the first row's; above 1 is better
-    interval: tuple[float, float] | None  # the 95% bootstrap interval of `exp` over scenes
+    interval: tuple[float, float] | None  # the 95% interval of `exp`, over scenes and seeds
     verdict: str
 
 
@@ -77,23 +79,43 @@ def compare(evaluations: Sequence[Evaluation]) -> list[ComparisonRow]:
 def gain_interval(
     runs: Sequence[Evaluation], baseline: Sequence[Evaluation]
 ) -> tuple[float, float] | None:
-    """The 95% bootstrap interval of exp over scenes, or None if there are too few of them.
+    """The 95% interval of exp over scenes and seeds, or None if there are too few scenes.
 
     Each side has one evaluation for each seed, and all were scored on the same frames.
     """
     scenes, is_pooled = sorted(baseline[0].scene_totals), baseline[0].averaging == "pooled"
     if len(scenes) < _FEWEST_SCENES:
         return None
-    shares = [1 / len(scenes)] * len(scenes)
-    draws = np.random.default_rng(0).multinomial(len(scenes), shares, _RESAMPLES)
-
-    def resampled(seeds: Sequence[Evaluation]) -> dict[str, np.ndarray]:
-        totals = np.array([[each.scene_totals[scene] for scene in scenes] for each in seeds])
-        means = from_totals(draws @ totals, is_pooled).mean(0)
-        return dict(zip(METRICS, means.T, strict=True))
-
-    low, high = np.percentile(exp(resampled(runs), resampled(baseline)), [2.5, 97.5]).tolist()
+    random = np.random.default_rng(0)
+    draws = random.multinomial(len(scenes), [1 / len(scenes)] * len(scenes), _RESAMPLES)
+    ours, theirs = (  # seeds x scenes x totals
+        np.array([[each.scene_totals[scene] for scene in scenes] for each in side])
+        for side in (runs, baseline)
+    )
+    resampled = _gain(*(from_totals(draws @ side, is_pooled).mean(0) for side in (ours, theirs)))
+    by_seed = (from_totals(side.sum(1), is_pooled) for side in (ours, theirs))
+    low, high = np.percentile(resampled + _seed_errors(*by_seed, random), [2.5, 97.5]).tolist()
     return low, high
+
+
+def _gain(ours: Array, theirs: Array) -> Array:
+    """Return exp for two arrays whose last axis holds `METRICS`."""
+    scores, baseline = (dict(zip(METRICS, each.T, strict=True)) for each in (ours, theirs))
+    return exp(scores, baseline)
+
+
+def _seed_errors(ours: Array, theirs: Array, random: np.random.Generator) -> Array:
+    """Draw the error of exp that comes from having few seeds. Each side is seeds x `METRICS`.
+
+    A lucky seed is better in most scenes at once, so resampling scenes cannot show it. Resampling
+    three seeds would understate it, so this is the distribution of Welch's t-test.
+    """
+    sides = _gain(ours, theirs.mean(0)), _gain(ours.mean(0), theirs)
+    parts = [(each.var(ddof=1) / len(each), len(each) - 1) for each in sides if len(each) > 1]
+    if not (variance := sum(part for part, _ in parts)):
+        return np.zeros(_RESAMPLES)
+    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
+    return math.sqrt(variance) * random.standard_t(freedom, _RESAMPLES)
 
 
 def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[ComparisonRow]) -> Table:
@@ -101,7 +123,7 @@ def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[Compa
     caption = " | ".join(dict.fromkeys(each.caption for each in evaluations))
     caption += "; mean ± standard deviation over seeds" * any(c.seeds > 1 for c in compared)
     has_interval = any(each.interval for each in compared)
-    caption += "; low and high are the 95% interval of exp, over scenes" * has_interval
+    caption += "; low and high are the 95% interval of exp, over scenes and seeds" * has_interval
     rows: list[dict[str, object]] = [
         {"run": each.name, "inputs": each.inputs, "seeds": each.seeds}
         | {name: MeanStd(each.metrics[name], each.deviations[name]) for name in SCORES}

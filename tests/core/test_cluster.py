@@ -1,4 +1,5 @@
 import os
+import platform
 import subprocess
 import sys
 
@@ -76,3 +77,19 @@ main()
     command = [sys.executable, "-c", script, "--help"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stderr.split() == ["0", "1"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it tunes glibc's allocator")
+def test_memory_that_was_kept_for_reuse_can_be_given_back():
+    program = """
+import psutil
+from depthcue.core import memory
+
+memory.keep_freed_memory()
+megabytes = lambda: print(psutil.Process().memory_info().rss // 10**6)
+large, lasting = b"x" * 200 * 10**6, b"y" * 10**6
+del large
+megabytes(), memory.release_freed_memory(), megabytes()
+"""
+    kept, released = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert kept - released > 190

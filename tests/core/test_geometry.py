@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depthcue.core.geometry import Intrinsics, project, transform, unproject
+from depthcue.core.geometry import Intrinsics, fast_median, project, transform, unproject
 
 
 def test_ninety_degrees_see_as_far_sideways_as_forward():
@@ -27,3 +27,10 @@ def test_holes_and_sky_have_no_point():
 def test_a_transform_turns_and_then_moves():
     pose = np.array([[0, 0, 1, 10], [0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, 1.0]])
     assert transform(np.array([0, 0, 2.0]), pose).tolist() == [12, 0, 0]
+
+
+@given(st.lists(st.floats(0, 1000, width=32) | st.just(np.inf), min_size=1, max_size=600))
+def test_the_fast_median_is_numpys(values):
+    values = np.array(values, np.float32)
+    before = values.copy()
+    assert fast_median(values) == np.median(values) and np.array_equal(values, before)

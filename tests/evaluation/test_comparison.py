@@ -1,6 +1,7 @@
 import csv
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,11 @@ from depthcue.datasets import open_dataset
 from depthcue.datasets.importers import import_kitti
 from depthcue.datasets.splitting.make_splits import make_splits
 from depthcue.evaluation import evaluate
+from depthcue.evaluation.comparison import gain_interval
 from depthcue.evaluation.measures.cue_dependency import cue_dependency, normalised_dependency
 from depthcue.evaluation.measures.thesis import THESIS_METRICS, best_five, exp, flu
+from depthcue.evaluation.metrics import MetricAccumulator, error_sums
+from depthcue.evaluation.protocols import PROTOCOLS
 from depthcue.evaluation.reports.tables import FORMATS, MeanStd, Table
 from depthcue.models import load_model
 from depthcue.models.layers.encoders import first_convolution
@@ -154,3 +158,24 @@ def test_runs_that_differ_only_in_their_seed_share_a_row(depthcue, streets, smal
     a, b = (evaluate(name, streets).metrics["abs_rel"] for name in "ab")
     assert both["metrics"]["abs_rel"] == pytest.approx((a + b) / 2)
     assert both["deviations"]["abs_rel"] == pytest.approx(abs(a - b) / 2**0.5)
+
+
+def test_seeds_of_one_recipe_are_told_apart_in_about_one_comparison_of_twenty():
+    random, truth = np.random.default_rng(0), np.full(4, 2.0)
+
+    def seeds(error):
+        """Each seed has its own luck, which it shares with all of its 30 scenes."""
+        for luck in random.normal(error, 0.004, 3):
+            totals = {}
+            for scene in range(30):
+                tally, share = MetricAccumulator(pooled=False), luck + random.normal(0, 0.002)
+                tally.add(error_sums(truth * (1 + share), truth, PROTOCOLS["full"]))
+                totals[scene] = tally.totals
+            yield SimpleNamespace(scene_totals=totals, averaging="per image")
+
+    def share_told_apart(error):
+        intervals = [gain_interval([*seeds(error)], [*seeds(0.08)]) for _ in range(100)]
+        return np.mean([not low <= 1 <= high for low, high in intervals])
+
+    assert 0.01 <= share_told_apart(0.08) <= 0.1
+    assert share_told_apart(0.06) > 0.9

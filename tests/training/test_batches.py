@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from hypothesis import strategies as st
 from depthcue.core.geometry import Intrinsics, Window
 from depthcue.cues import load_cue
 from depthcue.cues.inputs import AffineSampler, FrameMap, Inputs, window_view
+from depthcue.datasets.table import Table
 from depthcue.training import make_recipe
+from depthcue.training.data import loader
 from depthcue.training.data.augmentation import random_view, scaled_window
 from depthcue.training.data.loader import BatchLoader
 from depthcue.training.data.samples import Sample, collate
@@ -137,3 +140,20 @@ def test_an_epoch_shows_each_frame_once_in_a_new_order_over_all_processes(traine
     ids = [frame.id for shares in steps for (batch,) in shares for frame in batch.frames]
     assert sorted(ids[:72]) == sorted(ids[72:]) == sorted(frame.id for frame in batches.frames)
     assert ids[:72] != ids[72:]
+
+
+def test_frames_kept_in_memory_give_the_same_samples_and_stay_within_their_limit(city, monkeypatch):
+    def second_epoch(most_bytes):
+        monkeypatch.setattr(loader, "_MOST_KEPT_BYTES", most_bytes)
+        batches = batches_of(city, "I", brightness=0.5, noise=9, saturation=0.5)
+        count = len(batches.frames)
+        for number in range(count):
+            collate([batches.draw(number)], batches.inputs, CPU)
+        with patch.object(Table, "read", autospec=True, side_effect=Table.read) as read:
+            samples = [batches.draw(count + number) for number in range(count)]
+        return collate(samples, batches.inputs, CPU), read.call_count // 2
+
+    frame_bytes = 48 * 85 * 3 + 144 * 256 * 4  # the resized image, and the depth
+    (plain, every), (_, most), (kept, none) = map(second_epoch, [0, 2 * frame_bytes, 2**30])
+    assert (every, most, none) == (len(plain.frames), every - 2, 0)
+    assert torch.equal(plain.inputs, kept.inputs) and torch.equal(plain.depth, kept.depth)

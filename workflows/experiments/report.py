@@ -29,6 +29,7 @@ def write_report(experiment: Path, page: Path | None = None, overwrite: bool = F
     text = template.render(
         grid=results.grid,
         caption=results.caption,
+        trivial_baseline=results.trivial_baseline,
         finished=sum(map(len, results.runs.values())),
         table=results.table(),
         rows=[(results.row(arm), results.grid.published.get(arm.label)) for arm in results.arms],

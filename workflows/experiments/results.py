@@ -50,6 +50,17 @@ class Results:
         )
         return f"{caption}{chosen}; mean ± standard deviation over seeds"
 
+    @property
+    def trivial_baseline(self) -> str:
+        """A sentence with the scores of the mean depth map, which are the same for every run."""
+        scored = next(run.evaluation for runs in self.runs.values() for run in runs.values())
+        if not scored.baseline:  # format version 1 stored none
+            return ""
+        return (
+            f"The {scored.baseline_name}, which ignores the image, scores AbsRel "
+            f"{scored.baseline['abs_rel']:.3f} and δ1 {scored.baseline['delta1']:.3f}."
+        )
+
     def name(self, arm: Arm) -> str:
         is_oracle = any("oracle" in run.evaluation.inputs for run in self.runs[arm.label].values())
         return arm.label + " (oracle)" * is_oracle
@@ -66,7 +77,7 @@ class Results:
         )
 
     def interval(self, arm: Arm, baseline: Arm | None) -> str | None:
-        """The 95% interval of exp over the test scenes, for the seeds that both have finished."""
+        """The 95% interval of exp over the test scenes and the seeds that both have finished."""
         if not baseline or baseline == arm or self.grid.score == "best-five":
             return None  # snapshots keep no scores by scene
         ours, theirs = self.runs[arm.label], self.runs.get(baseline.label, {})
