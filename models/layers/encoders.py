@@ -14,6 +14,7 @@ from ...core.files import require_file
 from ...core.settings import newer_setting, setting
 from ..architectures.presets import RESNET
 from ..base import Architecture, ChannelLayout
+from .small_maps import use_small_map_convs
 from .swin import pad_before_shifting
 
 STRIDES = (2, 4, 8, 16, 32)
@@ -154,6 +155,7 @@ class PyramidEncoder(Encoder):
         super().__init__(settings, layout)
         if settings.swin_pads_first:
             pad_before_shifting(self.network)
+        use_small_map_convs(self.network)
         self._is_channels_last = "swin" in settings.encoder
         self._is_channels_last |= str(getattr(self.network, "output_fmt", "")).endswith("NHWC")
         try:

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import timm
 import torch
@@ -12,6 +14,7 @@ from depthcue.models.architectures.dino import Dino
 from depthcue.models.architectures.dpt import Dpt, Transformer
 from depthcue.models.base import DepthNetwork, DepthRange
 from depthcue.models.layers.encoders import PyramidEncoder, first_convolution
+from depthcue.models.layers.small_maps import SmallMapConv, use_small_map_convs
 from depthcue.models.layers.vit import PartlyFrozenVit, VitArchitecture
 
 IMAGE, WITH_CUES = {"I": 3}, {"I": 3, "R": 32, "F": 3, "O": 1}
@@ -153,3 +156,19 @@ def test_our_vit_gives_the_tokens_of_timms():
     with torch.no_grad():
         found = ours(image)[-1] * theirs.norm.weight + theirs.norm.bias
         assert torch.allclose(found, theirs.forward_features(image), atol=0.01)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_convolution_of_tiny_maps_has_torchs_values_and_gradients(bias):
+    torch.manual_seed(0)
+    plain = torch.nn.Conv2d(5, 7, 3, padding=1, bias=bias)
+    others = torch.nn.Conv2d(5, 5, 3, 2, 1), torch.nn.Conv2d(5, 5, 3, padding=1, groups=5)
+    use_small_map_convs(torch.nn.Sequential(ours := copy.deepcopy(plain), *others))
+    assert [type(each) is SmallMapConv for each in (ours, *others)] == [True, False, False]
+    x = torch.randn(4, 5, 2, 3, requires_grad=True)
+
+    def results(layer):
+        y = layer(x)
+        return y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])
+
+    torch.testing.assert_close(results(ours), results(plain), atol=1e-4, rtol=1e-4)
