@@ -1,5 +1,6 @@
 """Running an experiment: its cues are extracted once, and then each run is one dask task."""
 
+import gc
 import json
 import threading
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from ...core.cluster import AUTOMATIC, Cluster, run_shards, task_device
 from ...core.errors import DepthcueError
 from ...core.files import claim_folder, fingerprint, write_file, write_json
 from ...core.images import encode_image
+from ...core.memory import release_freed_memory
 from ...core.progress import Report, Status, silent
 from ...core.settings import build_settings
 from ...core.text import read_text
@@ -245,7 +247,11 @@ def _record_plan(
 
 def _run(task: _Task) -> int:
     with _one_run:  # a worker's threads would share torch's seed
-        return _train_and_score(task)
+        try:
+            return _train_and_score(task)
+        finally:  # a worker trains dozens of networks, whose leftovers would add up
+            gc.collect()
+            release_freed_memory()
 
 
 def _train_and_score(task: _Task) -> int:
