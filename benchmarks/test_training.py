@@ -35,6 +35,12 @@ RECIPES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def read_every_frame_from_disk(monkeypatch):
+    """These four frames would stay in memory, which a data set of real size does not."""
+    monkeypatch.setattr("depthcue.training.data.loader._MOST_KEPT_BYTES", 0)
+
+
 @pytest.fixture(scope="module")
 def stores(kitti_pairs, import_frames, tmp_path_factory):
     """Four frames with their cues: in our store, and in files as the thesis kept them."""
