@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from .architectures.live import LiveCues
     from .layers.vit import PartlyFrozenVit
 
+# In standard deviations. A wall that is taken for an aeroplane puts F 75 of them from its mean, and
+# a network that has never seen such values can answer with depth that is wrong many times over.
+_CUE_LIMIT, _IMAGE_LIMIT = 10.0, 1e9
+
 ChannelLayout = dict[str, int]  # the number of channels of each input letter, in order
 LossTerms = dict[str, Tensor]  # the scalar terms of a loss, by name
 
@@ -190,8 +194,18 @@ class Normaliser(nn.Module):
         return scaled.contiguous(memory_format=torch.channels_last)
 
 
+def _drop_limits_of_older_runs(
+    network: DepthNetwork, weights: dict[str, Tensor], prefix: str, *_: object
+) -> None:
+    """A run that was stored without limits predicts and resumes without them."""
+    if f"{prefix}mean" in weights and f"{prefix}limits" not in weights:
+        network.limits = None
+
+
 class DepthNetwork(Normaliser):
     """A complete network from raw inputs to metres. `body` is what the architecture built."""
+
+    limits: Tensor | None  # of each normalised input channel
 
     def __init__(
         self,
@@ -207,6 +221,11 @@ class DepthNetwork(Normaliser):
         self.live, self.body = live, architecture.build(layout, built_for)
         self._built_for, self._factor, self._power = depth.built_for, depth.factor, depth.power
         self.stretch = nn.Parameter(torch.zeros(())) if depth.built_for else None
+        letters = [letter for letter, count in layout.items() for _ in range(count)]
+        limits = [_IMAGE_LIMIT if letter == "I" else _CUE_LIMIT for letter in letters]
+        has_cues = set(letters) != {"I"}
+        self.register_buffer("limits", torch.tensor(limits)[:, None, None] if has_cues else None)
+        self.register_load_state_dict_pre_hook(_drop_limits_of_older_runs)  # type: ignore[no-untyped-call]
 
     def forward(
         self, inputs: Tensor, focal_ratio: Tensor | None = None, features: Tensor | None = None
@@ -230,8 +249,9 @@ class DepthNetwork(Normaliser):
         return prediction if focal_ratio is None else prediction.scaled(focal_ratio)
 
     def prepare_inputs(self, inputs: Tensor) -> Tensor:
-        """Append any live cues and normalise, which gives the input of `body`."""
-        return self.normalise(append_live_cues(inputs, self.live))
+        """Append any live cues, normalise and limit them, which gives the input of `body`."""
+        normalised = self.normalise(append_live_cues(inputs, self.live))
+        return normalised if self.limits is None else normalised.clamp_(-self.limits, self.limits)
 
     def _extend_range(self, depth: Tensor) -> Tensor:
         """Let a fine-tuned network learn to exceed its old range. It starts as the identity."""

@@ -113,3 +113,15 @@ def test_any_size_and_encoder_gives_float32_metres_and_every_weight_a_gradient(m
         assert found.depth.min() > 0 and found.depth.isfinite().all()
     found.depth.sum().backward()
     assert [name for name, each in network.named_parameters() if each.grad is None] == []
+
+
+def test_an_outlandish_cue_is_limited_except_in_a_run_that_was_stored_without_limits():
+    network = DepthNetwork(make_recipe("pix2pix", "small").architecture, {"I": 3, "F": 3}, DEPTH)
+    network.set_statistics(torch.ones(6), torch.full((6,), 0.5))
+    inputs = torch.tensor([255.0, 0, 1, 2, 34, -34]).view(1, 6, 1, 1)
+    assert network.prepare_inputs(inputs).ravel().tolist() == [508, -2, 0, 2, 10, -10]
+    network.load_state_dict({}, strict=False)  # as when a run has no best weights to restore
+    older = network.state_dict()
+    del older["limits"]
+    network.load_state_dict(older)
+    assert network.prepare_inputs(inputs).ravel().tolist() == [508, -2, 0, 2, 66, -70]
