@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 _SMALL_JOB_FRAMES = 100  # a job this small finishes before a cluster would have started
-_WORKER_BYTES = 2 * 2**30  # enough for one shard and one network
+_WORKER_BYTES = 3 * 2**30  # enough for the segmenter, or for one run of a small experiment
 _MAX_FAILURES = 10
 _CONNECT_SECONDS = 5
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")

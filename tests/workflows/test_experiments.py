@@ -74,6 +74,13 @@ def test_a_mistake_in_a_grid_is_named(tmp_path, text, problem):
         load_grid(str(tmp_path / "grid.toml"))
 
 
+def test_a_variant_of_the_baseline_is_compared_with_the_plain_one():
+    grid = load_grid("pretrained-cues")
+    baselines = {arm.label: grid.baseline_of(arm).label for arm in grid.arms}
+    assert baselines["bts I pretrained 10%"] == baselines["bts I 10%"] == "bts I 10%"
+    assert baselines["bts I pretrained"] == baselines["bts IRFO repeat"] == "bts I"
+
+
 def test_runs_can_be_left_out_by_name():
     kept = load_grid("thesis-1a", skip=["*R*", "pix2pix IL"]).arms
     assert [arm.inputs for arm in kept] == ["I", "IB", "IO", "IF", "IFO"]

@@ -101,12 +101,17 @@ class Grid:
         return self.watch_test or self.score == "best-five"
 
     def baseline_of(self, arm: Arm) -> Arm | None:
-        alike = (
-            a
+        """Return the arm with the baseline's inputs and the same model, data and, if any, note.
+
+        An arm that has those inputs itself is compared with the one that has no note.
+        """
+        alike = {
+            a.note: a
             for a in self.arms
             if (a.model, a.data, a.inputs) == (arm.model, arm.data, self.baseline)
-        )
-        return min(alike, key=lambda each: each.note != arm.note, default=None)
+        }
+        notes = ["", arm.note] if arm.inputs == self.baseline else [arm.note, *alike]
+        return next((alike[note] for note in notes if note in alike), None)
 
 
 def preset_names() -> list[str]:
