@@ -93,8 +93,9 @@ def gain_interval(
         for side in (runs, baseline)
     )
     resampled = _gain(*(from_totals(draws @ side, is_pooled).mean(0) for side in (ours, theirs)))
-    by_seed = (from_totals(side.sum(1), is_pooled) for side in (ours, theirs))
-    low, high = np.percentile(resampled + _seed_errors(*by_seed, random), [2.5, 97.5]).tolist()
+    our_seeds, their_seeds = (from_totals(side.sum(1), is_pooled) for side in (ours, theirs))
+    gains = resampled + _seed_errors(our_seeds, their_seeds, random)
+    low, high = np.percentile(gains, [2.5, 97.5]).tolist()
     return low, high
 
 
