@@ -75,8 +75,9 @@ class TrainingState:
                 return report(Status(f"Resuming at step {self.step}."))
         if (run / task.result_file).exists():
             tensors, names = read_tensors(run / task.result_file)[0], task.network.state_dict()
-            stored = {key.removeprefix(task.weights_prefix): each for key, each in tensors.items()}
-            task.network.load_state_dict({name: stored[name] for name in names if name in stored})
+            keys = {name: task.weights_prefix + name for name in names}
+            # An older run has no limits for its cues. Any other missing weight is still an error.
+            task.network.load_state_dict({k: tensors[v] for k, v in keys.items() if v in tensors})
             self.step, self.log = read_log(run)[-1]["step"], read_log(run)  # type: ignore[assignment]
             if task.recipe.keep == "best" and any("val_abs_rel" in each for each in self.log):
                 self.keep_as_best()
