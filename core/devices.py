@@ -11,6 +11,7 @@ from .errors import DepthcueError
 from .images import resize
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_TINY_INPUT_PIXELS = 16_000
 
 
 def named_device(name: str | None) -> str | None:
@@ -61,9 +62,14 @@ def half_on_cuda(device: torch.device) -> torch.autocast:
     return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
 
 
-def batch_size_on(device: torch.device, on_a_gpu: int = 8) -> int:
-    """Return the batch size for inference, which is 1 on a CPU because batching gains nothing."""
-    return 1 if device.type == "cpu" else on_a_gpu
+def batch_size_on(device: torch.device, size: int = 8, inputs: Size | None = None) -> int:
+    """Return the batch size for inference: `size` where batching is faster, and otherwise 1.
+
+    On a CPU, it is faster only if the `inputs` are so small that most of a pass goes to reading the
+    weights.
+    """
+    is_tiny = inputs is not None and inputs[0] * inputs[1] <= _TINY_INPUT_PIXELS
+    return size if is_tiny or device.type != "cpu" else 1
 
 
 def batches_for[Item](

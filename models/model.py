@@ -19,8 +19,6 @@ from .preprocessing import Preprocessing
 
 # The most image pixels in one batch. Upsampling needs about twenty float32 maps of that size.
 _MOST_PIXELS = 20_000_000
-# With tiny inputs, most of a pass goes to reading the weights, so batches pay on a CPU too.
-_TINY_INPUT_PIXELS, _TINY_INPUT_BATCH = 16_000, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +53,8 @@ class Model(DepthModel):
 
     @property
     def batch_size(self) -> int:
-        rows, columns = self.preprocessing.size_for(self.preprocessing.frame)
-        is_tiny = rows * columns <= _TINY_INPUT_PIXELS
-        return _TINY_INPUT_BATCH if is_tiny else batch_size_on(self.network.mean.device)
+        inputs = self.preprocessing.size_for(self.preprocessing.frame)
+        return batch_size_on(self.network.mean.device, inputs=inputs)
 
     @torch.inference_mode()
     def estimate(self, items: Sequence[ModelInput], flip: bool = False) -> list[Estimate]:
