@@ -248,6 +248,11 @@ class DepthNetwork(Normaliser):
             )
         return prediction if focal_ratio is None else prediction.scaled(focal_ratio)
 
+    def copy_weights_from(self, other: DepthNetwork) -> None:
+        """Copy the weights and cue limits of a network that differs only in its depth range."""
+        self.limits = None if other.limits is None else self.limits
+        self.load_state_dict(self.state_dict() | other.state_dict())
+
     def prepare_inputs(self, inputs: Tensor) -> Tensor:
         """Append any live cues, normalise and limit them, which gives the input of `body`."""
         normalised = self.normalise(append_live_cues(inputs, self.live))

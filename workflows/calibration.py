@@ -164,7 +164,7 @@ def _depth_pairs(model: DepthModel, frames: Frames, report: Report) -> list[Dept
 def _calibrated(model: Model, fit: Calibration, learned_from: UsedFrames) -> Model:
     depth = model.depth.calibrated(fit.factor, fit.power)
     network = DepthNetwork(model.architecture, model.inputs.layout, depth, model.network.live)
-    network.load_state_dict(network.state_dict() | model.network.state_dict())
+    network.copy_weights_from(model.network)
     return replace(model, depth=depth, network=network, learned_from=learned_from)
 
 

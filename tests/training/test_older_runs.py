@@ -1,15 +1,18 @@
 """A run that was begun before a setting existed keeps the behaviour of that time."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from depthcue.core.errors import DepthcueError
 from depthcue.core.tensor_files import read_tensors, write_tensors
+from depthcue.cues import extract_cues
 from depthcue.datasets import open_dataset
 from depthcue.models import load_model
 from depthcue.training import train
+from depthcue.workflows.calibration import calibrate
 
 FORMER = {"swin_pads_first": False, "centred_code": True, "cycle_momentum": True}
 
@@ -41,3 +44,18 @@ def test_an_older_binsformer_predicts_and_goes_on_as_it_began(streets, small_rec
     assert (architecture.swin_pads_first, architecture.centred_code) == (False, True)
     with pytest.raises(DepthcueError, match="centred_code True, not False"):
         train(streets, run, recipe.with_settings({"steps": 3, "centred_code": False}), device="cpu")
+
+
+def test_a_run_without_cue_limits_is_calibrated_and_fine_tuned_without_them(streets, small_recipe):
+    extract_cues(streets, "L")
+    train(streets, "old", recipe := small_recipe("pix2pix", steps=1), "IL")
+    tensors, data = read_tensors(file := Path("old/model.safetensors"))
+    (limits,) = (key for key in tensors if key.endswith("limits"))
+    calibrate("old", streets, "limited")
+    assert load_model("limited").network.limits.ravel()[-1] == 10
+
+    del tensors[limits]
+    write_tensors(file, tensors, data)
+    calibrate("old", streets, "calibrated")
+    train(streets, "tuned", recipe, start_from="old")
+    assert load_model("calibrated").network.limits is load_model("tuned").network.limits is None

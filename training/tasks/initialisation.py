@@ -116,7 +116,7 @@ def new_model(
     depth = _fine_tuning_range(depth, parent.depth) if parent else depth
     network = DepthNetwork(architecture, inputs.layout, depth, live)
     if parent:
-        network.load_state_dict(network.state_dict() | parent.network.state_dict())
+        network.copy_weights_from(parent.network)
     elif start.pretrained:
         start.pretrained.initialise(network, inputs.layout)
     else:
