@@ -24,8 +24,8 @@ def choose_cues(
 
     A cue without changes keeps the data set's default variant, unless that was fitted on frames
     that are held out from `fit_on`. O learns from depth, so it is also fitted again for a subset
-    such as `train-10`. A variant whose fingerprint is in `preferred` is always taken, so that a run
-    resumes with the cues that it started with.
+    such as `train-10`, and for the whole split after such a subset. A variant whose fingerprint is
+    in `preferred` is always taken, so that a run resumes with the cues that it started with.
     """
     others = {sibling_split(fit_on, "val"), sibling_split(fit_on, "test")}.intersection(
         dataset.splits
@@ -33,9 +33,13 @@ def choose_cues(
     held_out = Frames.union(dataset.frames(name) for name in others)
 
     def knows_other_depth(cue: Cue) -> bool:
-        is_subset = fit_on != sibling_split(fit_on, "train")
-        has_learned = isinstance(cue, ObjectCue) and bool(cue.scenes)
-        return is_subset and has_learned and not cue.was_fitted_on(dataset.training_frames(fit_on))
+        if not (isinstance(cue, ObjectCue) and cue.scenes):
+            return False
+        if fit_on != sibling_split(fit_on, "train"):
+            return not cue.was_fitted_on(dataset.training_frames(fit_on))
+        # The whole split keeps a fit from another data set, or from before more frames were added.
+        subsets = (name for name in dataset.splits if name.startswith(f"{fit_on}-"))
+        return any(cue.was_fitted_on(dataset.frames(name)) for name in subsets)
 
     def choose(cue: Cue) -> Cue:
         if started_with := storage.find_variant(dataset, type(cue), preferred):

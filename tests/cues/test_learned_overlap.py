@@ -95,6 +95,13 @@ def test_fit_on_a_subset_learns_from_its_frames_alone(shelves, settings):
     assert sum(map(len, cue.seen.pictures.values())) == 3  # of the 6 training frames
 
 
+def test_the_whole_split_does_not_keep_the_fit_of_a_subset(shelves, settings):
+    make_splits(shelves, subsets=[50])
+    extract_cues(shelves, configure_cues("O", settings), HERE, fit_on="train-50")
+    (cue,) = extract_cues(shelves, "O", HERE).cues
+    assert sum(map(len, cue.seen.pictures.values())) == 6
+
+
 def test_without_training_depth_it_orders_by_contours(_shelves, shelves, settings, tmp_path):
     (unfitted,) = configure_cues("O", settings)
     assert ranks(unfitted.prepared(), shelves) == [1, 2]
