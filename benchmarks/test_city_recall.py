@@ -1,4 +1,4 @@
-"""Does the built-in city look like a street to a COCO detector, and how fast is it drawn?"""
+"""Does the built-in city look like a street to a COCO detector?"""
 
 import random
 from collections import Counter
@@ -37,8 +37,7 @@ def nearby_objects(city, view, picture):
 
 def unhidden_area(city, view, actor):
     """Its pixels when it stands alone, in a frame twice as wide and high."""
-    alone = city.without(set(city.kinds))
-    alone.present[actor] = True
+    alone = city.without(set(range(len(city.kinds))) - {actor})
     fov = 2 * np.degrees(np.arctan(2 * np.tan(np.radians(view.fov / 2))))
     wide = View(view.location, view.rotation, view.size, fov)
     return 4 * (render(alone, wide, Weather(sun=(45, 0, 0))).instances == actor).sum()

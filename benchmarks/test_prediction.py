@@ -3,11 +3,13 @@
 The peers have random weights. Ultralytics is AGPL, so install it yourself to time YOLO26.
 """
 
+import os
 import shutil
 import subprocess
 import sys
 import time
 from itertools import cycle
+from unittest import mock
 
 import pytest
 import torch
@@ -40,7 +42,9 @@ def forms(untrained_run, untrained, tmp_path_factory):
 
 def yolo(name):
     threads = torch.get_num_threads()
-    model = pytest.importorskip("ultralytics").YOLO(f"{name}.yaml")
+    # Its import sets OMP_NUM_THREADS=1, which would leave ONNX and every later command one core.
+    with mock.patch.dict(os.environ):
+        model = pytest.importorskip("ultralytics").YOLO(f"{name}.yaml")
 
     def predict(rgb):
         found = model.predict(rgb, imgsz=768, device="cpu", verbose=False)
