@@ -122,9 +122,11 @@ def _seed_errors(ours: Array, theirs: Array, random: np.random.Generator) -> Arr
 def comparison_table(evaluations: Sequence[Evaluation], compared: Sequence[ComparisonRow]) -> Table:
     """Format the rows that `compare` returned for these evaluations."""
     caption = " | ".join(dict.fromkeys(each.caption for each in evaluations))
-    caption += "; mean ± standard deviation over seeds" * any(c.seeds > 1 for c in compared)
-    has_interval = any(each.interval for each in compared)
-    caption += "; low and high are the 95% interval of exp, over scenes and seeds" * has_interval
+    has_seeds = any(each.seeds > 1 for each in compared)
+    caption += "; mean ± standard deviation over seeds" * has_seeds
+    if any(each.interval for each in compared):
+        caption += "; low and high are the 95% interval of exp, over scenes"
+        caption += " and seeds" if has_seeds else " but not seeds"
     rows: list[dict[str, object]] = [
         {"run": each.name, "inputs": each.inputs, "seeds": each.seeds}
         | {name: MeanStd(each.metrics[name], each.deviations[name]) for name in SCORES}

@@ -107,6 +107,7 @@ def test_a_steady_gain_is_told_from_one_that_rests_on_some_scenes(depthcue, save
         (4 + 2 / 0.9 + 1 / 0.81 + np.log(1.1) / np.log(1.09)) / 8, abs=1e-4
     )
     assert (steady["verdict"], lucky["verdict"]) == ("better", "unclear") and lucky["exp"] > 1
+    assert "over scenes but not seeds" in " ".join(depthcue("compare", *files).out.split())
 
 
 def test_scores_that_were_made_differently_are_not_compared(depthcue, saved_scores):

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace as NS
 
@@ -74,8 +75,10 @@ def test_a_mistake_in_a_grid_is_named(tmp_path, text, problem):
         load_grid(str(tmp_path / "grid.toml"))
 
 
-def test_a_variant_of_the_baseline_is_compared_with_the_plain_one():
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_variant_of_the_baseline_is_compared_with_the_plain_one(order):
     grid = load_grid("pretrained-cues")
+    grid = replace(grid, arms=grid.arms[::order])
     baselines = {arm.label: grid.baseline_of(arm).label for arm in grid.arms}
     assert baselines["bts I pretrained 10%"] == baselines["bts I 10%"] == "bts I 10%"
     assert baselines["bts I pretrained"] == baselines["bts IRFO repeat"] == "bts I"

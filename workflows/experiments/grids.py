@@ -110,11 +110,12 @@ class Grid:
             for a in self.arms
             if (a.model, a.data, a.inputs) == (arm.model, arm.data, self.baseline)
         }
-        notes = ["", arm.note] if arm.inputs == self.baseline else [arm.note, *alike]
+        notes = ["", arm.note] if arm.inputs == self.baseline else [arm.note, "", *alike]
         return next((alike[note] for note in notes if note in alike), None)
 
 
 def preset_names() -> list[str]:
+    """Return the names of the built-in experiments."""
     return sorted(path.stem for path in _PRESETS.glob("*.toml") if path.stem != "shared")
 
 
@@ -132,11 +133,13 @@ def load_grid(
     """
     changes = changes or {}
     is_preset = name.lower() in preset_names()
-    if not (is_preset or Path(name).is_file()) or scale not in _SCALES:
+    if not (is_preset or Path(name).is_file()):
         raise DepthcueError(
-            f"There is no experiment {name!r} at the scale {scale!r}.",
-            f"Name a TOML file or one of {', '.join(preset_names())}; at the scale small or paper.",
+            f"There is no experiment {name!r}.",
+            f"Name a TOML file, or one of the presets: {', '.join(preset_names())}.",
         )
+    if scale not in _SCALES:
+        raise DepthcueError(f"There is no scale {scale!r}.", "Pass --scale small or --scale paper.")
     data = normalise_settings(
         read_toml(_PRESETS / f"{name.lower()}.toml" if is_preset else Path(name))
     )
@@ -215,7 +218,11 @@ def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _merged(base: dict[str, Any], over: Any) -> dict[str, Any]:
     """Tables are merged, and substitutions add up. All else is replaced."""
     if not isinstance(over, dict):
-        raise DepthcueError(f"{over!r} is not a table of settings.", "See docs/experiments.md.")
+        raise DepthcueError(
+            f"The grid has {over!r} where a table of settings belongs.",
+            "Write `runs`, `set`, `cues`, `small` and `paper` as tables: a line such as [set], "
+            "and then lines of NAME = VALUE.",
+        )
     merged = dict(base)
     for key, value in over.items():
         old = merged.get(key)
