@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from ..core.errors import DepthcueError
 from .options import DatasetArgument, Device, Overwrite, Scheduler, Workers, numbers
 from .output import JsonFlag, print_json, print_table, reporting, say
 
@@ -49,6 +50,11 @@ def sizes(
     refuse_existing(out, overwrite=overwrite)
     heights = {CAMERA: camera_height} if camera_height is not None else {}
     for name, _, metres in (each.rpartition("=") for each in known or []):
+        if not name.strip():
+            raise DepthcueError(
+                f"--known {metres} does not say what is that high.",
+                f"Name a class too, as in --known car={metres}.",
+            )
         (heights[name],) = numbers(metres, "--known CLASS=METRES", 1)
     cluster = Cluster(scheduler, workers, device)
     with reporting() as report:

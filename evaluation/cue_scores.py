@@ -82,7 +82,7 @@ def score_cues(
     if shared := learned_from.find_overlap(held_out):
         raise DepthcueError(
             f"Split {split!r} holds scenes that the probe or a cue learns from: {shared}.",
-            "Scores on them would be too optimistic. Pass --split a held-out one, such as test.",
+            "Scores on them would be too optimistic. Name a held-out split, as in --split test.",
         )
     stored, frames = CueReader(dataset, cues, held_out), held_out.evenly_spaced(most)
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)

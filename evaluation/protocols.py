@@ -45,6 +45,7 @@ def eigen_crop(size: Size) -> Window:
 
 
 def centre_square(size: Size) -> Window:
+    """Return the largest centred square in a frame of this (height, width)."""
     side = min(size)
     return Window((size[0] - side) // 2, (size[1] - side) // 2, side, side)
 

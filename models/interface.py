@@ -120,8 +120,10 @@ class DepthModel(ABC):
         """
         is_rgb = isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,)
         if not (is_rgb and rgb.size):
+            is_array = isinstance(rgb, np.ndarray)
+            found = f"{rgb.dtype} of shape {rgb.shape}" if is_array else type(rgb).__name__
             raise DepthcueError(
-                "The image is not a uint8 array of height x width x 3.",
+                f"The image must be a uint8 array of height x width x 3, but it is {found}.",
                 "Read it with depthcue.core.images.read_rgb, or convert it.",
             )
         return self.estimate([ModelInput(rgb, focal)], flip)[0].depth

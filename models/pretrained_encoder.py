@@ -58,11 +58,16 @@ class PretrainedEncoder:
 
 def require_pretrainable(architecture: Architecture) -> PyramidArchitecture:
     """Return the architecture, or raise an error if its encoder cannot be pretrained."""
-    has_stacks = getattr(architecture, "stacks", False)  # they change what the encoder sees
-    if has_stacks or not isinstance(architecture, Bts | AdaBins | BinsFormer):
+    if not isinstance(architecture, Bts | AdaBins | BinsFormer):
         raise DepthcueError(
-            "A pretrained encoder does not fit this model.",
-            "Pass --model bts, adabins, binsformer or bfn, which are the models that support one.",
+            f"The model {architecture.name} cannot use an encoder from `depthcue pretrain`.",
+            "Pass --model bts, adabins, binsformer or bfn.",
+        )
+    if isinstance(architecture, AdaBins) and architecture.stacks:
+        raise DepthcueError(
+            "This model has extra layers for the cues A and F. They change what the encoder "
+            "sees, so it cannot use one from `depthcue pretrain`.",
+            "Pass --set stacks=false.",
         )
     return architecture
 

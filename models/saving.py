@@ -144,6 +144,7 @@ def restore_inputs(tensors: Mapping[str, Tensor], saved: Mapping[str, Any]) -> I
 
 
 def describe_live(network: LiveNetwork) -> dict[str, Any]:
+    """Return what `restore_live` needs to build this network again."""
     return {"settings": asdict(network.settings), "height": network.height}
 
 

@@ -21,6 +21,7 @@ _WINDOW = 5
 
 
 def is_better_higher(metric: str) -> bool:
+    """Whether a higher value of this metric is better."""
     return metric.startswith("delta")
 
 

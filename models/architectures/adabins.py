@@ -100,6 +100,8 @@ PLAIN_PRESETS = _presets(9, 0, _B5)  # B5 as in the paper, although its code use
 
 
 class AdaBinsNetwork(nn.Module):
+    """An encoder and decoder whose head blends depth bins, or outputs depth directly."""
+
     def __init__(self, settings: AdaBins, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         self.layout, self.depth, self.log_depth = layout, depth, settings.log_depth

@@ -134,6 +134,8 @@ def _kind_of_room(scene: str) -> str:
 
 
 class BinsFormerNetwork(nn.Module):
+    """A feature pyramid, and a transformer decoder whose queries become depth bins."""
+
     def __init__(self, settings: BinsFormer, layout: ChannelLayout, farthest: float) -> None:
         super().__init__()
         self.encoder = PyramidEncoder(settings, layout)

@@ -55,6 +55,8 @@ class Bts(PyramidArchitecture):
 
 
 class BtsNetwork(nn.Module):
+    """An encoder, and a decoder that is guided by local planes at three scales."""
+
     def __init__(self, settings: Bts, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         self.encoder = PyramidEncoder(settings, layout)

@@ -92,6 +92,8 @@ class Dino(VitArchitecture):
 
 
 class DinoNetwork(nn.Module):
+    """A partly frozen ViT, and a light decoder that outputs log depth and sky."""
+
     def __init__(self, settings: Dino, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         # Cues enter after the encoder, so that it can stay frozen. Without an image, they are its

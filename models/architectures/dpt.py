@@ -70,6 +70,8 @@ class Dpt(EncoderArchitecture):
 
 
 class DptNetwork(nn.Module):
+    """A ViT, and a decoder that merges its features from four depths."""
+
     def __init__(self, settings: Dpt, layout: ChannelLayout, depth: DepthRange) -> None:
         super().__init__()
         # Cues enter after the encoder, so that it can stay frozen. Without an image, they are its

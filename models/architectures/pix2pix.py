@@ -74,6 +74,8 @@ class Pix2pix(Architecture):
 
 
 class Generator(nn.Module):
+    """The U-Net that maps normalised inputs to depth."""
+
     def __init__(self, settings: Pix2pix, channels: int, mean_depth: float) -> None:
         super().__init__()
         self.log_depth, self.mean_depth = settings.log_depth, mean_depth

@@ -44,6 +44,7 @@ class DeformableLayer(nn.Module):
         return updated
 
     def attend(self, tokens: Tensor, positions: Tensor, sizes: list[Size]) -> Tensor:
+        """Return B x N x C: for each token, a weighted sum of a few points in every level."""
         heads, levels, points = self.shape
 
         def by_head(x: Tensor) -> Tensor:  # B x N x (heads C) to (B heads) x N x C
@@ -61,8 +62,8 @@ class DeformableLayer(nn.Module):
                 value.mT.unflatten(2, size), 2 * coordinates - 1, align_corners=False
             )
             attended = attended + (sampled * weights[:, None, :, level]).sum(-1)
-        joined: Tensor = self.output(attended.unflatten(0, (-1, heads)).flatten(1, 2).mT)
-        return joined
+        output: Tensor = self.output(attended.unflatten(0, (-1, heads)).flatten(1, 2).mT)
+        return output
 
 
 def cell_coordinates(size: Size, device: torch.device, within: float = 0.5) -> Tensor:

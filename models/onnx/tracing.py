@@ -22,7 +22,8 @@ from ...core.arrays import Size
 from ..model import Model
 from ..preprocessing import Preprocessing
 
-FOCAL_RATIO = "camera/zoom"  # the graph value that holds `Preprocessing.focal_ratio`
+# The graph value that holds `Preprocessing.focal_ratio`. Exported files are edited by this name.
+FOCAL_RATIO = "camera/zoom"
 
 
 def trace(model: Model, size: Size | None) -> onnx.ModelProto:

@@ -118,6 +118,11 @@ def test_sizes_are_learned_from_pictures_that_each_have_their_own_unit():
         fit_table(summaries[:9], [None] * 9, {"lamp": 1})
 
 
+def test_a_known_height_without_its_class_is_refused_at_once(depthcue, streets):
+    refusal = depthcue("cues", "fit", "sizes", streets, "--out", "sizes.json", "--known", "1.5")
+    assert refusal.code and "--known car=1.5" in " ".join(refusal.err.split())
+
+
 @pytest.mark.parametrize(
     ("text", "problem"),
     [

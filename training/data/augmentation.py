@@ -55,6 +55,7 @@ def random_view(
 
 
 def rotation_matrix(radians: float) -> Array:
+    """Return the 2 x 2 matrix that rotates by this angle."""
     cos, sin = math.cos(radians), math.sin(radians)
     return np.array([[cos, -sin], [sin, cos]])
 

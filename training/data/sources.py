@@ -1,6 +1,7 @@
 """The data sets of a training run, and the check that no held-out frame is trained on."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -38,9 +39,10 @@ def open_sources(
     """
     listed = [locations] if isinstance(locations, str | PathLike) else locations
     datasets = [open_dataset(each) for each in listed]
-    if len({each.location for each in datasets}) < len(datasets):
+    named = Counter(each.location for each in datasets)
+    if repeated := [location for location, count in named.items() if count > 1]:
         raise DepthcueError(
-            "The same data set is named twice.",
+            f"The data set {repeated[0]} is named twice.",
             "Name it once. To sample it more often, raise its weight with --weights.",
         )
     splits = [each.training_frames(split) for each in datasets]

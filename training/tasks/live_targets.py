@@ -13,6 +13,7 @@ from ...core.progress import Report
 from ...cues.base import Cue, CueArrays, LabelMap
 from ...cues.extraction import ensure_cues
 from ...cues.objects.overlap import layer_ranks
+from ...cues.segmentation import ObjectCue
 from ...cues.segmenters.supplied import recorded_objects
 from ...cues.storage import CueReader
 from ...datasets import Frame, Frames
@@ -44,8 +45,9 @@ class LiveCueTargets:
         self, sources: Sequence[DataSource], cues: list[Cue], recorded: set[object], report: Report
     ) -> None:
         if len({cue.source.fingerprint for cue in cues if cue.source}) > 1:
+            names = " and ".join(cue.segmenter for cue in cues if isinstance(cue, ObjectCue))
             raise DepthcueError(
-                "The cues F and O were extracted with different segmenters.",
+                f"The cues F and O were extracted from different masks, by {names}.",
                 "Extract them together with `depthcue cues extract DATASET --cues FO --segmenter "
                 "NAME`.",
             )

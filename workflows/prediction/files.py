@@ -82,6 +82,7 @@ class ResultFiles:
         return units
 
     def write_cloud(self, rgb: Rgb, depth: Depth, at_limit: Array, focal: float | None) -> None:
+        """Save a point cloud, if one was asked for, without the pixels that are `at_limit`."""
         if not self.cloud:
             return
         if focal is None:
@@ -105,6 +106,7 @@ class ResultFiles:
         return PredictionRecord(**json.loads(read_text(self.record)) | paths)
 
     def read_depth(self, record: PredictionRecord) -> Depth:
+        """Read the saved map back as H x W, in metres or in the model's relative unit."""
         return np.divide(read_depth_file(self.depth), record.units_per_metre, dtype=np.float32)
 
 
