@@ -47,7 +47,7 @@ def test_detector_recall(capsys):
     processor = AutoImageProcessor.from_pretrained(DETECTOR)
     detector = AutoModelForObjectDetection.from_pretrained(DETECTOR).eval()
     city, there, found = City(0), Counter(), Counter()
-    for view in street_views(12, (480, 853)):
+    for view in street_views(60, (480, 853)):
         picture = render(city, view, Weather())
         with torch.inference_mode():
             outputs = detector(**processor(picture.rgb, return_tensors="pt"))
