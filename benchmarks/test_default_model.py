@@ -49,7 +49,7 @@ def test_peer_learning(benchmark, one_thread, nyu, untrained, sample_data, monke
     """The same network, loss, precision, rates and schedule; torch's attention, and files."""
     monkeypatch.setattr("depthcue.models.layers.vit._attention", F.scaled_dot_product_attention)
     ids = [frame.id.partition("/")[2] for frame in open_dataset(nyu).frames("train")]
-    files = [sample_data / f"nyu_unscaled/{each}.jpg" for each in ids]
+    files = [sample_data / f"nyu_unscaled/train/{each}.jpg" for each in ids]
     architecture, random = Dino(tuned_blocks=None), np.random.default_rng(0)
     loss, settings = (
         WeightedLoss("scale-invariant+2*gradient", {}),
