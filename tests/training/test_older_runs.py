@@ -46,7 +46,10 @@ def test_an_older_binsformer_predicts_and_goes_on_as_it_began(streets, small_rec
         train(streets, run, recipe.with_settings({"steps": 3, "centred_code": False}), device="cpu")
 
 
-def test_a_run_without_cue_limits_is_calibrated_and_fine_tuned_without_them(streets, small_recipe):
+def test_a_run_without_cue_limits_is_calibrated_and_fine_tuned_without_them(
+    streets, small_recipe, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     extract_cues(streets, "L")
     train(streets, "old", recipe := small_recipe("pix2pix", steps=1), "IL")
     tensors, data = read_tensors(file := Path("old/model.safetensors"))
