@@ -153,7 +153,11 @@ def pytest_terminal_summary(terminalreporter, config):
             times = (
                 [_time(peer), _time(ours), f"{peer / ours:.2f}x"] if peer else ["", _time(ours), ""]
             )
-            notes = "; ".join(f"{key}: {value}" for key, value in sides["ours"].extra_info.items())
+            notes = "; ".join(
+                f"{'' if side == 'ours' else 'peer '}{key}: {value}"
+                for side, result in sides.items()
+                for key, value in result.extra_info.items()
+            )
             terminalreporter.line(f"| {group} | {' | '.join(times)} | {notes} |")
 
 
