@@ -46,7 +46,7 @@ def test_photos_without_depth_pretrain_an_encoder_that_train_starts_from(depthcu
 
     command = "train", streets, "--encoder-from", "encoder", "--steps", 1, "--out"
     for model in "dpt", "pix2pix", "auty":
-        assert "does not fit" in depthcue(*command, "run", "--model", model).err
+        assert "cannot use" in depthcue(*command, "run", "--model", model).err
     assert "takes the inputs IB" in depthcue(*command, "run", "--inputs", "IL").err
     theirs, inputs = load_pretrained_encoder("encoder"), torch.randn(1, 4, 64, 64)
     for letters, model in ("IB", "bts"), ("I", "adabins"):
