@@ -250,8 +250,8 @@ class DepthNetwork(Normaliser):
 
     def copy_weights_from(self, other: DepthNetwork) -> None:
         """Copy the weights and cue limits of a network that differs only in its depth range."""
-        self.limits = None if other.limits is None else self.limits
-        self.load_state_dict(self.state_dict() | other.state_dict())
+        stretch = {} if self.stretch is None else {"stretch": self.stretch}  # `other` may lack it
+        self.load_state_dict(stretch | other.state_dict())
 
     def prepare_inputs(self, inputs: Tensor) -> Tensor:
         """Append any live cues, normalise and limit them, which gives the input of `body`."""
