@@ -17,6 +17,7 @@ from depthcue.datasets.fingerprints import (
     find_duplicate,
     hamming_distance,
     image_fingerprint,
+    mirror_fingerprints,
 )
 from depthcue.datasets.frames import SequenceInfo
 from depthcue.datasets.leaks import UsedFrames
@@ -44,7 +45,14 @@ CHANGES = {
     "half, nearest": shrunk(0.5, cv2.INTER_NEAREST),
     "quarter, bilinear, JPEG 75": lambda rgb: as_jpeg(75)(shrunk(0.25, cv2.INTER_LINEAR)(rgb)),
     "224x224": lambda rgb: cv2.resize(rgb, (224, 224)),
+    "mirrored, JPEG 75": lambda rgb: as_jpeg(75)(cv2.flip(rgb, 1)),
 }
+
+
+def distance(known, fingerprint):
+    """In bits, to the picture or to its mirror image, whichever is nearer."""
+    both = fingerprint, mirror_fingerprints(fingerprint)
+    return min(hamming_distance(known, each).min() for each in both)
 
 
 def fingerprints_of(paths):
@@ -57,14 +65,14 @@ def margins(pictures, train, test):
     for rgb in pictures:
         original = image_fingerprint(rgb)
         for name, change in CHANGES.items():
-            bits[name].append(hamming_distance(original, image_fingerprint(change(rgb))))
+            bits[name].append(distance(original, image_fingerprint(change(rgb))))
     notes = {
         name: f"median {np.median(each):.0f}, most {max(each)}, "
         f"{np.mean(np.less_equal(each, MAX_HAMMING_DISTANCE)):.1%} of {len(each)} found"
         for name, each in bits.items()
     }
     known = train[train.any(axis=1)]
-    nearest = min(hamming_distance(known, each).min() for each in test if each.any())
+    nearest = min(distance(known, each) for each in test if each.any())
     blank = sum(int((~each.any(axis=1)).sum()) for each in (train, test))
     return notes | {"nearest pair": f"{nearest} of {len(train)} x {len(test)}; {blank} blank"}
 

@@ -1,4 +1,4 @@
-"""Perceptual hashes, which recognise an image after it has been resized or compressed.
+"""Perceptual hashes, which recognise an image after it has been resized, compressed or mirrored.
 
 An image's fingerprint is the signs of the 16 x 16 lowest frequencies of its cosine transform.
 Frequencies are counted in cycles per image, so its size does not matter. Data sets and runs store
@@ -21,6 +21,8 @@ MAX_HAMMING_DISTANCE = 31
 
 _MARGIN = 0.03  # cropped from each side, as NYU's white border makes its dark rooms alike
 _MIN_AMPLITUDE = 0.004  # median, in grey levels; below it the signs are rounding noise
+# Mirroring an image from left to right negates its odd horizontal frequencies: 1, 3, 5 and so on.
+_MIRROR_FLIPS = np.uint8(0b10101010)
 _BAND_FLIPS = np.array([0, *(1 << bit for bit in range(16))], np.uint16)
 _PAIRS_AT_ONCE = 250_000
 
@@ -40,6 +42,11 @@ def image_fingerprint(rgb: Rgb) -> Array:
     return np.zeros(FINGERPRINT_BYTES, np.uint8)
 
 
+def mirror_fingerprints(fingerprints: Array) -> Array:
+    """Return the fingerprints that these images would have if mirrored from left to right."""
+    return fingerprints ^ _MIRROR_FLIPS
+
+
 def hamming_distance(first: Array, second: Array) -> Array:
     """Count the bits that differ between two arrays of ... x `FINGERPRINT_BYTES` uint8."""
     counts = np.bitwise_count(first.view(np.uint64) ^ second.view(np.uint64))
@@ -49,10 +56,12 @@ def hamming_distance(first: Array, second: Array) -> Array:
 def find_duplicate(known: Array, asked: Array) -> tuple[int, int] | None:
     """Find an image that is in both arrays of N x `FINGERPRINT_BYTES` fingerprints.
 
-    Returns its row in `known` and its row in `asked`, or None if there is no such image.
+    Returns its row in `known` and its row in `asked`, or None if there is no such image. A mirror
+    image counts as the same image, because training mirrors its frames at random.
     """
     known_rows, asked_rows = (np.flatnonzero(each.any(axis=1)) for each in (known, asked))
     known, asked = known[known_rows], asked[asked_rows]
+    asked, asked_rows = np.concatenate([asked, mirror_fingerprints(asked)]), np.tile(asked_rows, 2)
     for ours, theirs in _candidates(known.view(np.uint16), asked.view(np.uint16)):
         bits = hamming_distance(known.take(ours, axis=0), asked.take(theirs, axis=0))
         if bits.size and bits.min() <= MAX_HAMMING_DISTANCE:

@@ -164,8 +164,8 @@ def refuse_shared_images(splits: Mapping[str, Frames]) -> None:
             if rows := find_duplicate(ours.fingerprints, theirs.fingerprints):
                 raise DepthcueError(
                     f"The splits {first} and {second} would share an image: {ours[rows[0]].id} "
-                    f"and {theirs[rows[1]].id} are copies, or nearly identical. Scores on images "
-                    "that were used for training are too optimistic.",
+                    f"and {theirs[rows[1]].id} are copies, mirror images or nearly identical. "
+                    "Scores on images that were used for training are too optimistic.",
                     "If they show the same place, put both recordings into one split. To leave "
                     f"such frames out of {second}, run `dataset import` or `dataset split` with "
                     "--drop-copies. If they only share an overlay or a fixed camera's "

@@ -11,6 +11,7 @@ from depthcue.datasets.fingerprints import (
     find_duplicate,
     hamming_distance,
     image_fingerprint,
+    mirror_fingerprints,
 )
 
 
@@ -30,6 +31,19 @@ def test_the_search_finds_a_copy_wherever_its_bits_differ(seed, bits):
     places = worst if seed % 3 else random.permutation(256)[:bits]
     asked[77] = known[200] ^ np.packbits(np.isin(np.arange(256), places))
     assert find_duplicate(known, asked) == ((200, 77) if bits <= MAX_HAMMING_DISTANCE else None)
+
+
+@given(st.integers(17, 200), st.integers(17, 200))
+def test_a_mirror_image_is_a_copy(height, width):
+    images = np.random.default_rng([height, width]).integers(
+        0, 256, (4, height, width, 3), np.uint8
+    )
+    images[0] = 0
+    known = np.array([*map(image_fingerprint, images[:3])])
+    asked = np.array([image_fingerprint(images[k, :, ::-1]) for k in (0, 3, 1)])
+    assert hamming_distance(mirror_fingerprints(known[1]), asked[2]) <= 1  # by rounding
+    assert find_duplicate(known, asked) == (1, 2)
+    assert find_duplicate(known, asked[:2]) is None
 
 
 def test_a_camera_that_stood_still_hides_no_copy():

@@ -31,12 +31,13 @@ def picture(seed):
 
 
 def imported(root, name, folders):
-    """`folders` gives each one's pictures by number. Those of a "copy" are small JPEGs."""
+    """`folders` numbers each one's pictures. A "copy" has small JPEGs, which may be "mirrored"."""
     for folder, seeds in folders.items():
         size, suffix = ((80, 60), "jpg") if "copy" in folder else ((128, 96), "png")
         (place := root / name / folder).mkdir(parents=True)
         for number, seed in enumerate(seeds):
-            cv2.imwrite(place / f"{number}_rgb.{suffix}", cv2.resize(picture(seed), size))
+            rgb = np.fliplr(picture(seed)) if "mirrored" in folder else picture(seed)
+            cv2.imwrite(place / f"{number}_rgb.{suffix}", cv2.resize(rgb, size))
             depth = np.linspace(5000, 1000, size[1])[:, None].repeat(size[0], 1)
             cv2.imwrite(place / f"{number}_depth.png", depth.astype(np.uint16))
     import_folder(root / name, root / f"{name}.zarr", FolderSettings(depth_scale=1000))
@@ -119,6 +120,13 @@ def test_a_run_and_its_descendants_are_not_scored_on_copies(run, copied, recipe,
             evaluate(each, chosen)
     with pytest.raises(DepthcueError, match="is a copy"):
         train(copied, tmp_path / "other child", recipe, start_from=run)
+
+
+def test_a_mirrored_copy_is_neither_imported_nor_scored(run, tmp_path):
+    with pytest.raises(DepthcueError, match="would share an image"):
+        imported(tmp_path, "a", {"train/mirrored copy": KITCHEN[1:2], "test/kitchen": KITCHEN})
+    with pytest.raises(DepthcueError, match="saw in training"):
+        evaluate(run, imported(tmp_path, "b", {"test/mirrored copy": KITCHEN[1:2]}))
 
 
 def test_scoring_a_copy_of_the_training_split_is_labelled(run, tmp_path):
